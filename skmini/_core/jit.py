@@ -1,0 +1,38 @@
+"""The decorators that compile kernels.
+
+Compiled code is serial, releases the GIL and cannot allocate: callers pass in every output and
+scratch array. Without allocation there is no reference counting, so arrays and named tuples of
+arrays are free to pass around, and cached code loads without starting Numba's compiler.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+
+from skmini._core.kernel_cache import KernelCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, on first use, and keep the result on disk.
+
+    Each new combination of argument types, a read-only flag included, compiles again.
+    """
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled._cache = KernelCache(function)
+    return compiled
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a function that only compiled code calls."""
+    return numba.extending.register_jitable(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inline(function: Function) -> Function:
+    """Like `subroutine`, with the body always copied into its callers."""
+    options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
+    return numba.extending.register_jitable(**options)(function)

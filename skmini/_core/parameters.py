@@ -1,0 +1,39 @@
+"""Checks of estimators' parameters."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_scalar
+
+
+def check_choice(value: object, name: str, choices: Collection[str | None]) -> None:
+    """Require one of a few names."""
+    if not isinstance(value, str | None) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} must be one of {listed}; got {value!r}.")
+
+
+def check_count(value: Any, name: str, minimum: int = 1, *, optional: bool = False) -> None:
+    """Require a whole number of at least `minimum`, or None if `optional`."""
+    if not (optional and value is None):
+        check_scalar(value, name, Integral, min_val=minimum)
+
+
+def check_number(value: Any, name: str, minimum: float = 0, maximum: float | None = None) -> None:
+    """Require a finite number between two inclusive limits."""
+    check_scalar(value, name, Real, min_val=minimum, max_val=maximum)
+    if not np.isfinite(value):
+        raise ValueError(f"{name} must be finite; got {value!r}.")
+
+
+def check_flag(value: object, name: str) -> None:
+    """Require True or False."""
+    check_scalar(value, name, (bool, np.bool_))
+
+
+def check_n_jobs(n_jobs: Any) -> None:
+    """Require None or a whole number other than 0."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or a whole number other than 0; got {n_jobs!r}.")
