@@ -1,0 +1,1 @@
+"""skmini beside its peers. `python -m benchmarks --help` lists the options."""

@@ -1,0 +1,107 @@
+"""Turns values (categories, ids, labels) into codes that do not depend on row order."""
+
+from functools import cached_property
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from skmini._core.columns import MISSING, Column, ColumnTypeError, exact_array, holds_text
+from skmini._core.distinct import find_distinct
+
+UNSEEN = -2
+
+
+class Vocabulary:
+    """Sorted distinct values; a value's code is its position among them.
+
+    `values` is plain data, fit for a saved model. Whole numbers are integers whatever dtype they
+    came in, text is an object array, and no number is ever rounded.
+    """
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @classmethod
+    def learn(cls, column: Column) -> tuple["Vocabulary", np.ndarray]:
+        """Return a column's vocabulary and its int32 codes, with MISSING for missing cells."""
+        levels, positions = _levels(column)
+        if holds_text(levels):
+            vocabulary = cls(np.array(sorted(levels.tolist()), dtype=object))
+            codes = vocabulary._find(levels)
+        else:
+            values, codes = np.unique(levels, return_inverse=True)
+            vocabulary = cls(values)
+        return vocabulary, _spread(codes, positions)
+
+    def encode(self, column: Column) -> np.ndarray:
+        """Return a column's int32 codes, with MISSING and UNSEEN for cells that have none."""
+        levels, positions = _levels(column)
+        self._check_type(levels, column.label)
+        return _spread(self._find(levels), positions)
+
+    def extend(self, column: Column) -> tuple["Vocabulary", np.ndarray, np.ndarray]:
+        """Return a vocabulary with the column's values too, each old code's new one, and the
+        column's codes."""
+        codes = self.encode(column)
+        if not (codes == UNSEEN).any():
+            return self, np.arange(len(self), dtype=np.int32), codes
+        levels, positions = _levels(column)
+        if levels.dtype == self.values.dtype:
+            both = np.concatenate([self.values, levels])
+        else:
+            both = exact_array(self.values.tolist() + levels.tolist())
+        values, codes = np.unique(both, return_inverse=True)
+        moved = codes[: len(self)].astype(np.int32)
+        return Vocabulary(values), moved, _spread(codes[len(self) :], positions)
+
+    @cached_property
+    def _code_of(self) -> dict[Any, int]:
+        return {value: code for code, value in enumerate(self.values.tolist())}
+
+    def _find(self, levels: np.ndarray) -> np.ndarray:
+        if levels.dtype == self.values.dtype != object and len(self):
+            codes = np.minimum(self.values.searchsorted(levels), len(self) - 1)
+            return np.where(self.values[codes] == levels, codes, UNSEEN)
+        # Python compares an int with a float exactly, where NumPy would round the int.
+        return np.fromiter(map(self._code_of.get, levels.tolist(), repeat(UNSEEN)), np.int32)
+
+    def _check_type(self, levels: np.ndarray, label: str) -> None:
+        if len(levels) and len(self) and holds_text(levels) != holds_text(self.values):
+            now, before = levels[:1].tolist()[0], self.values[:1].tolist()[0]
+            raise ColumnTypeError(
+                f"In fit, {label} held {_describe(before)}, but now it holds {_describe(now)}. "
+                "Give it the same type both times."
+            )
+
+
+def _describe(value: Any) -> str:
+    kinds = {str: "strings", int: "integers", bool: "booleans", float: "numbers"}
+    return f"{kinds[type(value)]} ({type(value).__name__}, such as {value!r})"
+
+
+def _levels(column: Column) -> tuple[np.ndarray, np.ndarray]:
+    """Return the values that occur, in a standard dtype, and each cell's position among them."""
+    levels, positions = column.levels, column.values
+    if levels is None:
+        levels, positions = find_distinct(column.values)
+    if levels.dtype.kind == "f":
+        present = ~np.isnan(levels)
+        if not present.all():
+            positions = _spread(np.where(present, present.cumsum() - 1, MISSING), positions)
+        levels = levels[present].astype(np.float64)
+        if (np.abs(levels) < 2.0**63).all() and (levels == np.rint(levels)).all():
+            levels = levels.astype(np.int64)
+    elif levels.dtype.kind in "iu" and int(levels.max(initial=0)) < 2**63:
+        levels = levels.astype(np.int64, copy=False)
+    return levels, positions
+
+
+def _spread(level_codes: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Give each cell its level's code. The position MISSING reads the last entry."""
+    codes = np.empty(len(level_codes) + 1, np.int32)
+    codes[:-1], codes[-1] = level_codes, MISSING
+    return codes.take(positions)
