@@ -1,0 +1,195 @@
+import datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from sklearn.base import BaseEstimator
+
+from skmini._core.columns import MISSING, read_column
+from skmini._core.schema import Schema
+from skmini._core.tables import check_columns, read_table
+from skmini._core.threads import Team
+from skmini._core.vocabulary import UNSEEN
+from tests.containers import ARRAYS, TABLES
+
+MIXED = {
+    "text": ["b", "a", None, "晴", "b"],
+    "count": [3, 1, 2, None, 1],
+    "real": [0.5, None, -1.25, 2.0, 1e300],
+    "flag": [True, False, True, True, False],
+    "unsure": [True, None, False, True, None],
+}
+
+
+@pytest.mark.parametrize("repeats", [1, 20, 500])
+@pytest.mark.parametrize("container", TABLES)
+def test_every_container_is_read_alike(container, repeats):
+    table = read_table(TABLES[container]({k: v * repeats for k, v in MIXED.items()}))
+    schema, learnt = Schema.learn(table)
+    categories = [None if values is None else values.tolist() for values in schema.categories]
+    assert categories == [["a", "b", "晴"], None, None, [False, True], [False, True]]
+    numbers = [[3, 0.5], [1, np.nan], [2, -1.25], [np.nan, 2], [1, 1e300]]
+    codes = [[1, 1, 1], [0, 0, MISSING], [MISSING, 1, 0], [2, 1, 1], [1, 0, MISSING]]
+    for encoded in (learnt, schema.encode(table)):
+        assert_array_equal(encoded.numbers, numbers * repeats)
+        assert_array_equal(encoded.codes, codes * repeats)
+
+
+@pytest.mark.parametrize("repeats", [1, 50])
+@pytest.mark.parametrize("container", TABLES)
+def test_long_ids_stay_apart_beside_a_float_column(container, repeats):
+    ids = [2**53, 2**53 + 1] * repeats
+    table = read_table(TABLES[container]({"id": ids, "weight": [0.5, 1.5] * repeats}))
+    assert Schema.learn(table, [0])[0].categories[0].tolist() == ids[:2]
+
+
+@pytest.mark.parametrize("container", TABLES)
+def test_a_table_of_numbers_becomes_a_matrix(container):
+    table = read_table(TABLES[container]({"a": [1, None], "b": [0.5, 2.0], "c": [3, 4]}))
+    assert_array_equal(table.to_matrix(), [[1, 0.5, 3], [np.nan, 2, 4]])
+
+
+@pytest.mark.parametrize("layout", ARRAYS)
+def test_arrays_come_out_native_and_aligned(layout):
+    values = np.arange(12.0).reshape(4, 3)
+    matrix = read_table(ARRAYS[layout](values)).to_matrix()
+    assert_array_equal(matrix, values)
+    assert matrix.dtype.isnative and matrix.flags.aligned
+
+
+def test_masked_cells_are_missing():
+    masked = np.ma.masked_array([[1, 2], [3, 4]], mask=[[0, 1], [0, 0]])
+    assert_array_equal(read_table(masked).to_matrix(), [[1, np.nan], [3, 4]])
+
+
+@pytest.mark.parametrize("dtype", ["U", "S", "T"])
+def test_numpy_text_dtypes(dtype):
+    schema, encoded = Schema.learn(read_table(np.array([["b"], ["a"]], dtype=dtype)))
+    assert schema.categories[0].tolist() == ["a", "b"]
+    assert encoded.codes.tolist() == [[1], [0]]
+
+
+def test_decimals_are_numbers_and_intervals_are_text():
+    frame = pd.DataFrame({"price": [Decimal("1.5"), Decimal(2)], "band": pd.cut([1, 7], [0, 5, 9])})
+    schema, encoded = Schema.learn(read_table(frame))
+    assert encoded.numbers.tolist() == [[1.5], [2]]
+    assert schema.categories[1].tolist() == ["(0, 5]", "(5, 9]"]
+
+
+def test_booleans_among_numbers_are_numbers():
+    column = read_column([True, 0, None, 1], "x")
+    assert not column.is_categorical
+    assert_array_equal(column.to_numbers(), [1, 0, np.nan, 1])
+
+
+@pytest.mark.parametrize("rows", [3, 99])
+def test_declared_numeric_categories_match_plain_floats(rows):
+    values = [1, 2, None] * (rows // 3)
+    for X in (
+        pd.DataFrame({"x": pd.Categorical(values)}),
+        pa.table({"x": pa.array(values).dictionary_encode()}),
+    ):
+        schema, _ = Schema.learn(read_table(X))
+        codes = schema.encode(read_table([[2.0], [np.nan], [2.5]])).codes
+        assert codes.ravel().tolist() == [1, MISSING, UNSEEN]
+
+
+def test_a_column_with_nothing_in_it_suits_any_type():
+    schema, _ = Schema.learn(read_table([["a", 1.0]]))
+    encoded = schema.encode(read_table(pl.DataFrame({"a": [float("nan")], "b": [None]})))
+    assert encoded.codes.tolist() == [[MISSING]]
+    assert np.isnan(encoded.numbers).all()
+
+
+@pytest.mark.parametrize(
+    ("choice", "expected"),
+    [
+        ("all", [0, 1, 2]),
+        (["b"], [1, 2]),
+        ([-3], [0, 2]),
+        ([True, False, False], [0, 2]),
+        ([], [2]),
+    ],
+)
+def test_choosing_categorical_columns(choice, expected):
+    table = read_table(pd.DataFrame({"a": [1], "b": [2.5], "c": ["x"]}))
+    assert Schema.learn(table, choice)[0].category_columns.tolist() == expected
+
+
+@pytest.mark.parametrize("choice", ["some", None, ["z"], [2], [0.5], [True]])
+def test_bad_choice_of_columns(choice):
+    with pytest.raises(ValueError, match="categorical_features"):
+        Schema.learn(read_table(pd.DataFrame({"a": [1], "b": [2]})), choice)
+
+
+def test_columns_read_on_threads_keep_their_order():
+    cells = np.random.default_rng(0).integers(5, size=(1000, 450))
+    _, encoded = Schema.learn(read_table(cells), "all", Team(3))
+    assert_array_equal(encoded.codes, cells)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["a", 1], "both text and numbers in column 'odd'"),
+        ([1.0, np.inf], "infinity in column 'odd', row 1"),
+        ([datetime.date(2020, 1, 1)] * 2, "date .* in column 'odd'"),
+        (pd.to_datetime(["2020-01-01"] * 2), "column 'odd' of dtype datetime64"),
+        ([{}, {}], "dict .* in column 'odd'"),
+        ([1j, 2j], "Complex data not supported, as in column 'odd'"),
+    ],
+)
+def test_bad_cells_name_their_column(cells, message):
+    with pytest.raises(ValueError, match=message):
+        Schema.learn(read_table(pd.DataFrame({"fine": ["a", "b"], "odd": cells})))
+
+
+@pytest.mark.parametrize(("before", "now"), [(["a"], [1]), ([1], ["a"]), ([True], ["True"])])
+def test_a_changed_type_names_its_column(before, now):
+    schema, _ = Schema.learn(read_table(pd.DataFrame({"odd": before})))
+    with pytest.raises(TypeError, match="column 'odd'"):
+        schema.encode(read_table(pd.DataFrame({"odd": now})))
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        ([1, 2], "Reshape your data"),
+        ([[1, 2], [3]], "rows of equal length"),
+        (np.empty((0, 2)), "0 sample"),
+        (np.empty((2, 0)), "0 feature"),
+        (np.broadcast_to(0.0, (2**31, 1)), "past the limit"),
+        (pd.DataFrame([[1, 2]], columns=["a", "a"]), "more than one column named 'a'"),
+        (sparse.eye_array(2), "sparse"),
+    ],
+)
+def test_bad_tables(X, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        read_table(X)
+
+
+def test_a_column_must_be_flat():
+    with pytest.raises(ValueError, match="users to be 1-dimensional"):
+        read_column([[1], [2]], "users")
+
+
+def test_names_are_recorded_checked_and_forgotten():
+    model = BaseEstimator()
+    check_columns(model, read_table(pa.table({"a": [1], "b": [2]})), reset=True)
+    check_columns(model, read_table(pl.DataFrame({"a": [1], "b": [2]})), reset=False)
+    for frame in (pd.DataFrame, pl.DataFrame, pa.table):
+        with pytest.raises(ValueError, match="same order"):
+            check_columns(model, read_table(frame({"b": [1], "a": [2]})), reset=False)
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        check_columns(model, read_table([[1, 2]]), reset=False)
+    check_columns(model, sparse.eye_array(3), reset=True)
+    assert vars(model) == {"n_features_in_": 3}
+    with pytest.raises(ValueError, match="X has 2 features"):
+        check_columns(model, read_table([[1, 2]]), reset=False)
+    with pytest.raises(TypeError, match="string names"):
+        check_columns(model, read_table(pd.DataFrame({"a": [1], 0: [2]})), reset=True)
