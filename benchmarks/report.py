@@ -19,7 +19,7 @@ def describe_number(value: float) -> str:
 
 
 def describe_row(result: Result) -> str:
-    targets = [f"{result.target:g}×"] + [
+    targets = [f"{result.target:.3g}×"] + [
         f"{goal:g}× {peer} ({describe_number(result.ratio(peer))}×)"
         for peer, goal in result.peer_targets.items()
         if peer in result.peer_seconds

@@ -15,6 +15,7 @@ EXACT_INTEGERS = 2**53  # float64 holds every whole number up to here
 
 # Up to this many cells, a Python list is quicker than a frame library's own routines.
 _FEW_CELLS = 64
+_FEW_NARWHALS_CELLS = 2048
 
 
 class ColumnTypeError(TypeError, ValueError):
@@ -148,7 +149,7 @@ def _read_series(series: nw.Series[Any], label: str) -> Column:
     has_numpy_twin = dtype == nw.Boolean or (dtype.is_integer() and dtype != nw.Int128)
     if dtype.is_float() or (has_numpy_twin and not series.null_count()):
         return read_column(series.to_numpy(), label)
-    if len(series) <= _FEW_CELLS or not (declared or has_numpy_twin or dtype == nw.String):
+    if len(series) <= _FEW_NARWHALS_CELLS or not (declared or has_numpy_twin or dtype == nw.String):
         return _from_objects(series.to_list(), np.arange(len(series)), label, declared)
     if declared and series.implementation.is_pyarrow():
         native = series.to_native()
@@ -162,7 +163,7 @@ def _from_objects(
     objects: list[Any], positions: np.ndarray, label: str, declared: bool = False
 ) -> Column:
     """Build the column whose cells are `objects[position]`, or missing for MISSING."""
-    if set(map(type, objects)) != {str}:
+    if not set(map(type, objects)) <= {str, type(None)}:
         numbers = None if declared or (positions < 0).any() else plain_numbers(objects)
         if numbers is not None:
             return Column(label, numbers[positions])
@@ -175,7 +176,7 @@ def _from_objects(
         positions = np.array([*codes, MISSING], np.int32)[positions]
     if levels and isinstance(levels[0], str):
         return Column(label, positions, np.array(levels, dtype=object), declared)
-    if any(type(cell) in (int, float) for cell in objects):
+    if not {int, float}.isdisjoint(map(type, objects)):
         levels = [level + 0 for level in levels]  # booleans among numbers are numbers
     return Column(label, positions, exact_array(levels), declared)
 

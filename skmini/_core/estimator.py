@@ -36,7 +36,7 @@ class Estimator(BaseEstimator):
                 f"This {type(self).__name__} was saved in format {version}, and this release of "
                 f"skmini reads formats up to {FORMAT_VERSION}. Upgrade skmini to load it."
             )
-        vars(self).update(state)
+        self.__dict__.update(state)
         if fitted:
             self._runtime = self._build_runtime()
 

@@ -46,7 +46,8 @@ class KernelCache(NullCache):
     def _entry(self, signature: Any, codegen: Any) -> IndexDataCacheFile:
         folder = Path(self._function.__code__.co_filename).parent
         sources = _source_digest(folder), _source_digest(Path(__file__).parent)
-        variant = signature, codegen.magic_tuple(), numba.config.BOUNDSCHECK, sources
+        checks_bounds = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
+        variant = signature, codegen.magic_tuple(), checks_bounds, sources
         digest = hashlib.sha256(repr(variant).encode()).hexdigest()[:24]
         name = f"{self._storage.filename_base}-{digest}"
         return IndexDataCacheFile(self._storage.locator.get_cache_path(), name, digest)

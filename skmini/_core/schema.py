@@ -1,6 +1,7 @@
 """Splits a table of mixed types into numbers and category codes, alike in fit and predict."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -74,8 +75,8 @@ class Schema:
         return self._assemble(_for_each_column(read, table, team), table)
 
     def _assemble(self, cells: Sequence[np.ndarray], table: Table) -> Encoded:
-        numbers = stack_columns([cells[at] for at in self.number_columns], table.n_rows)
-        codes = np.array([cells[at] for at in self.category_columns], np.int32)
+        numbers = stack_columns(list(compress(cells, ~self.is_categorical)), table.n_rows)
+        codes = np.array(list(compress(cells, self.is_categorical)), np.int32)
         return self._checked(numbers, codes.reshape(len(codes), table.n_rows).T, table)
 
     def _checked(self, numbers: np.ndarray, codes: np.ndarray, table: Table) -> Encoded:
