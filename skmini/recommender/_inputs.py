@@ -1,0 +1,202 @@
+"""Reads ids, ratings, rating matrices and histories, and names what is wrong with them."""
+
+from collections.abc import Callable, Mapping, Sequence, Set
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csr_array
+
+from skmini._core.columns import MISSING, Column, read_column
+from skmini._core.sparse import read_sparse, read_stored
+from skmini._core.tables import Table, read_table
+from skmini._core.targets import read_target_columns
+from skmini._core.vocabulary import Vocabulary
+from skmini.recommender._matrix import build_matrix, row_numbers
+
+MAX_RATING = 1e100  # leaves room to sum squares in float64
+
+_HOW_TO_PASS = (
+    "Pass a table of (user, item) rows with the ratings as y: fit(ratings[['user', 'item']], "
+    "ratings['rating']). For a users × items pivot table, make those rows with "
+    "pivot.stack().dropna().reset_index(). For a dense array in which 0 is no rating, pass "
+    "scipy.sparse.csr_array(array) without y."
+)
+
+
+def matrix_to_pairs(R: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Turn a sparse rating matrix into a table of (user, item) rows and their ratings.
+
+    Parameters
+    ----------
+    R : sparse matrix of shape (n_users, n_items)
+        Each stored entry is a rating, a stored zero too (except in BSR and DIA, which store
+        padding). Repeated entries are averaged.
+
+    Returns
+    -------
+    X : ndarray of shape (n_ratings, 2)
+        Row and column numbers, sorted.
+    y : ndarray of shape (n_ratings,)
+        The ratings.
+
+    Examples
+    --------
+    >>> from scipy.sparse import csr_array
+    >>> from skmini.recommender import matrix_to_pairs
+    >>> X, y = matrix_to_pairs(csr_array([[5, 0], [3, 4]]))
+    >>> X.tolist(), y.tolist()
+    ([[0, 0], [1, 0], [1, 1]], [5.0, 3.0, 4.0])
+    """
+    if not sparse.issparse(R):
+        raise TypeError(f"Expected a SciPy sparse matrix; got {type(R).__name__}. {_HOW_TO_PASS}")
+    matrix = read_matrix(R, is_implicit=False)
+    return np.column_stack([row_numbers(matrix), matrix.indices]).astype(np.int64), matrix.data
+
+
+def is_matrix(X: Any, y: Any) -> bool:
+    """Tell a rating matrix from a table. Sparse data that come with a y are a table."""
+    return y is None and sparse.issparse(X)
+
+
+def read_matrix(R: Any, is_implicit: bool, min_rows: int = 1) -> csr_array:
+    """Return a checked float64 copy of a sparse users × items matrix."""
+    stored = read_stored(R, min_rows)
+    if stored.format != "coo" and stored.has_canonical_format:
+        by_row = stored.tocsr()
+        indices, starts = by_row.indices.astype(np.int32), by_row.indptr.astype(np.int32)
+        matrix = csr_array((by_row.data.astype(np.float64), indices, starts), shape=R.shape)
+        check_values(matrix.data, is_implicit, lambda at: _cell(matrix.tocoo(), at))
+        return matrix
+    entries = stored.tocoo()
+    values = entries.data.astype(np.float64)
+    check_values(values, is_implicit, lambda at: _cell(entries, at))
+    return build_matrix(entries.row, entries.col, values, R.shape)
+
+
+def read_pairs(X: Any, min_rows: int = 1) -> Table:
+    """Wrap a table, dense or sparse."""
+    return _SparseTable(X, min_rows) if sparse.issparse(X) else read_table(X, min_rows)
+
+
+def find_id_columns(table: Table, user_col: Any, item_col: Any) -> tuple[int, int]:
+    """Return the positions of the user and item columns."""
+    positions = table.position(user_col, "user_col"), table.position(item_col, "item_col")
+    if positions[0] == positions[1]:
+        raise ValueError(f"user_col and item_col both mean {table.label(positions[0])}.")
+    return positions
+
+
+def read_values(table: Table, y: Any, is_implicit: bool) -> np.ndarray:
+    """Return the checked ratings or counts of a table's rows. Without y, each row is one click."""
+    if y is None and not is_implicit:
+        raise ValueError(
+            f"Explicit feedback requires y to be passed, but the target y is None. {_HOW_TO_PASS} "
+            "For clicks without ratings, set feedback='implicit'."
+        )
+    if y is None:
+        return np.ones(table.n_rows)
+    values = read_target_columns(y, table.n_rows)[0].to_numbers().astype(np.float64, copy=False)
+    check_values(values, is_implicit, lambda row: f"row {row} of y")
+    return values
+
+
+def refuse_dense_matrix(table: Table, positions: tuple[int, int]) -> None:
+    """Refuse clicks that look less like (user, item) rows than like a users × items array."""
+    columns = [table.column(position) for position in positions]
+    if table.n_columns == 2 or any(column.is_text for column in columns):
+        return
+    cells = np.concatenate([column.to_numbers() for column in columns])
+    is_pivot = getattr(getattr(table.source, "columns", None), "name", None) is not None
+    is_wide = table.names is None and table.n_columns > 4
+    if is_pivot or is_wide or np.mean(~(cells > 0) & ~(cells < 0)) >= 0.4 or cells.max() <= 1:
+        raise ValueError(
+            f"X, of shape {table.shape}, looks like a dense users × items matrix. {_HOW_TO_PASS} "
+            "If X is a table of clicks after all, pass only its user and item columns."
+        )
+
+
+def check_values(values: np.ndarray, is_implicit: bool, locate: Callable[[int], str]) -> None:
+    """Require finite ratings, or counts of at least 0. `locate` names a position."""
+    lowest = 0 if is_implicit else -MAX_RATING
+    if len(values) and not lowest <= values.min() <= values.max() <= MAX_RATING:
+        at = int(np.argmin((values >= lowest) & (values <= MAX_RATING)))
+        kind = "Counts" if is_implicit else "Ratings"
+        raise ValueError(
+            f"{kind} must lie between {lowest} and {MAX_RATING}, and not be NaN or infinite, but "
+            f"{locate(at)} is {values[at]}."
+        )
+
+
+def check_ids(column: Column) -> Column:
+    """Require every cell to be a string or a finite number."""
+    if column.levels is not None:
+        is_bad = column.values == MISSING
+        if column.levels.dtype.kind == "f":
+            is_bad |= np.isinf(column.to_numbers())
+    elif column.values.dtype.kind == "f":
+        is_bad = ~np.isfinite(column.values)
+    else:
+        return column
+    if is_bad.any():
+        raise ValueError(
+            f"An id is missing (NaN, None) or infinite in row {is_bad.argmax()} of {column.label}."
+        )
+    return column
+
+
+def read_ids(ids: Any, label: str) -> Column:
+    """Read one id, or any 1-D collection of them."""
+    if isinstance(ids, int | np.integer) and -(2**63) <= ids < 2**63:
+        return Column(label, np.array([ids], np.int64))
+    if isinstance(ids, Set):
+        ids = sorted(ids)
+    elif isinstance(ids, str | bytes) or not hasattr(ids, "__iter__"):
+        ids = [ids]
+    elif isinstance(ids, np.ndarray):
+        ids = np.atleast_1d(ids)
+    elif not hasattr(ids, "__array__"):
+        ids = list(ids)
+    return check_ids(read_column(ids, label))
+
+
+def as_histories(users: Any) -> Sequence[Mapping[Any, Any]] | None:
+    """Return `users` as a sequence of {item: rating} dicts, or None if it is something else."""
+    if isinstance(users, Mapping):
+        return [users]
+    if isinstance(users, list | tuple) or getattr(users, "dtype", None) == np.dtype(object):
+        if getattr(users, "ndim", 1) == 1 and isinstance(next(iter(users), None), Mapping):
+            return list(users)
+    return None
+
+
+def read_histories(
+    histories: Sequence[Mapping[Any, Any]], items: Vocabulary, is_implicit: bool
+) -> csr_array:
+    """Return new users' histories as a matrix, without the items that the model does not know."""
+    for number, history in enumerate(histories):
+        if not isinstance(history, Mapping):
+            raise TypeError(
+                f"users must be all ids or all {{item: rating}} dicts, but entry {number} is "
+                f"{history!r}."
+            )
+    rows = np.repeat(np.arange(len(histories)), [len(history) for history in histories])
+    ids = [item for history in histories for item in history]
+    ratings = [rating for history in histories for rating in history.values()]
+    values = read_column(ratings, "the histories' ratings").to_numbers().astype(np.float64)
+    check_values(values, is_implicit, lambda at: f"item {ids[at]!r} of history {rows[at]}")
+    codes = items.encode(read_ids(ids, "the histories' items"))
+    known = codes >= 0
+    return build_matrix(rows[known], codes[known], values[known], (len(histories), len(items)))
+
+
+def _cell(entries: Any, at: int) -> str:
+    return f"the entry in row {entries.row[at]}, column {entries.col[at]}"
+
+
+class _SparseTable(Table):
+    def __init__(self, X: Any, min_rows: int) -> None:
+        super().__init__(read_sparse(X, min_rows), X.shape)
+
+    def _cells(self, position: int) -> np.ndarray:
+        return self.source[:, [position]].toarray().ravel()

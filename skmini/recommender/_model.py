@@ -1,0 +1,106 @@
+"""A fitted recommender in terms of user and item numbers. Each index is built on first use."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from skmini._core.threads import Team
+from skmini.recommender._likings import build_likings, update_likings
+from skmini.recommender._matrix import Rows, keep_entries, overwrite, renumber, rows_of
+from skmini.recommender._prediction import RatingPredictor
+from skmini.recommender._queries import Queries
+from skmini.recommender._ranking import Ranker
+from skmini.recommender._rating_order import list_by_rating
+from skmini.recommender._relevance import TopLists
+from skmini.recommender._settings import Settings
+
+# The ranker is patched until the users or the ratings have grown by this much, and then rebuilt.
+_MOST_GROWTH = 1.25
+
+
+class Model:
+    """Answers for rows of `histories`, a matrix of new users, or of `ratings` if that is None.
+
+    Negative rows and items are unknown ones.
+    """
+
+    def __init__(self, ratings: csr_array, settings: Settings) -> None:
+        self.ratings, self.settings = ratings, settings
+        self._indexed_size = np.array([ratings.shape[0], ratings.nnz])
+
+    @cached_property
+    def predictor(self) -> RatingPredictor:
+        return RatingPredictor(self.ratings, self.settings)
+
+    @cached_property
+    def ranker(self) -> Ranker:
+        likings = build_likings(self._choices, self.settings.is_implicit)
+        return Ranker(likings, np.diff(self._choices.indptr), self.settings)
+
+    def updated(
+        self, changes: csr_array, moves: tuple[np.ndarray, np.ndarray], settings: Settings
+    ) -> "Model":
+        """Return the model with `changes` written over it, given its rows' and columns' moves."""
+        ratings = overwrite(renumber(self.ratings, *moves, changes.shape), changes)
+        model = Model(ratings, settings)
+        can_patch = (
+            "ranker" in vars(self)
+            and (model._indexed_size <= _MOST_GROWTH * self._indexed_size).all()
+            and 0 < changes.nnz == self.without_zero_counts(changes).nnz
+        )
+        if can_patch:
+            changed = np.flatnonzero(np.diff(changes.indptr))
+            likings = update_likings(
+                self.ranker.likings, model._choices, changed, moves, settings.is_implicit
+            )
+            model.ranker = Ranker(likings, np.diff(model._choices.indptr), settings)
+            model._indexed_size = self._indexed_size
+        return model
+
+    def queries(self, histories: csr_array | None, rows: np.ndarray) -> Queries:
+        """Return the items that some users chose."""
+        if histories is None:
+            return Queries(self._choice_rows, rows, True)
+        return Queries(rows_of(self.without_zero_counts(histories)), rows, False)
+
+    def without_zero_counts(self, histories: csr_array) -> csr_array:
+        """Drop the entries that stand for no choice: a count of 0, though not a rating of 0."""
+        if self.settings.is_implicit and not histories.data.all():
+            return keep_entries(histories, histories.data > 0)
+        return histories
+
+    def predict(
+        self, histories: csr_array | None, rows: np.ndarray, items: np.ndarray, team: Team
+    ) -> np.ndarray:
+        """Return each pair's rating, or its relevance if the feedback is implicit."""
+        if self.settings.is_implicit:
+            return self.ranker.score(self.queries(histories, rows), items, team)
+        return self.predictor.predict(self.predictor.profiles(histories), rows, items, team)[0]
+
+    def recommend(
+        self,
+        histories: csr_array | None,
+        rows: np.ndarray,
+        n: int,
+        team: Team,
+        *,
+        rank_by: str = "relevance",
+        exclude_seen: bool = True,
+        allowed: np.ndarray | None = None,
+    ) -> TopLists:
+        """List up to `n` of the items that a mask allows, for each row."""
+        queries = self.queries(histories, rows)
+        candidates = self.ranker.candidates(allowed, exclude_seen)
+        if rank_by == "relevance":
+            return self.ranker.recommend(queries, n, candidates, team)
+        profiles = self.predictor.profiles(histories)
+        return list_by_rating(self.predictor, profiles, rows, n, candidates, team)
+
+    @cached_property
+    def _choices(self) -> csr_array:
+        return self.without_zero_counts(self.ratings)
+
+    @cached_property
+    def _choice_rows(self) -> Rows:
+        return rows_of(self._choices)

@@ -1,0 +1,60 @@
+"""The users that a call asks about, whether the model knows them or not."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skmini._core.jit import inline
+from skmini._core.threads import Team
+from skmini.recommender._matrix import Rows
+
+
+class Queries(NamedTuple):
+    """Query `q` has the history in row `rows[q]` of `histories`, or none if that is negative.
+
+    If `are_members`, the histories are the model's own, and a row is no neighbour of itself.
+    """
+
+    histories: Rows
+    rows: np.ndarray
+    are_members: bool
+
+    def part(self, start: int, stop: int) -> "Queries":
+        return Queries(self.histories, self.rows[start:stop], self.are_members)
+
+
+@inline
+def history_span(queries: Queries, query: int) -> tuple[int, int]:
+    """Return where a query's history starts and stops in `queries.histories`."""
+    row, starts = queries.rows[query], queries.histories.starts
+    if row < 0:
+        return 0, 0
+    return np.int64(starts[row]), np.int64(starts[row + 1])
+
+
+def group_by_query(owners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Group the positions of the non-negative `owners`: return (order, distinct, starts).
+
+    The positions of `distinct[g]` are `order[starts[g]:starts[g + 1]]`.
+    """
+    positions = np.flatnonzero(owners >= 0)
+    keys = owners[positions].astype(np.int64) << 32 | positions
+    keys.sort()  # several times faster than argsort
+    ordered = (keys >> 32).astype(np.int32)
+    is_start = np.ones(len(keys) + 1, bool)
+    is_start[1:-1] = ordered[1:] != ordered[:-1]
+    starts = np.flatnonzero(is_start)
+    return keys & 0xFFFFFFFF, ordered[starts[:-1]], starts
+
+
+def chunk_size(n_queries: int, steps_per_query: int, team: Team) -> int:
+    """Return a number of queries that takes milliseconds at worst, and keeps each thread busy."""
+    fair_share = _FEWEST_TO_SHARE
+    if n_queries > _FEWEST_TO_SHARE:
+        fair_share = max(fair_share, -(-n_queries // (4 * team.size)))
+    return max(1, min(_STEPS_PER_CHUNK // steps_per_query, fair_share, _MOST_PER_CHUNK))
+
+
+_STEPS_PER_CHUNK = 200_000_000
+_FEWEST_TO_SHARE = 32
+_MOST_PER_CHUNK = 256
