@@ -1,0 +1,362 @@
+"""What the two classifiers share: holding a training set, and answering queries from it."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+from sklearn.base import ClassifierMixin, MultiOutputMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skmini._core.columns import Column, read_column
+from skmini._core.estimator import Estimator
+from skmini._core.parameters import check_choice, check_count, check_flag, check_n_jobs
+from skmini._core.schema import Schema
+from skmini._core.targets import (
+    encode_classes,
+    read_class_weight,
+    read_sample_weight,
+    read_target_columns,
+)
+from skmini._core.threads import Team
+from skmini._core.vocabulary import Vocabulary
+from skmini.neighbors._electorate import Electorate, Examples
+from skmini.neighbors._inputs import as_matrix, read_mixed, read_numbers
+from skmini.neighbors._metrics import Metric, resolve_metric, takes_sparse
+from skmini.neighbors._training import TrainingSet
+from skmini.neighbors._voting import NEARLY
+from skmini.neighbors._weighting import vote, votes_needed
+
+_VOTES_PER_CHUNK = 1 << 20
+
+
+class Runtime(NamedTuple):
+    training: TrainingSet
+    schema: Schema | None  # for Gower's metric
+
+
+class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
+    """A fitted k-NN model. Subclasses say how many neighbours vote, and with what weights."""
+
+    algorithm: str
+    leaf_size: int
+    p: float
+    metric: Any
+    metric_params: dict[str, Any] | None
+    class_weight: Any
+    n_jobs: int | None
+    verbose: bool
+    _runtime: Runtime
+    _saved: dict[str, Any]  # only in the saved state, where it stands for the index
+
+    def _voting_rule(self) -> tuple[int, Any]:
+        """Return the values of `n_neighbors` and `weights` that predictions use."""
+        raise NotImplementedError
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict each query's class: the most probable, or the first of several.
+
+        Parameters
+        ----------
+        X : {array-like, data frame, sparse matrix} of shape (n_queries, n_features), or None
+            The queries. None predicts each training row from all the others.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,) or (n_queries, n_outputs)
+            The predicted classes.
+        """
+        return self._decode(self._poll(X, winners_only=True))
+
+    def predict_proba(self, X: Any) -> np.ndarray | list[np.ndarray]:
+        """Return each class's share of each query's votes.
+
+        Parameters
+        ----------
+        X : {array-like, data frame, sparse matrix} of shape (n_queries, n_features), or None
+            The queries. None predicts each training row from all the others.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes), or a list of one for each output
+            The probabilities, in the order of `classes_`.
+        """
+        probabilities = self._poll(X, winners_only=False)
+        return probabilities if self.outputs_2d_ else probabilities[0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy. With several outputs, a row counts only if all are right.
+
+        Parameters
+        ----------
+        X : {array-like, data frame, sparse matrix} of shape (n_queries, n_features), or None
+            The queries. None gives the leave-one-out accuracy on the training rows.
+        y : array-like of shape (n_queries,) or (n_queries, n_outputs)
+            The true classes.
+        sample_weight : array-like of shape (n_queries,), default=None
+            How much each query counts.
+
+        Returns
+        -------
+        float
+            The share of the queries that are predicted correctly.
+        """
+        winners = self._poll(X, winners_only=True)
+        n_queries = len(winners[0])
+        weights = read_sample_weight(sample_weight, n_queries)
+        return accuracy(winners, self._encode_labels(y, n_queries), weights)
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Find each query's nearest training rows. Rows at the same distance come in row order.
+
+        Parameters
+        ----------
+        X : {array-like, data frame, sparse matrix} of shape (n_queries, n_features), default=None
+            The queries. None finds each training row's nearest other rows.
+        n_neighbors : int, default=None
+            How many rows to find; by default, as many as vote.
+        return_distance : bool, default=True
+            Whether to return the distances too.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            The distances, in rising order. Only returned if `return_distance` is true.
+        indices : ndarray of shape (n_queries, n_neighbors)
+            Positions in the training data. Rows with a `sample_weight` of 0 never appear.
+        """
+        electorate, team = self._prepare()
+        k = self._voting_rule()[0] if n_neighbors is None else n_neighbors
+        check_count(k, "n_neighbors")
+        queries, n_queries = self._read_queries(X, team)
+        _check_enough(k, electorate.n_voters - (X is None), X is None)
+        indices = np.empty((n_queries, k), np.intp)
+        distances = np.empty((n_queries, k if return_distance else 0))
+
+        def work(start: int, chunk: Any, own: np.ndarray | None) -> None:
+            for which, found_distances, found_rows in electorate.nearest(chunk, int(k), own):
+                indices[start + which] = found_rows
+                if return_distance:
+                    distances[start + which] = found_distances
+
+        electorate.map(work, queries, int(k), team)
+        return (distances, indices) if return_distance else indices
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> sparse.csr_matrix | sparse.csr_array:
+        """Return the result of `kneighbors` as a sparse matrix.
+
+        Parameters
+        ----------
+        X : {array-like, data frame, sparse matrix} of shape (n_queries, n_features), default=None
+            The queries. None links each training row to its nearest other rows.
+        n_neighbors : int, default=None
+            How many rows to link each query to; by default, as many as vote.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether to store ones or distances.
+
+        Returns
+        -------
+        sparse matrix of shape (n_queries, n_samples_fit_)
+            In CSR format; an array if scikit-learn's `sparse_interface` is "sparray".
+        """
+        check_choice(mode, "mode", ("connectivity", "distance"))
+        distances, indices = self.kneighbors(X, n_neighbors)
+        values = distances.ravel() if mode == "distance" else np.ones(indices.size)
+        starts = np.arange(0, indices.size + 1, indices.shape[1])
+        wants_array = get_config().get("sparse_interface") == "sparray"
+        container = sparse.csr_array if wants_array else sparse.csr_matrix
+        return container((values, indices.ravel(), starts), (len(indices), self.n_samples_fit_))
+
+    def _poll(self, X: Any, *, winners_only: bool) -> list[np.ndarray]:
+        """Return each output's probabilities, or the codes of its most probable classes."""
+        electorate, team = self._prepare()
+        k, weights = self._voting_rule()
+        queries, n_queries = self._read_queries(X, team)
+        _check_enough(k, most_votes(electorate, leave_one_out=X is None), X is None)
+        class_weights = self._class_weights(electorate)
+        results = [
+            np.empty(n_queries, np.int32) if winners_only else np.empty((n_queries, len(classes)))
+            for classes in class_weights
+        ]
+
+        def work(start: int, chunk: Any, own: np.ndarray | None) -> None:
+            for which, voters in electorate.voters(chunk, votes_needed(weights, k), own):
+                outputs = vote(voters, k, weights, class_weights)
+                for result, shares in zip(results, outputs, strict=True):
+                    result[start + which] = shares.argmax(axis=1) if winners_only else shares
+
+        electorate.map(work, queries, k, team, queries_per_vote(class_weights))
+        return results
+
+    def _prepare(self) -> tuple[Electorate, Team]:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        electorate = self._runtime.training.electorate
+        return electorate, Team(1 if electorate.index.holds_gil else self.n_jobs, self.verbose)
+
+    def _read_queries(self, X: Any, team: Team) -> tuple[Any, int]:
+        if X is None:
+            return None, self.n_samples_fit_
+        if (schema := self._runtime.schema) is None:
+            rows = read_numbers(self, X, self._metric, team, reset=False)
+        else:
+            rows = as_matrix(schema, schema.encode(read_mixed(self, X, reset=False), team))
+        return rows, rows.shape[0]
+
+    def _decode(self, winners: list[np.ndarray]) -> np.ndarray:
+        """Return the classes that each output's codes stand for."""
+        labels = [
+            classes.take(codes) for classes, codes in zip(self._classes, winners, strict=True)
+        ]
+        if not self.outputs_2d_:
+            return labels[0]
+        same_kind = len({column.dtype.kind for column in labels}) == 1
+        return np.stack(labels, axis=1, dtype=None if same_kind else object)
+
+    def _encode_labels(self, y: Any, n_rows: int) -> list[np.ndarray]:
+        """Return each output's class codes, negative for classes that fit did not see."""
+        codes = []
+        for classes, column in zip(self._classes, self._read_outputs(y, n_rows), strict=True):
+            present, positions = encode_classes(column)
+            known, _ = Vocabulary.learn(read_column(classes, "y"))
+            codes.append(known.encode(read_column(present, column.label))[positions])
+        return codes
+
+    def _read_outputs(self, y: Any, n_rows: int) -> list[Column]:
+        columns = read_target_columns(y, n_rows, multi_output=True)
+        if len(columns) != len(self._classes):
+            raise ValueError(
+                f"y has {len(columns)} outputs, but in fit it had {len(self._classes)}."
+            )
+        return columns
+
+    def _class_weights(self, electorate: Electorate) -> list[np.ndarray]:
+        """Return each output's multiplier for each class."""
+        if self.class_weight is None:
+            return [np.ones(len(classes)) for classes in self._classes]
+        settings = self.class_weight
+        if not isinstance(settings, list):
+            if self.outputs_2d_ and not isinstance(settings, str):
+                raise ValueError("With several outputs, class_weight must be 'balanced' or a list.")
+            settings = [settings] * len(self._classes)
+        if len(settings) != len(self._classes):
+            raise ValueError(
+                f"class_weight lists {len(settings)} outputs, but y has {len(self._classes)}."
+            )
+        multipliers = []
+        for setting, classes, totals in zip(
+            settings, self._classes, electorate.class_totals, strict=True
+        ):
+            values = read_class_weight(setting, classes, np.arange(len(totals)), totals)
+            multipliers.append(np.ones(len(classes)) if values is None else values)
+        return multipliers
+
+    @property
+    def _classes(self) -> list[np.ndarray]:
+        return self.classes_ if self.outputs_2d_ else [self.classes_]
+
+    @property
+    def _metric(self) -> Metric:
+        return Metric(self.effective_metric_, self.effective_metric_params_)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Examples:
+        """Set every fitted attribute; return the examples, whose rows may be the user's own."""
+        self._check_search_parameters()
+        metric, team = resolve_metric(self.metric, self.p, self.metric_params), Team(self.n_jobs)
+        self.effective_metric_, self.effective_metric_params_ = metric
+        schema = None
+        if metric.name == "gower":
+            choice = metric.params.get("categorical_features", "from_dtype")
+            schema, encoded = Schema.learn(read_mixed(self, X, reset=True), choice, team)
+            rows = as_matrix(schema, encoded)
+        else:
+            rows = read_numbers(self, X, metric, team, reset=True)
+        self.n_samples_fit_ = n_rows = rows.shape[0]
+        columns = read_target_columns(y, n_rows, multi_output=True)
+        if metric.name == "precomputed" and n_rows != rows.shape[1]:
+            raise ValueError(
+                f"With metric='precomputed', fit takes a square matrix of distances between the "
+                f"training rows; got shape {rows.shape}."
+            )
+        classes, codes = zip(*map(encode_classes, columns), strict=True)
+        self.outputs_2d_ = len(columns) > 1
+        self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
+        weights = read_sample_weight(sample_weight, n_rows, rescale=False)
+        examples = Examples(rows, np.stack(codes, axis=1), weights)
+        self._runtime = self._indexed(examples, schema)
+        self._class_weights(self._runtime.training.electorate)  # fails now if it is going to
+        return examples
+
+    def _check_search_parameters(self) -> None:
+        check_choice(self.algorithm, "algorithm", ("auto", "ball_tree", "kd_tree", "brute"))
+        check_count(self.leaf_size, "leaf_size")
+        check_n_jobs(self.n_jobs)
+        check_flag(self.verbose, "verbose")
+
+    def _indexer(self, schema: Schema | None) -> partial[Electorate]:
+        return partial(
+            Electorate,
+            metric=self._metric,
+            team=Team(self.n_jobs),
+            algorithm=self.algorithm,
+            is_categorical=None if schema is None else schema.is_categorical,
+        )
+
+    def _indexed(self, examples: Examples, schema: Schema | None) -> Runtime:
+        training = TrainingSet(self._indexer(schema), [examples])
+        _ = training.electorate  # the index copies the rows
+        return Runtime(training, schema)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if self.__sklearn_is_fitted__():
+            training, schema = self._runtime
+            categories = None if schema is None else schema.categories
+            state["_saved"] = {**training.examples()._asdict(), "categories": categories}
+        return state
+
+    def _build_runtime(self) -> Runtime:
+        saved = dict(self._saved)
+        del self._saved
+        categories = saved.pop("categories")
+        return self._indexed(Examples(**saved), None if categories is None else Schema(categories))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        name = self.metric if isinstance(self.metric, str) else ""
+        tags.input_tags.sparse = takes_sparse(self.metric, self.p, self.metric_params)
+        tags.input_tags.pairwise = tags.input_tags.positive_only = name == "precomputed"
+        tags.input_tags.allow_nan = Metric(name, {}).takes_nan
+        tags.input_tags.string = name == "gower"
+        return tags
+
+
+def queries_per_vote(class_weights: list[np.ndarray]) -> int:
+    """Return how many queries' probabilities fit in a small buffer."""
+    return max(1, _VOTES_PER_CHUNK // sum(map(len, class_weights)))
+
+
+def most_votes(electorate: Electorate, *, leave_one_out: bool) -> int:
+    """Return the largest k for which every query has enough voters."""
+    return int((electorate.total_weight - leave_one_out * electorate.largest_weight) / NEARLY**0.5)
+
+
+def accuracy(winners: list[np.ndarray], truth: list[np.ndarray], weights: Any) -> float:
+    """Return the weighted share of the rows whose codes match in every output."""
+    return float(np.average(np.equal(winners, truth).all(axis=0), weights=weights))
+
+
+def _check_enough(k: int, available: int, leave_one_out: bool) -> None:
+    if k > available:
+        rows = "other training rows" if leave_one_out else "training rows"
+        raise ValueError(
+            f"Expected n_neighbors <= n_samples_fit, but n_neighbors = {k} and the {rows} count "
+            f"as {available} sample(s). Lower n_neighbors, or fit on more rows."
+        )

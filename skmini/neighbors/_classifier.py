@@ -1,0 +1,221 @@
+"""The k-nearest-neighbours classifier."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.metaestimators import available_if
+
+from skmini._core.columns import Column, read_column
+from skmini._core.parameters import check_count
+from skmini._core.schema import Schema
+from skmini._core.tables import check_shape
+from skmini._core.targets import encode_classes, read_sample_weight
+from skmini._core.threads import Team
+from skmini._core.vocabulary import Vocabulary
+from skmini.neighbors._base import BaseKNN, Runtime
+from skmini.neighbors._electorate import Examples
+from skmini.neighbors._inputs import as_matrix, extend_schema, read_mixed, read_numbers
+from skmini.neighbors._training import TrainingSet
+from skmini.neighbors._weighting import check_weighting
+
+
+class KNNClassifier(BaseKNN):
+    """Classify by the votes of the k nearest training rows, found exactly.
+
+    It takes the parameters of :class:`sklearn.neighbors.KNeighborsClassifier`, and gives the same
+    answers wherever no distances tie. Rows that tie at the k-th distance share the remaining
+    votes, so no result depends on the order of the rows.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        The number of votes, k.
+    weights : str, callable or None, default="uniform"
+        How much a vote counts. "uniform" or None: all alike. "distance": 1 / distance.
+        "triangular", "epanechnikov" and "gaussian": that kernel of the distance over the
+        (k + 1)-th distance. A function takes an array of distances, a row for each query, and
+        returns weights in the same shape.
+    algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
+        A hint about speed, which never changes an answer.
+    leaf_size : int, default=30
+        Accepted for scikit-learn's sake. Leaves always hold one SIMD vector of rows.
+    p : float, default=2
+        The power of the Minkowski metric: 1 is Manhattan, 2 Euclidean and infinity Chebyshev.
+    metric : str or callable, default="minkowski"
+        Any metric that `KNeighborsClassifier` takes, "precomputed", a function of two rows, or
+        "gower" for tables with text, categories, numbers and missing values.
+    metric_params : dict, default=None
+        The metric's arguments, such as `w`, `V` or `VI`. "gower" takes `categorical_features`:
+        "all", or the names, positions or mask of the columns that are categories.
+    class_weight : dict, list of dicts or "balanced", default=None
+        Multiplies each class's votes. "balanced" divides by the class's frequency. Several
+        outputs take a list.
+    n_jobs : int, default=None
+        The number of threads. None is every core that the process may use.
+    verbose : bool, default=False
+        Whether searches show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,), or a list of one for each output
+        The classes, sorted.
+    effective_metric_ : str or callable
+        The metric in use: "minkowski" with `p=2` becomes "euclidean", for example.
+    effective_metric_params_ : dict
+        Its arguments.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they are all text.
+    n_samples_fit_ : int
+        The number of training rows.
+    outputs_2d_ : bool
+        Whether `y` has more than one column.
+
+    See Also
+    --------
+    KNNClassifierCV : Chooses `n_neighbors` and `weights` from one search.
+
+    Examples
+    --------
+    >>> from skmini import KNNClassifier
+    >>> model = KNNClassifier(3).fit([[1, 1.1], [1, 1], [0, 0], [0, 0.1]], ["A", "A", "B", "B"])
+    >>> model.predict([[0.1, 0.1]]).tolist()
+    ['B']
+    >>> model.kneighbors([[0.1, 0.1]], return_distance=False)
+    array([[3, 2, 1]])
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Any = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        class_weight: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Copy and index the training rows.
+
+        Parameters
+        ----------
+        X : {array-like, data frame, sparse matrix} of shape (n_samples, n_features)
+            The rows, or with `metric="precomputed"` the distances between them.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Their classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts: neighbours are taken until their weights add up to
+            `n_neighbors`. Positive weights that average below 1 are scaled to average 1.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
+        check_count(self.n_neighbors, "n_neighbors", optional=True)
+        check_weighting(self.weights)
+        with self._all_or_nothing():
+            self._fit(X, y, sample_weight)
+        return self
+
+    @available_if(lambda self: self.metric != "precomputed")
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add training rows. The result equals a fit on all the rows so far.
+
+        The index is rebuilt by the next query, so many calls in a row cost no more than one.
+
+        Parameters
+        ----------
+        X : {array-like, data frame, sparse matrix} of shape (n_samples, n_features)
+            The new rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Their classes, which may be new.
+        classes : array-like, or a list of one for each output, default=None
+            Classes to list in `classes_` even before a row has them.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
+        with self._all_or_nothing():
+            if self.__sklearn_is_fitted__():
+                self._add_rows(X, y, sample_weight)
+            else:
+                self.fit(X, y, sample_weight)
+            if classes is not None:
+                listed = classes if self.outputs_2d_ else [classes]
+                self._add_classes([read_column(values, "classes") for values in listed])
+        return self
+
+    def _voting_rule(self) -> tuple[int, Any]:
+        check_count(self.n_neighbors, "n_neighbors")
+        check_weighting(self.weights)
+        return int(self.n_neighbors), self.weights
+
+    def _add_rows(self, X: Any, y: Any, sample_weight: Any) -> None:
+        if self._runtime.schema is None:
+            rows = read_numbers(self, X, self._metric, Team(self.n_jobs), reset=False).copy()
+        else:
+            rows = self._read_new_categories(X, self._runtime.schema)
+        n_rows = rows.shape[0]
+        self._add_classes(self._read_outputs(y, n_rows))
+        labels = np.stack(self._encode_labels(y, n_rows), axis=1)
+        weights = read_sample_weight(sample_weight, n_rows, rescale=False)
+        self.n_samples_fit_ += n_rows
+        check_shape((self.n_samples_fit_, self.n_features_in_))
+        training, schema = self._runtime
+        batch = Examples(rows, labels, weights)
+        self._runtime = Runtime(training.extended(self._indexer(schema), batch), schema)
+
+    def _read_new_categories(self, X: Any, schema: Schema) -> np.ndarray:
+        """Encode a table for Gower's metric, and recode the earlier rows if it has new values."""
+        table = read_mixed(self, X, reset=False)
+        schema, moves = extend_schema(schema, table)
+        if moves:
+            examples = self._runtime.training.examples()
+            rows = examples.rows.copy()
+            for column, moved in moves.items():
+                present = ~np.isnan(rows[:, column])
+                rows[present, column] = moved[rows[present, column].astype(np.intp)]
+            self._replace_examples(examples._replace(rows=rows), schema)
+        return as_matrix(schema, schema.encode(table))
+
+    def _add_classes(self, columns: list[Column]) -> None:
+        """Add each output's new classes, and recode the earlier labels if there are any."""
+        extended, moves = [], []
+        for classes, column in zip(self._classes, columns, strict=True):
+            added, _ = encode_classes(column)
+            known, _ = Vocabulary.learn(read_column(classes, "y"))
+            both, moved, _ = known.extend(read_column(added, column.label))
+            extended.append(both.values.astype(np.result_type(classes, added)))
+            moves.append(moved)
+        if sum(map(len, extended)) > sum(map(len, moves)):
+            self.classes_ = extended if self.outputs_2d_ else extended[0]
+            examples = self._runtime.training.examples()
+            labels = [moved[codes] for moved, codes in zip(moves, examples.labels.T, strict=True)]
+            self._replace_examples(
+                examples._replace(labels=np.stack(labels, 1)), self._runtime.schema
+            )
+
+    def _replace_examples(self, examples: Examples, schema: Schema | None) -> None:
+        self._runtime = Runtime(TrainingSet(self._indexer(schema), [examples]), schema)

@@ -1,0 +1,135 @@
+"""Searches dense rows: the tree or the screen finds candidates, and exact distances decide."""
+
+import math
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from skmini._core.threads import Team
+from skmini.neighbors._arrays import frozen, map_rows, owners_of, sample_of
+from skmini.neighbors._geometries import Geometry
+from skmini.neighbors._index import Found, Index, as_dense, out_of_range
+from skmini.neighbors._lanes import TILE_QUERIES, WIDTH
+from skmini.neighbors._screen import Screen, fit_grid, room_for
+from skmini.neighbors._selection import Neighbors, select
+from skmini.neighbors._tree import FEW_ROWS, Tree
+
+_FEW_COLUMNS = 4  # up to here the tree always wins
+_PROBE_FROM = 8192  # with fewer rows than this, choosing well saves less than it costs
+_PROBE_QUERIES = 24
+_SCREEN_SPEEDUP = 50  # the screen passes this many rows in the time that the tree visits one
+_CELLS_PER_PIECE = 1 << 17
+
+
+class DenseIndex(Index):
+    """Searches under a `Geometry`. The choice of method never changes an answer."""
+
+    def __init__(
+        self, rows: np.ndarray, chosen: np.ndarray, geometry: Geometry, algorithm: str, team: Team
+    ) -> None:
+        self._geometry, self._chosen, self._n_columns = geometry, chosen, rows.shape[1]
+        self._rows: np.ndarray | None = rows
+        self._tree: Tree | None = None
+        self._lock = threading.Lock()
+        self._screen = self._make_screen(algorithm, team)
+        if self._screen is None:
+            self._tree = self._make_tree(team)
+        if self._screen is None and geometry.embed is None:
+            self._rows = None  # the tree has them
+        else:
+            self._rows = frozen(map_rows(lambda part: part, rows, team))
+
+    def take(self, numbers: np.ndarray) -> np.ndarray:
+        if self._rows is None:
+            return self._get_tree().take(numbers)
+        return self._rows.take(numbers, axis=0)
+
+    def chunk_size(self, k: int) -> int:
+        n_rows, n_columns = len(self._chosen), self._n_columns
+        if self._screen is not None:
+            size = min(2**32 // (n_rows * n_columns), 2**19 // room_for(k), 256)
+            return max(1, size // TILE_QUERIES) * TILE_QUERIES
+        visited = min(n_rows, (k + WIDTH) << min(n_columns, 31))
+        return max(1, min(2**29 // (visited * n_columns), 2**17 // k, 2**15 // n_columns + 8, 2048))
+
+    def search(self, queries: Any, k: int) -> Found:
+        queries = as_dense(queries)
+        for which, candidates in self._candidates(frozen(self._embed(queries), np.float64), k):
+            distances, unsure = self._geometry.distances(candidates.distances)
+            if unsure is not None and len(unsure):
+                owners = which.take(owners_of(candidates.offsets).take(unsure))
+                distances[unsure] = self._measure(candidates.rows.take(unsure), queries, owners)
+            found = select(candidates._replace(distances=distances), k)
+            if len(found.rows) < k * len(which) or not found.distances.max() < np.inf:
+                raise out_of_range()
+            yield which, found
+
+    def _candidates(self, points: np.ndarray, k: int) -> Found:
+        if self._screen is None:
+            yield from self._get_tree().candidates(points, k)
+            return
+        answered, offsets, rows = self._screen.candidates(points, k)
+        if answered.any():
+            yield np.flatnonzero(answered), Neighbors(offsets, np.zeros(len(rows)), rows)
+        if len(rest := np.flatnonzero(~answered)):
+            for which, candidates in self._get_tree().candidates(frozen(points[rest]), k):
+                yield rest[which], candidates
+
+    def _measure(self, rows: np.ndarray, queries: np.ndarray, owners: np.ndarray) -> np.ndarray:
+        distances = np.empty(len(rows))
+        for piece in _pieces(len(rows), self._n_columns):
+            taken = frozen(self.take(rows[piece]))
+            self._geometry.measure((taken, queries, owners[piece], distances[piece]))
+        return distances
+
+    def _embed(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self._geometry.embed is None else self._geometry.embed(rows)
+
+    def _points(self, numbers: np.ndarray) -> np.ndarray:
+        return frozen(self._embed(self.take(numbers)))
+
+    def _get_tree(self) -> Tree:
+        # Beside a screen, the tree is built only if some query turns out to need it.
+        with self._lock:
+            if self._tree is None:
+                self._tree = self._make_tree(Team(1))
+            return self._tree
+
+    def _make_tree(self, team: Team) -> Tree:
+        geometry, points = self._geometry, self._rows
+        assert points is not None
+        if geometry.embed is not None:
+            points = frozen(map_rows(geometry.embed, points, team))
+        return Tree(points, self._chosen, geometry.fold, geometry.slack, team)
+
+    def _make_screen(self, algorithm: str, team: Team) -> Screen | None:
+        if not self._geometry.is_euclidean or algorithm in ("kd_tree", "ball_tree"):
+            return None
+        if algorithm == "auto" and self._tree_is_faster():
+            return None
+        grid = fit_grid(self._points(sample_of(self._chosen, 256)))
+        if grid is None:
+            return None
+        return Screen(self._points, self._chosen, grid, self._geometry.tolerance, team)
+
+    def _tree_is_faster(self) -> bool:
+        """Search a tree of a sample, and extrapolate how many leaves the whole one would visit."""
+        n_rows = len(self._chosen)
+        if n_rows <= FEW_ROWS or self._n_columns <= _FEW_COLUMNS:
+            return True
+        if n_rows < _PROBE_FROM:
+            return False
+        size = min(max(n_rows // 32, 2 * FEW_ROWS), 4096)
+        points = self._points(sample_of(self._chosen, size + _PROBE_QUERIES))
+        geometry, numbers = self._geometry, np.arange(size, dtype=np.int32)
+        probe = Tree(points[:size], numbers, geometry.fold, geometry.slack, Team(1))
+        visits = probe.mean_visits(frozen(points[size:], np.float64), 1)
+        growth = math.log(visits) / math.log(size / WIDTH)
+        return visits * (n_rows / size) ** growth * WIDTH * _SCREEN_SPEEDUP < n_rows
+
+
+def _pieces(n_rows: int, n_columns: int) -> Iterator[slice]:
+    step = max(1, _CELLS_PER_PIECE // n_columns)
+    return (slice(start, start + step) for start in range(0, n_rows, step))

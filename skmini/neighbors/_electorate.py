@@ -1,0 +1,198 @@
+"""The training set, ready to say who votes on a query and which rows are nearest to it."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skmini._core.threads import Team
+from skmini.neighbors._arrays import exact_float, frozen, map_rows, offsets_of, owners_of
+from skmini.neighbors._duplicates import Groups, first_copies, has_many_copies
+from skmini.neighbors._metrics import Metric, build_index
+from skmini.neighbors._selection import Neighbors
+from skmini.neighbors._voting import Voters, merge_voters, reach, starts_tie, too_few_listed
+
+
+class Examples(NamedTuple):
+    """Training data as plain arrays."""
+
+    rows: Any  # a 2-D array of numbers, or a float64 CSR array with sorted indices
+    labels: np.ndarray  # rows x outputs, int32 class codes
+    weights: np.ndarray | None  # how many times each row counts; some are positive
+
+
+class Electorate:
+    """An index of the rows with positive weight, and their labels.
+
+    Where rows have many copies, the first stands for them in the index. It expands to `_copies`
+    to name the nearest rows, and to `_blocs` to vote: one row for each label among the copies,
+    which carries their total weight.
+
+    A method's `own` gives each query's own row, which is left out of its answer.
+    """
+
+    def __init__(
+        self,
+        examples: Examples,
+        metric: Metric,
+        team: Team,
+        algorithm: str = "auto",
+        is_categorical: np.ndarray | None = None,
+    ) -> None:
+        rows, self.labels, self.weights = examples
+        n_rows, weights = len(self.labels), self.weights
+        chosen = np.arange(n_rows, dtype=np.int32)
+        if weights is not None:
+            chosen = chosen[weights > 0]
+        self.n_voters = len(chosen)
+        self.total_weight = float(n_rows if weights is None else weights.sum())
+        self.largest_weight = 1.0 if weights is None else float(weights.max())
+        self._has_fractions = weights is not None and weights[chosen].min() < 1
+
+        self._copies: Groups | None = None
+        self._blocs: Groups | None = None
+        self._bloc_weights = weights
+        if not sparse.issparse(rows):
+            rows = _as_floats(rows, team)
+            if metric.name != "precomputed" and has_many_copies(rows, chosen):
+                chosen = self._group_copies(rows, chosen, team)
+        self._n_indexed = len(chosen)
+        self.index = build_index(rows, chosen, metric, algorithm, is_categorical, team)
+
+    def _group_copies(self, rows: np.ndarray, chosen: np.ndarray, team: Team) -> np.ndarray:
+        """Set up `_copies` and `_blocs`; return the rows that stand for the others."""
+        n_rows, heads = len(rows), first_copies(rows, chosen, team)
+        self._copies = Groups(chosen, heads, n_rows)
+        keys = np.zeros((n_rows, 1 + self.labels.shape[1]), np.int32)
+        keys[chosen, 0], keys[:, 1:] = heads, self.labels
+        leaders = first_copies(keys, chosen, team)
+        self._blocs = Groups(chosen[leaders == chosen], heads[leaders == chosen], n_rows)
+        self._bloc_of = np.arange(n_rows, dtype=np.int32)
+        self._bloc_of[chosen] = leaders
+        self._bloc_weights = np.bincount(self._bloc_of, self.weights, n_rows).astype(np.float64)
+        return chosen[heads == chosen]
+
+    @cached_property
+    def class_totals(self) -> list[np.ndarray]:
+        """Each output's total weight by class, up to the last class that occurs."""
+        return [np.bincount(codes, self.weights) for codes in self.labels.T]
+
+    def map(
+        self,
+        work: Callable[[int, Any, np.ndarray | None], Any],
+        queries: Any,
+        k: int,
+        team: Team,
+        most_at_once: int = 2**31,
+    ) -> list[Any]:
+        """Call `work(first position, chunk, own)` on chunks of `queries`, or of the own rows."""
+
+        def run(start: int, stop: int, _: int) -> Any:
+            if queries is None:
+                own = np.arange(start, stop)
+                return work(start, self.index.take(own), own)
+            return work(start, queries if stop - start == n_queries else queries[start:stop], None)
+
+        n_queries = len(self.labels) if queries is None else queries.shape[0]
+        chunk_size = min(self.index.chunk_size(min(k, self._n_indexed)), most_at_once)
+        return team.map(run, n_queries, chunk_size, "Searching")
+
+    def voters(
+        self, queries: Any, n_votes: int, own: np.ndarray | None = None
+    ) -> Iterator[tuple[np.ndarray, Voters]]:
+        """Yield positions in `queries`, each once, with voters whose weights reach `n_votes`.
+
+        They fall short only if there are no more.
+        """
+        k = n_votes * (2 if self._has_fractions else 1) + (own is not None)
+        return self._voters(queries, n_votes, own, min(k, self._n_indexed))
+
+    def all_voters(self, queries: Any, n_votes: int, team: Team) -> Voters:
+        """Return every query's voters, compacted and in order."""
+
+        def work(start: int, chunk: Any, own: np.ndarray | None) -> list[tuple[Any, Voters]]:
+            pieces = self.voters(chunk, n_votes, own)
+            return [(start + which, _compacted(voters, n_votes)) for which, voters in pieces]
+
+        pieces = [piece for chunk in self.map(work, queries, n_votes, team) for piece in chunk]
+        positions, parts = zip(*pieces, strict=True)
+        offsets, *columns = zip(*parts, strict=True)
+        counts = np.concatenate([np.diff(part) for part in offsets])
+        voters = Voters(offsets_of(counts), *map(np.concatenate, columns))
+        order = np.concatenate(positions)
+        return voters if (order[1:] > order[:-1]).all() else voters.of(order.argsort())
+
+    def _voters(
+        self, queries: Any, n_votes: int, own: np.ndarray | None, k: int
+    ) -> Iterator[tuple[np.ndarray, Voters]]:
+        for which, found in self.index.search(queries, k):
+            voters = self._as_voters(found, None if own is None else own[which])
+            if not self._has_fractions or k == self._n_indexed:
+                yield which, voters
+                continue
+            short = np.isnan(reach(voters.offsets, voters.distances, voters.weights, n_votes))
+            if not short.all():
+                yield which[~short], voters.of(np.flatnonzero(~short))
+            # Light rows were nearest: look further, for a few queries at a time.
+            further, rest = min(4 * k, self._n_indexed), which[short]
+            step = self.index.chunk_size(further)
+            for part in (rest[at : at + step] for at in range(0, len(rest), step)):
+                own_part = None if own is None else own[part]
+                for again, voters in self._voters(queries[part], n_votes, own_part, further):
+                    yield part[again], voters
+
+    def _as_voters(self, found: Neighbors, own: np.ndarray | None) -> Voters:
+        if self._blocs is not None:
+            found = self._blocs.expand(found)
+        offsets, distances, rows = found
+        weights = np.ones(len(rows)) if self._bloc_weights is None else self._bloc_weights[rows]
+        if own is not None:
+            own = own[owners_of(offsets)]
+            is_own = rows == (own if self._blocs is None else self._bloc_of[own])
+            weights[is_own] -= 1 if self.weights is None else self.weights[own[is_own]]
+            kept = weights > 0
+            offsets = offsets_of(kept)[offsets]
+            distances, rows, weights = distances[kept], rows[kept], weights[kept]
+        return Voters(offsets, distances, self.labels.take(rows, axis=0), weights)
+
+    def nearest(
+        self, queries: Any, k: int, own: np.ndarray | None = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Yield positions in `queries` with the distances and numbers of exactly k rows each."""
+        needed = k + (own is not None)
+        for which, found in self.index.search(queries, min(needed, self._n_indexed)):
+            if self._copies is not None:
+                sizes = np.minimum(self._copies.sizes[found.rows], needed)
+                limits = reach(found.offsets, found.distances, sizes.astype(np.float64), needed)
+                sizes[found.distances > limits[owners_of(found.offsets)]] = 0
+                found = self._copies.expand(found, sizes)
+            yield which, *_first_rows(found, k, None if own is None else own[which])
+
+
+def _first_rows(found: Neighbors, k: int, own: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return queries x k distances and rows, with ties in the order of their row numbers."""
+    (offsets, distances, rows), owners = found, owners_of(found.offsets)
+    if own is not None:
+        kept = rows != own[owners]
+        offsets, distances = offsets_of(kept)[offsets], distances[kept]
+        rows, owners = rows[kept], owners[kept]
+    if (offsets[1:] - offsets[:-1]).min() < k:
+        raise too_few_listed(k)
+    if not (is_first := starts_tie(owners, distances)).all():
+        rows = np.sort(is_first.cumsum() << 32 | rows) & 0xFFFFFFFF
+    entries = offsets[:-1, None] + np.arange(k)
+    return distances.take(entries), rows.take(entries)
+
+
+def _compacted(voters: Voters, n_votes: int) -> Voters:
+    has_long_ties = len(voters.distances) > 2 * (n_votes + 8) * (len(voters.offsets) - 1)
+    return merge_voters([voters]) if has_long_ties else voters
+
+
+def _as_floats(rows: np.ndarray, team: Team) -> np.ndarray:
+    dtype = exact_float(rows.dtype)
+    if rows.dtype != dtype or not rows.flags.c_contiguous:
+        rows = map_rows(lambda part: part.astype(dtype, copy=False), rows, team)
+    return frozen(rows)

@@ -1,0 +1,186 @@
+"""The metrics that the tree or the screen can search, each as one small class."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from skmini.neighbors import _folds as folds
+from skmini.neighbors import _measures as measures
+from skmini.neighbors._arrays import frozen
+from skmini.neighbors._measures import TINY
+from skmini.neighbors._tree import Slack
+
+# Candidate rows, queries, each row's query, and room for their distances.
+Pairs = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+# Scores this close, in proportion, may round to the same distance.
+_ROUNDING = 1 + 1e-9
+
+
+class Geometry:
+    """A metric whose distance is the score that its fold gives a row."""
+
+    slack = Slack(_ROUNDING, 0.0)
+    #: The fold is `Squares`, so that the screen can stand in for the tree.
+    is_euclidean = False
+    #: Maps rows to the points that are searched in their place, if those differ.
+    embed: Callable[[np.ndarray], np.ndarray] | None = None
+    #: How far the distance between two such points may be from what it stands for.
+    tolerance = 0.0
+
+    def __init__(self, fold: Any) -> None:
+        self.fold = fold
+
+    def distances(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Convert scores; also return the positions, if any, that `measure` must settle.
+
+        A score of 0 may stand for one that is unknown.
+        """
+        return scores, None
+
+    def measure(self, pairs: Pairs) -> None:
+        """Run this metric's kernel from `_measures`."""
+        raise NotImplementedError
+
+
+class Hamming(Geometry):
+    def __init__(self, n_columns: int) -> None:
+        super().__init__(folds.Mismatches())
+        self._n_columns = n_columns
+
+    def distances(self, scores: np.ndarray) -> tuple[np.ndarray, None]:
+        return scores / self._n_columns, None
+
+
+class Euclidean(Geometry):
+    slack = Slack(_ROUNDING, 2 * TINY)
+    is_euclidean = True
+
+    def __init__(self, n_columns: int, *, root: bool = True) -> None:
+        super().__init__(folds.Squares())
+        self._parameters = 2.0, frozen(np.ones(n_columns)), root
+        self._root = root
+
+    def distances(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        (unsure,) = ((scores < TINY) | (scores == np.inf)).nonzero()
+        return np.sqrt(scores) if self._root else scores, unsure
+
+    def measure(self, pairs: Pairs) -> None:
+        measures.minkowski(*pairs, *self._parameters)
+
+
+class _Remeasured(Geometry):
+    """A metric whose scores only find the candidates."""
+
+    def distances(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return scores, np.arange(len(scores))
+
+
+class Minkowski(_Remeasured):
+    """Scored with rough powers, each within a factor F of the true one, and so is their sum.
+
+    The true k-th sum is at most F times the k-th score, and a row or box that reaches it scores
+    at most F times that. The margin covers powers and differences too small to be normal numbers.
+    """
+
+    def __init__(self, p: float, weights: np.ndarray) -> None:
+        super().__init__(folds.RoughPowers(p, frozen(weights)))
+        factor = 2 ** min(2 * folds.rough_power_error(p), 1000)
+        margin = TINY ** min(p, 1) * max(1.0, float(weights.sum())) * factor
+        self.slack = Slack(factor, margin)
+
+    def measure(self, pairs: Pairs) -> None:
+        measures.minkowski(*pairs, self.fold.p, self.fold.weights, True)
+
+
+class _Embedded(_Remeasured):
+    """A metric that rises with the Euclidean distance between points that `embed` makes.
+
+    With t the tolerance and e the k-th distance between points, the candidates reach to e + 2t,
+    and (e + 2t)^2 <= 1.001 e^2 + 4004 t^2. The factor is wider still, for relative errors.
+    """
+
+    is_euclidean = True
+
+    def __init__(self, tolerance: float) -> None:
+        super().__init__(folds.Squares())
+        self.tolerance = tolerance
+        self.slack = Slack(1.002, 4004 * tolerance * tolerance + TINY)
+
+
+class Cosine(_Embedded):
+    """Half the squared distance between directions."""
+
+    def __init__(self, n_columns: int) -> None:
+        # float32 moves each direction by 6e-8; a cosine is off by at most n_columns * 2^-51.
+        super().__init__(2e-7 + math.sqrt(n_columns * 2.0**-50))
+
+    def embed(self, rows: np.ndarray) -> np.ndarray:
+        directions = np.empty((len(rows), rows.shape[1] + 1), np.float32)
+        measures.write_directions(frozen(rows), directions)
+        return directions
+
+    def measure(self, pairs: Pairs) -> None:
+        measures.cosine(*pairs)
+
+
+class Correlation(Cosine):
+    """The cosine distance between rows less their own means."""
+
+    def embed(self, rows: np.ndarray) -> np.ndarray:
+        return super().embed(self._centred(rows))
+
+    def measure(self, pairs: Pairs) -> None:
+        rows, queries, owners, distances = pairs
+        super().measure((self._centred(rows), self._centred(queries), owners, distances))
+
+    @staticmethod
+    def _centred(rows: np.ndarray) -> np.ndarray:
+        # Shrunk by a power of two so that no sum overflows; shifted so that constants become 0.
+        rows = np.ldexp(rows.astype(np.float64), -np.frexp(abs(rows).max(1, keepdims=True))[1])
+        rows -= rows[:, :1].copy()
+        return frozen(rows - rows.mean(axis=1, keepdims=True))
+
+
+class Haversine(_Embedded):
+    """Rises with the chord between two points of the unit sphere."""
+
+    def __init__(self) -> None:
+        # Latitudes past a pole can cancel in the formula, leaving the root of a rounding error.
+        super().__init__(1e-7)
+
+    def embed(self, rows: np.ndarray) -> np.ndarray:
+        latitude, longitude = rows.T.astype(np.float64)
+        ring = np.cos(latitude)
+        return np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], 1)
+
+    def measure(self, pairs: Pairs) -> None:
+        measures.haversine(*pairs)
+
+
+class Mahalanobis(_Embedded):
+    """The Euclidean distance between rows times the Cholesky factor of a precision matrix."""
+
+    def __init__(self, precision: np.ndarray, largest_value: float) -> None:
+        self._precision = frozen(precision)
+        self._factor = np.linalg.cholesky((precision + precision.T) / 2)
+        reach = largest_value * float(np.abs(self._factor).sum())
+        super().__init__(reach * len(precision) * 2.0**-50)
+
+    @staticmethod
+    def suits(precision: np.ndarray) -> bool:
+        """Tell whether a matrix is far enough from singular to keep six digits of a distance."""
+        scales = np.sqrt(np.abs(np.diag(precision)))
+        if not scales.all():
+            return False
+        spectrum = np.linalg.eigvalsh((precision + precision.T) / 2 / np.outer(scales, scales))
+        return bool(spectrum[0] > len(precision) ** 2 * 1e-9)
+
+    def embed(self, rows: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.nan_to_num(rows @ self._factor)
+
+    def measure(self, pairs: Pairs) -> None:
+        measures.mahalanobis(*pairs, self._precision)

@@ -1,0 +1,314 @@
+"""Explicit SIMD for kernels, as Numba intrinsics that LLVM fits to whatever CPU runs them.
+
+*Lanes* are WIDTH float64 values, with `+`, `-`, `*`, `/`, `!=` and `abs` applied lane by lane and
+rounded exactly as scalars are. A *tile* is TILE_QUERIES x TILE_ROWS int32 sums held in registers.
+A *mask* is an integer with one bit for each lane. Positions in arrays count elements from the
+start of a C-contiguous array of any shape.
+
+Intrinsics exist only in compiled code, so this module holds nothing else.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+_FEATURES = numba.config.CPU_FEATURES
+_HAS_AVX512 = "+avx512bw" in (get_host_cpu_features() if _FEATURES is None else _FEATURES)
+
+intrinsic: Any = numba.extending.intrinsic  # callers do not pass the first argument
+
+WIDTH = 16
+TILE_QUERIES = 8
+TILE_ROWS = 32 if _HAS_AVX512 else 8  # a tile fills half of the vector registers
+
+_I16, _I32, _I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
+_FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
+_SUMS = ir.VectorType(_I32, TILE_ROWS)
+
+
+class _Registers(types.Type):
+    def __init__(self, name: str, layout: ir.Type) -> None:
+        super().__init__(name)
+        self.layout = layout
+
+
+@register_model(_Registers)
+class _RegistersModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Registers) -> None:
+        super().__init__(manager, kind, kind.layout)
+
+
+_lanes = _Registers("Lanes", _FLOATS)
+_tile = _Registers("Tile", ir.ArrayType(_SUMS, TILE_QUERIES))
+
+
+def _emits(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Turn `emit(builder, *values)` into an intrinsic's signature and code generator.
+
+    An array arrives as a pointer to its first element.
+    """
+
+    def wrap(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            plain = [
+                context.make_array(kind)(context, builder, value).data
+                if isinstance(kind, types.Array)
+                else value
+                for kind, value in zip(signature.args, values, strict=True)
+            ]
+            return emit(builder, *plain)
+
+        return result(*arguments), generate
+
+    return wrap
+
+
+def _address(builder: Any, data: Any, position: Any, vector: ir.VectorType) -> Any:
+    return builder.bitcast(builder.gep(data, [position]), vector.as_pointer())
+
+
+def _read(builder: Any, data: Any, position: Any, vector: ir.VectorType) -> Any:
+    return builder.load(_address(builder, data, position, vector), align=4, typ=vector)
+
+
+def _repeat(builder: Any, value: Any, count: int) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, _I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_I32, count)(None))
+
+
+def _pick(builder: Any, vector: Any, positions: range) -> Any:
+    indices = ir.VectorType(_I32, len(positions))(list(positions))
+    return builder.shuffle_vector(vector, vector, indices)
+
+
+def _as_mask(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), _I64)
+
+
+def _call(builder: Any, name: str, result: ir.Type, *values: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+def _define_operator(function: Any, arity: int, emit: Callable[..., Any]) -> None:
+    def unary(a: Any) -> Any:
+        return _lanes if a == _lanes else None
+
+    def binary(a: Any, b: Any) -> Any:
+        return _lanes if a == b == _lanes else None
+
+    type_callable(function)(lambda context: unary if arity == 1 else binary)
+    lower_builtin(function, *[_lanes] * arity)(lambda _, builder, __, args: emit(builder, *args))
+
+
+_define_operator(operator.add, 2, ir.IRBuilder.fadd)
+_define_operator(operator.sub, 2, ir.IRBuilder.fsub)
+_define_operator(operator.mul, 2, ir.IRBuilder.fmul)
+_define_operator(operator.truediv, 2, ir.IRBuilder.fdiv)
+_define_operator(operator.ne, 2, lambda b, x, y: b.uitofp(b.fcmp_ordered("!=", x, y), _FLOATS))
+_define_operator(abs, 1, lambda b, x: _call(b, f"llvm.fabs.v{WIDTH}f64", _FLOATS, x))
+
+
+@intrinsic
+def load(_: Any, array: Any, position: Any) -> Any:
+    """Read lanes from a float32 or float64 array."""
+
+    def emit(builder: Any, data: Any, position: Any) -> Any:
+        if array.dtype == types.float64:
+            return _read(builder, data, position, _FLOATS)
+        narrow = _read(builder, data, position, ir.VectorType(ir.FloatType(), WIDTH))
+        return builder.fpext(narrow, _FLOATS)
+
+    return _emits(_lanes, array, types.intp)(emit)
+
+
+@intrinsic
+def store(_: Any, array: Any, position: Any, values: Any) -> Any:
+    """Write lanes to a float64 array."""
+
+    def emit(builder: Any, data: Any, position: Any, values: Any) -> None:
+        builder.store(values, _address(builder, data, position, _FLOATS), align=8)
+
+    return _emits(types.void, array, types.intp, _lanes)(emit)
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Any:
+    """Put one number in every lane."""
+    return _emits(_lanes, types.float64)(lambda builder, value: _repeat(builder, value, WIDTH))
+
+
+@intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    """Take the smaller value in each lane."""
+    return _emits(_lanes, _lanes, _lanes)(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    """Take the larger value in each lane."""
+    return _emits(_lanes, _lanes, _lanes)(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
+
+
+@intrinsic
+def extremes(_: Any, values: Any) -> Any:
+    """Return the least and the greatest of the lanes."""
+
+    def emit(builder: Any, values: Any) -> Any:
+        ends = []
+        for comparison in "<>":
+            left = values
+            while (count := left.type.count) > 1:
+                a, b = (_pick(builder, left, range(at, at + count // 2)) for at in (0, count // 2))
+                left = builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+            ends.append(builder.extract_element(left, _I32(0)))
+        return cgutils.pack_array(builder, ends)
+
+    return _emits(types.UniTuple(types.float64, 2), _lanes)(emit)
+
+
+@intrinsic
+def floor(_: Any, values: Any) -> Any:
+    """Round each lane down to a whole number."""
+    return _emits(_lanes, _lanes)(lambda b, x: _call(b, f"llvm.floor.v{WIDTH}f64", _FLOATS, x))
+
+
+@intrinsic
+def high_word(_: Any, values: Any) -> Any:
+    """Read each lane's upper 32 bits as an integer: the sign, the exponent and 20 more."""
+
+    def emit(builder: Any, values: Any) -> Any:
+        return builder.sitofp(_high_words(builder, values), _FLOATS)
+
+    return _emits(_lanes, _lanes)(emit)
+
+
+@intrinsic
+def from_high_word(_: Any, words: Any) -> Any:
+    """Undo `high_word`, for words from 0 to below 2**31; their fractions are dropped."""
+
+    def emit(builder: Any, words: Any) -> Any:
+        wide = ir.VectorType(_I64, WIDTH)
+        bits = builder.zext(builder.fptosi(words, ir.VectorType(_I32, WIDTH)), wide)
+        return builder.bitcast(builder.shl(bits, wide([32] * WIDTH)), _FLOATS)
+
+    return _emits(_lanes, _lanes)(emit)
+
+
+def _high_words(builder: Any, values: Any) -> Any:
+    words = builder.bitcast(values, ir.VectorType(_I32, 2 * WIDTH))
+    return _pick(builder, words, range(1, 2 * WIDTH, 2))
+
+
+@intrinsic
+def at_most(_: Any, values: Any, limit: Any) -> Any:
+    """Return the mask of the lanes that do not exceed a number."""
+
+    def emit(builder: Any, values: Any, limit: Any) -> Any:
+        return _as_mask(builder, builder.fcmp_ordered("<=", values, _repeat(builder, limit, WIDTH)))
+
+    return _emits(types.int64, _lanes, types.float64)(emit)
+
+
+@intrinsic
+def lowest(_: Any, values: Any, mask: Any) -> Any:
+    """Return the lane of a mask whose value, not negative, is least in its first 15 bits."""
+
+    def emit(builder: Any, values: Any, mask: Any) -> Any:
+        words = ir.VectorType(_I32, WIDTH)
+        keys = builder.and_(_high_words(builder, values), words([-32] * WIDTH))
+        keys = builder.or_(keys, words(list(range(WIDTH))))
+        bits = builder.trunc(mask, ir.IntType(WIDTH))
+        flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), WIDTH))
+        keys = builder.select(flags, keys, words([-1] * WIDTH))
+        least = _call(builder, f"llvm.vector.reduce.umin.v{WIDTH}i32", _I32, keys)
+        return builder.zext(builder.and_(least, _I32(31)), _I64)
+
+    return _emits(types.int64, _lanes, types.int64)(emit)
+
+
+@intrinsic
+def first_lane(_: Any, mask: Any) -> Any:
+    """Return the position of a mask's lowest set bit."""
+    return _emits(types.int64, types.int64)(lambda b, mask: b.cttz(mask, ir.IntType(1)(0)))
+
+
+def _per_query(builder: Any, data: Any, position: Any) -> list[Any]:
+    """Read TILE_QUERIES int32 values, and repeat each across a tile's rows."""
+    addresses = (builder.gep(data, [builder.add(position, _I64(at))]) for at in range(TILE_QUERIES))
+    return [_repeat(builder, builder.load(address), TILE_ROWS) for address in addresses]
+
+
+@intrinsic
+def start_tile(_: Any, array: Any, position: Any) -> Any:
+    """Start every query's sums from the same TILE_ROWS values of an int32 array."""
+
+    def emit(builder: Any, data: Any, position: Any) -> Any:
+        return cgutils.pack_array(builder, [_read(builder, data, position, _SUMS)] * TILE_QUERIES)
+
+    return _emits(_tile, array, types.intp)(emit)
+
+
+@intrinsic
+def add_products(_: Any, tile: Any, rows: Any, row: Any, queries: Any, query: Any) -> Any:
+    """Add the dot product of each query's and each row's pair of int16, packed in an int32.
+
+    LLVM turns this pattern into one instruction: vpdpwssd, or pmaddwd on older x86.
+    """
+
+    def widen(builder: Any, pairs: Any) -> Any:
+        halves = builder.bitcast(pairs, ir.VectorType(_I16, 2 * TILE_ROWS))
+        return builder.sext(halves, ir.VectorType(_I32, 2 * TILE_ROWS))
+
+    def emit(builder: Any, tile: Any, rows: Any, row: Any, queries: Any, query: Any) -> Any:
+        left, sums = widen(builder, _read(builder, rows, row, _SUMS)), []
+        for at, right in enumerate(_per_query(builder, queries, query)):
+            products = builder.mul(left, widen(builder, right))
+            even, odd = (_pick(builder, products, range(i, 2 * TILE_ROWS, 2)) for i in (0, 1))
+            sums.append(builder.add(builder.extract_value(tile, at), builder.add(even, odd)))
+        return cgutils.pack_array(builder, sums)
+
+    return _emits(_tile, _tile, rows, types.intp, queries, types.intp)(emit)
+
+
+@intrinsic
+def any_within(_: Any, tile: Any, limits: Any, position: Any) -> Any:
+    """Tell whether any sum is at most its query's limit, from an int32 array."""
+
+    def emit(builder: Any, tile: Any, data: Any, position: Any) -> Any:
+        flags = [
+            builder.icmp_signed("<=", builder.extract_value(tile, at), limit)
+            for at, limit in enumerate(_per_query(builder, data, position))
+        ]
+        return builder.icmp_unsigned("!=", _as_mask(builder, reduce(builder.or_, flags)), _I64(0))
+
+    return _emits(types.boolean, _tile, limits, types.intp)(emit)
+
+
+@intrinsic
+def spill(_: Any, tile: Any, limits: Any, position: Any, sums: Any, masks: Any) -> Any:
+    """Write out a tile's int32 sums, and each query's int64 mask of those within its limit.
+
+    Returns the mask of the queries whose own mask is not empty.
+    """
+
+    def emit(builder: Any, tile: Any, data: Any, position: Any, sums: Any, masks: Any) -> Any:
+        queries = _I64(0)
+        for at, limit in enumerate(_per_query(builder, data, position)):
+            values = builder.extract_value(tile, at)
+            builder.store(values, _address(builder, sums, _I64(at * TILE_ROWS), _SUMS), align=4)
+            mask = _as_mask(builder, builder.icmp_signed("<=", values, limit))
+            builder.store(mask, builder.gep(masks, [_I64(at)]))
+            found = builder.zext(builder.icmp_unsigned("!=", mask, _I64(0)), _I64)
+            queries = builder.or_(queries, builder.shl(found, _I64(at)))
+        return queries
+
+    return _emits(types.int64, _tile, limits, types.intp, sums, masks)(emit)

@@ -1,0 +1,78 @@
+"""Puts rows in kd-tree order, so that every aligned run of 2**i leaves fills a compact box.
+
+The order affects speed alone: whoever uses it measures the boxes afterwards.
+"""
+
+import numpy as np
+
+from skmini._core.jit import kernel
+from skmini._core.threads import Team
+
+_CELLS_PER_SUBTREE = 1 << 19  # what one thread orders to the end while it is in its cache
+_ROWS_PER_SUBTREE = 1 << 15
+_KEY_LIMIT = float(1 << 30)
+
+
+def kd_order(rows: np.ndarray, chosen: np.ndarray, leaf_size: int, team: Team) -> np.ndarray:
+    """Return the row numbers `chosen`, halved again and again along the widest column."""
+    keys = chosen.astype(np.int64)
+    size = leaf_size << (-(-len(keys) // leaf_size) - 1).bit_length()
+    subtree = max(min(_ROWS_PER_SUBTREE, _CELLS_PER_SUBTREE // rows.shape[1]), 2 * leaf_size)
+    if len(keys) > subtree // 8:
+        subtree = min(subtree, size // 4)
+
+    def split(start: int, stop: int, _: int) -> None:
+        _halve_nodes(rows, keys[start:stop], size)
+
+    def finish(start: int, stop: int, _: int) -> None:
+        for level in range((size // leaf_size).bit_length() - 1):
+            _halve_nodes(rows, keys[start:stop], size >> level)
+
+    while size > subtree:
+        team.map(split, len(keys), size)
+        size //= 2
+    team.map(finish, len(keys), max(size, 1))
+    return keys.astype(np.int32)
+
+
+def _halve_nodes(rows: np.ndarray, keys: np.ndarray, size: int) -> None:
+    """Move the lower half of each run of `size` keys to its front. The last run may be short."""
+    half, whole = size // 2, len(keys) - len(keys) % size
+    if len(keys) - whole <= half:
+        keys = keys[:whole]
+    _write_keys(rows, keys, size, np.empty(rows.shape[1]))
+    keys[:whole].reshape(-1, size).partition(half)
+    if len(keys) > whole:
+        keys[whole:].partition(half)
+
+
+@kernel
+def _write_keys(rows: np.ndarray, keys: np.ndarray, size: int, spreads: np.ndarray) -> None:
+    """Fill the upper 32 bits of each key from the widest column of its run of `size` keys.
+
+    The lower 32 bits are a row number. Width is the summed gaps between a sample of rows, which
+    an outlier sways less than it does a range or a variance.
+    """
+    n_columns = rows.shape[1]
+    for start in range(0, len(keys), size):
+        stop = min(start + size, len(keys))
+        stride = max(1, (stop - start) // min(16 + size // 32, 256))
+        for column in range(n_columns):
+            spreads[column] = 0.0
+        row = keys[start] & 0xFFFFFFFF
+        for at in range(start + stride, stop, stride):
+            previous, row = row, keys[at] & 0xFFFFFFFF
+            for column in range(n_columns):
+                spreads[column] += abs(np.float64(rows[row, column]) - rows[previous, column])
+        widest = 0
+        for column in range(n_columns):
+            if spreads[column] > spreads[widest]:
+                widest = column
+
+        origin, scale = np.float64(rows[row, widest]), _KEY_LIMIT / (spreads[widest] + 1e-290)
+        for at in range(start, stop):
+            row = keys[at] & 0xFFFFFFFF
+            place = (rows[row, widest] - origin) * scale
+            place = place if place > -_KEY_LIMIT else -_KEY_LIMIT
+            place = place if place < _KEY_LIMIT else _KEY_LIMIT
+            keys[at] = int(place) << 32 | row

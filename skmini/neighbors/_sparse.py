@@ -1,0 +1,171 @@
+"""Searches sparse rows through an inverted index: a query meets only the cells of its own columns.
+
+Sums run over the columns in order and zeros add nothing, so distances equal the dense ones.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skmini._core.jit import kernel, subroutine
+from skmini.neighbors._arrays import frozen, owners_of
+from skmini.neighbors._index import Found, ScanIndex, out_of_range
+from skmini.neighbors._measures import TINY, cosine_distance
+from skmini.neighbors._selection import replace_largest
+
+SPARSE_METRICS = ("cosine", "euclidean", "manhattan")
+
+_LARGEST_SIZE = 1e300
+
+
+class _Lines(NamedTuple):
+    """The rows of a CSR matrix, or the columns of a CSC one."""
+
+    starts: np.ndarray
+    places: np.ndarray
+    values: np.ndarray
+
+
+class SparseIndex(ScanIndex):
+    """Searches a CSR matrix with sorted indices under one of SPARSE_METRICS."""
+
+    def __init__(self, rows: sparse.csr_array, chosen: np.ndarray, metric: str) -> None:
+        super().__init__(rows, chosen, pair_cost=3 + rows.nnz / rows.shape[0] / 8)
+        self._metric = metric
+        self._lines, self._sizes = self._read(self._chosen_rows())
+        starts, columns, values = self._lines
+        # Hashed features can have far more columns than cells; those in use are numbered anew.
+        self._used = np.unique(columns) if rows.shape[1] > len(columns) else None
+        n_columns = rows.shape[1] if self._used is None else len(self._used)
+        cells = values, self._number(columns), starts.astype(self._rows.indptr.dtype)
+        self._postings = _lines_of(sparse.csr_array(cells, (len(chosen), n_columns + 1)).tocsc())
+
+    def search(self, queries: Any, k: int) -> Found:
+        return super().search(sparse.csr_array(queries, dtype=np.float64), k)
+
+    def _distances(self, queries: sparse.csr_array, k: int) -> np.ndarray:
+        lines, sizes = self._read(queries)
+        block = np.zeros((len(sizes), len(self._chosen)))
+        squared = self._metric != "manhattan"
+        numbered = lines._replace(places=frozen(self._number(lines.places), np.int32))
+        _add_overlaps(self._postings, numbered, squared, block)
+        if self._metric == "cosine":
+            _finish_cosines(self._sizes, sizes, block)
+        elif not _measure_near(self._lines, self._sizes, lines, sizes, squared, np.empty(k), block):
+            raise out_of_range()
+        return block
+
+    def _number(self, columns: np.ndarray) -> np.ndarray:
+        """Return columns' numbers in the postings, whose last one is empty."""
+        if self._used is None:
+            return columns
+        numbers = self._used.searchsorted(columns).astype(np.int32)
+        known = numbers < len(self._used)
+        known[known] = self._used[numbers[known]] == columns[known]
+        return np.where(known, numbers, len(self._used))
+
+    def _read(self, matrix: sparse.csr_array) -> tuple[_Lines, np.ndarray]:
+        """Return the rows and their sizes: sums of squares, or for Manhattan of magnitudes."""
+        lines = _lines_of(matrix)
+        owners, magnitudes = owners_of(lines.starts), np.abs(lines.values)
+        if self._metric == "cosine" and not (np.abs(np.frexp(magnitudes)[1]) < 100).all():
+            largest = np.zeros(matrix.shape[0])
+            np.maximum.at(largest, owners, magnitudes)
+            magnitudes = np.ldexp(lines.values, -np.frexp(largest)[1][owners])  # changes no digit
+            lines = lines._replace(values=frozen(magnitudes))
+        with np.errstate(over="ignore"):
+            terms = magnitudes if self._metric == "manhattan" else magnitudes**2
+        sizes = np.bincount(owners, terms, matrix.shape[0]).astype(np.float64, copy=False)
+        if sizes.max() > _LARGEST_SIZE:
+            raise out_of_range()
+        return lines, sizes
+
+
+def _lines_of(matrix: Any) -> _Lines:
+    return _Lines(
+        frozen(matrix.indptr, np.intp), frozen(matrix.indices, np.int32), frozen(matrix.data)
+    )
+
+
+@kernel
+def _add_overlaps(postings: _Lines, queries: _Lines, squared: bool, block: np.ndarray) -> None:
+    """Sum, over the columns that a query and a row share, x * q, or else their common magnitude."""
+    for query in range(len(block)):
+        for cell in range(queries.starts[query], queries.starts[query + 1]):
+            column, q = queries.places[cell], queries.values[cell]
+            low, high = min(q, 0.0), max(q, 0.0)
+            for at in range(
+                np.uintp(postings.starts[column]), np.uintp(postings.starts[column + 1])
+            ):
+                x = postings.values[at]
+                overlap = x * q if squared else abs(min(max(x, low), high))
+                block[query, np.uint32(postings.places[at])] += overlap
+
+
+@kernel
+def _finish_cosines(row_sizes: np.ndarray, query_sizes: np.ndarray, block: np.ndarray) -> None:
+    """Turn dot products into cosine distances."""
+    for query in range(len(block)):
+        size = query_sizes[query]
+        for row in range(block.shape[1]):
+            block[query, row] = cosine_distance(block[query, row], row_sizes[row], size)
+
+
+@kernel
+def _measure_near(
+    rows: _Lines,
+    row_sizes: np.ndarray,
+    queries: _Lines,
+    query_sizes: np.ndarray,
+    squared: bool,
+    heap: np.ndarray,
+    block: np.ndarray,
+) -> bool:
+    """Turn overlaps into exact distances, or infinity for rows that cannot be among the nearest.
+
+    A sum of differences equals the two sizes less twice the overlap. Computed either way, each
+    of its fewer than 2^31 terms adds a rounding of at most 2^-53 of twice the sizes, so the two
+    results differ by less than 2^-19 of the sizes. A row is ruled out only if it is beyond
+    `len(heap)` others with that much counted against it and for them. Returns False on underflow.
+    """
+    for query in range(len(block)):
+        for at in range(len(heap)):
+            heap[at] = np.inf
+        for row in range(block.shape[1]):
+            most = (row_sizes[row] + query_sizes[query]) * (1 + 2.0**-19) - 2 * block[query, row]
+            if most < heap[0]:
+                replace_largest(heap, 0, len(heap), most)
+        for row in range(block.shape[1]):
+            least = (row_sizes[row] + query_sizes[query]) * (1 - 2.0**-19) - 2 * block[query, row]
+            block[query, row] = np.inf
+            if least <= heap[0] + TINY:
+                total, differ = _sum_gaps(rows, row, queries, query, squared)
+                if squared and differ and total < TINY:
+                    return False
+                block[query, row] = math.sqrt(total) if squared else total
+    return True
+
+
+@subroutine
+def _sum_gaps(
+    rows: _Lines, row: int, queries: _Lines, query: int, squared: bool
+) -> tuple[float, bool]:
+    """Return the sum of two rows' squared or absolute differences, and whether they differ."""
+    left, left_end = rows.starts[row], rows.starts[row + 1]
+    right, right_end = queries.starts[query], queries.starts[query + 1]
+    total, differ = 0.0, False
+    while left < left_end or right < right_end:
+        left_column = rows.places[left] if left < left_end else 2**31 - 1
+        right_column = queries.places[right] if right < right_end else 2**31 - 1
+        gap = 0.0
+        if left_column <= right_column:
+            gap += rows.values[left]
+            left += 1
+        if right_column <= left_column:
+            gap -= queries.values[right]
+            right += 1
+        total += gap * gap if squared else abs(gap)
+        differ |= gap != 0
+    return total, differ

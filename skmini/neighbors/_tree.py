@@ -1,0 +1,235 @@
+"""A tree of bounding boxes over rows in kd order, searched WIDTH boxes or rows at a time."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skmini._core.jit import inline, kernel
+from skmini._core.threads import Team
+from skmini.neighbors import _lanes as lanes
+from skmini.neighbors._arrays import aligned, frozen
+from skmini.neighbors._folds import step
+from skmini.neighbors._lanes import WIDTH
+from skmini.neighbors._ordering import kd_order
+from skmini.neighbors._selection import Neighbors, replace_largest
+
+FEW_ROWS = 512  # scanning this many takes no longer than ordering them saves
+_CELLS_PER_CHUNK = 1 << 18
+_MAX_DEPTH = 8
+
+
+class Slack(NamedTuple):
+    """A row is a candidate if its score is at most `factor * (the k-th score) + margin`."""
+
+    factor: float
+    margin: float
+
+
+class Tree:
+    """Finds the rows that score lowest under a fold.
+
+    A leaf holds WIDTH rows and a node the boxes of WIDTH children, both column by column. Nodes
+    are numbered from the root, level by level, and the leaves follow. Rows that are not `chosen`
+    lie after the last leaf's, unsearched, so that the tree can give back every row.
+    """
+
+    def __init__(
+        self, rows: np.ndarray, chosen: np.ndarray, fold: Any, slack: Slack, team: Team
+    ) -> None:
+        self._fold, self._slack = fold, slack
+        self._n_chosen = len(chosen)
+        order = kd_order(rows, chosen, WIDTH, team) if len(chosen) > FEW_ROWS else chosen
+        if len(chosen) < len(rows):
+            order = np.concatenate([order, np.delete(np.arange(len(rows), dtype=np.int32), chosen)])
+        self._order = order
+        self._leaves, lows, highs = pack(rows, order, team)
+        n_leaves = -(-len(chosen) // WIDTH)
+        self._lows, self._highs, self._first_child = _stack_boxes(
+            lows[:n_leaves], highs[:n_leaves], team
+        )
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """Return a copy of the rows with these numbers."""
+        leaves, slots = np.divmod(self._places[rows], WIDTH)
+        return self._leaves[leaves, :, slots]
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        places = np.empty_like(self._order)
+        places[self._order] = np.arange(len(places), dtype=np.int32)
+        return places
+
+    def candidates(self, queries: np.ndarray, k: int) -> Iterator[tuple[np.ndarray, Neighbors]]:
+        """Yield positions in `queries` and their candidates, with scores for distances."""
+        start, room = 0, (len(queries) + 16) * (k + 4) * 2
+        while start < len(queries):
+            offsets, scores, places, _ = self._search(queries[start:], k, room)
+            done, end = len(offsets) - 1, offsets[-1]
+            if done:
+                found = Neighbors(offsets, scores[:end], self._order.take(places[:end]))
+                yield np.arange(start, start + done), found
+            start += done
+            room = min(4 * room, max(room, self._n_chosen + WIDTH, _CELLS_PER_CHUNK))
+
+    def mean_visits(self, queries: np.ndarray, k: int) -> float:
+        """Return how many leaves a search looks at, on average."""
+        offsets, _, _, n_visits = self._search(queries, k, self._n_chosen + WIDTH)
+        return n_visits / (len(offsets) - 1)
+
+    def _search(self, queries: np.ndarray, k: int, room: int) -> tuple[Any, ...]:
+        offsets = np.empty(len(queries) + 1, np.intp)
+        scores, places = np.empty(room), np.empty(room, np.intp)
+        done, n_visits = _search(
+            self._fold, *self._slack, self._leaves, self._n_chosen, 
+            self._lows, self._highs, self._first_child, queries,
+            np.empty(k), np.empty((_MAX_DEPTH + 1, WIDTH)), np.empty((_MAX_DEPTH, 2), np.intp),
+            offsets, scores, places,
+        )  # fmt: skip
+        return offsets[: done + 1], scores, places, n_visits
+
+
+def pack(rows: np.ndarray, order: np.ndarray, team: Team) -> tuple[np.ndarray, ...]:
+    """Return `rows[order]` in groups of WIDTH, column by column, and each group's extremes."""
+    n_groups, n_columns = -(-len(order) // WIDTH), rows.shape[1]
+    groups = aligned((n_groups, n_columns, WIDTH), rows.dtype)
+    lows, highs = np.empty((2, n_groups, n_columns), rows.dtype)
+    team.map(
+        lambda start, stop, _: _pack_groups(rows, order, start, stop, groups, lows, highs),
+        n_groups,
+        max(1, _CELLS_PER_CHUNK // (n_columns * WIDTH)),
+    )
+    return groups, lows, highs
+
+
+def _stack_boxes(lows: np.ndarray, highs: np.ndarray, team: Team) -> tuple[np.ndarray, ...]:
+    """Return every node's children's low and high corners, and the range of their numbers."""
+    levels: list[tuple[np.ndarray, np.ndarray, int]] = []
+    while not levels or len(lows) > 1:
+        order = np.arange(len(lows), dtype=np.int32)
+        low_corners, lows, _ = pack(frozen(lows), order, team)
+        high_corners, _, highs = pack(frozen(highs), order, team)
+        levels.append((low_corners, high_corners, len(order)))
+    all_lows, all_highs, n_children = zip(*reversed(levels), strict=True)
+    ends = np.cumsum([1, *n_children])
+    firsts = [np.arange(start, stop, WIDTH) for start, stop in pairwise(ends)]
+    corners = aligned((2, ends[-2], *low_corners.shape[1:]), lows.dtype)
+    np.concatenate(all_lows, out=corners[0])
+    np.concatenate(all_highs, out=corners[1])
+    return corners[0], corners[1], np.concatenate([*firsts, ends[-1:]])
+
+
+@kernel
+def _pack_groups(
+    rows: np.ndarray,
+    order: np.ndarray,
+    start: int,
+    stop: int,
+    groups: np.ndarray,
+    lows: np.ndarray,
+    highs: np.ndarray,
+) -> None:
+    """Fill groups `start` to `stop` for `pack`. The last row also fills any spare lanes."""
+    for group in range(start, stop):
+        for lane in range(WIDTH):
+            at = group * WIDTH + lane
+            row = order[at if at < len(order) else len(order) - 1]
+            for column in range(rows.shape[1]):
+                groups[group, column, lane] = rows[row, column]
+        for column in range(rows.shape[1]):
+            values = lanes.load(groups, (group * rows.shape[1] + column) * WIDTH)
+            lows[group, column], highs[group, column] = lanes.extremes(values)
+
+
+@kernel
+def _search(
+    fold: Any,
+    factor: float,
+    margin: float,
+    leaves: np.ndarray,
+    n_rows: int,
+    lows: np.ndarray,
+    highs: np.ndarray,
+    first_child: np.ndarray,
+    queries: np.ndarray,
+    heap: np.ndarray,
+    lane_scores: np.ndarray,
+    path: np.ndarray,
+    offsets: np.ndarray,
+    scores: np.ndarray,
+    places: np.ndarray,
+) -> tuple[int, int]:
+    """List each query's candidates; return how many queries fitted, and the leaves they visited.
+
+    The walk is depth first, nearest box first. For each depth, `path` holds the first child's
+    number and the mask of the children still to visit, and `lane_scores` their boxes' scores.
+
+    A box is skipped only if its nearest point scores above the limit. That point is scored by the
+    same steps in the same order as a row, and rounding keeps order, so no row inside scores less.
+    A leaf is left early only when every partial score is above the limit, and scores never fall.
+    """
+    n_nodes, n_columns, k = len(lows), queries.shape[1], len(heap)
+    n_visits = end = offsets[0] = 0
+    for query in range(len(queries)):
+        for at in range(k):
+            heap[at] = np.inf
+        limit, node, depth = np.inf, 0, -1
+        while node >= 0:
+            total = lanes.splat(0.0)
+            if node < n_nodes:
+                for column in range(n_columns):
+                    target = lanes.splat(queries[query, column])
+                    at = (node * n_columns + column) * WIDTH
+                    nearest = lanes.maximum(lanes.load(lows, at), target)
+                    nearest = lanes.minimum(lanes.load(highs, at), nearest)
+                    total = step(fold, total, nearest, target, column)
+                depth += 1
+                lanes.store(lane_scores, depth * WIDTH, total)
+                path[depth, 0] = first_child[node]
+                path[depth, 1] = _first_lanes(first_child[node + 1] - first_child[node])
+            else:
+                if end + WIDTH > len(scores):
+                    return query, n_visits
+                n_visits += 1
+                first = (node - n_nodes) * WIDTH
+                for column in range(n_columns):
+                    values = lanes.load(leaves, first * n_columns + column * WIDTH)
+                    total = step(fold, total, values, lanes.splat(queries[query, column]), column)
+                    if column & 15 == 15 and not lanes.at_most(total, limit):
+                        break
+                hits = lanes.at_most(total, limit) & _first_lanes(n_rows - first)
+                lanes.store(lane_scores, _MAX_DEPTH * WIDTH, total)
+                while hits:
+                    lane = lanes.first_lane(hits)
+                    hits &= hits - 1
+                    score = scores[end] = lane_scores[_MAX_DEPTH, lane]
+                    places[end] = first + lane
+                    end += 1
+                    replace_largest(heap, 0, k, score if score < heap[0] else heap[0])
+                limit = heap[0] * factor + margin
+
+            node = -1
+            while node < 0 <= depth:
+                boxes = lanes.load(lane_scores, depth * WIDTH)
+                waiting = path[depth, 1] & lanes.at_most(boxes, limit)
+                if waiting:
+                    lane = lanes.lowest(boxes, waiting)
+                    path[depth, 1] = waiting ^ (1 << lane)
+                    node = path[depth, 0] + lane
+                else:
+                    depth -= 1
+
+        logged, end = end, offsets[query]
+        for at in range(end, logged):
+            score = scores[at]
+            scores[end], places[end] = score, places[at]
+            end += score <= limit
+        offsets[query + 1] = end
+    return len(queries), n_visits
+
+
+@inline
+def _first_lanes(count: int) -> int:
+    return (1 << (count if count < WIDTH else WIDTH)) - 1

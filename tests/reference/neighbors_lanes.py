@@ -1,0 +1,108 @@
+"""NumPy stand-ins for the SIMD intrinsics, which cannot run with compilation off.
+
+They also state what each intrinsic must compute: the real ones are tested against them.
+"""
+
+import numpy as np
+
+from skmini.neighbors import _lanes
+from skmini.neighbors._lanes import TILE_QUERIES, TILE_ROWS, WIDTH
+
+
+class Lanes(np.ndarray):
+    """Like registers, these overflow and divide by zero without a warning."""
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        with np.errstate(all="ignore"):
+            result = getattr(ufunc, method)(*map(np.asarray, inputs), **options)
+        return result.view(Lanes) if isinstance(result, np.ndarray) else result
+
+
+def _span(array, position, count):
+    assert 0 <= position <= array.size - count
+    return array.reshape(-1)[position : position + count]
+
+
+def _mask(flags):
+    return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
+
+
+def load(array, position):
+    return _span(array, position, WIDTH).astype(np.float64).view(Lanes)
+
+
+def store(array, position, values):
+    _span(array, position, WIDTH)[:] = values
+
+
+def splat(value):
+    return np.full(WIDTH, value, np.float64).view(Lanes)
+
+
+def minimum(a, b):
+    return np.where(np.asarray(a) < np.asarray(b), a, b).view(Lanes)
+
+
+def maximum(a, b):
+    return np.where(np.asarray(a) > np.asarray(b), a, b).view(Lanes)
+
+
+def extremes(values):
+    return np.asarray(values).min(), np.asarray(values).max()
+
+
+def floor(values):
+    return np.floor(values)
+
+
+def high_word(values):
+    return (np.asarray(values).view(np.int64) >> 32).astype(np.float64).view(Lanes)
+
+
+def from_high_word(words):
+    return (np.asarray(words).astype(np.int64) << 32).view(np.float64).view(Lanes)
+
+
+def at_most(values, limit):
+    return _mask(np.asarray(values) <= limit)
+
+
+def lowest(values, mask):
+    keys = (np.asarray(values).view(np.uint64) >> 37).tolist()
+    return min((lane for lane in range(WIDTH) if int(mask) >> lane & 1), key=keys.__getitem__)
+
+
+def first_lane(mask):
+    return (int(mask) & -int(mask)).bit_length() - 1
+
+
+def start_tile(array, position):
+    return np.tile(_span(array, position, TILE_ROWS), (TILE_QUERIES, 1))
+
+
+def add_products(tile, rows, row, queries, query):
+    left = _span(queries, query, TILE_QUERIES).view(np.int16).reshape(-1, 2).astype(np.int32)
+    right = _span(rows, row, TILE_ROWS).view(np.int16).reshape(-1, 2).astype(np.int32)
+    return tile + left @ right.T
+
+
+def any_within(tile, limits, position):
+    return bool((tile <= _span(limits, position, TILE_QUERIES)[:, None]).any())
+
+
+def spill(tile, limits, position, sums, masks):
+    flags = tile <= _span(limits, position, TILE_QUERIES)[:, None]
+    sums[:], masks[:] = tile, [_mask(row) for row in flags]
+    return _mask(flags.any(axis=1))
+
+
+STAND_INS = (
+    load, store, splat, minimum, maximum, extremes, floor, high_word, from_high_word, at_most,
+    lowest, first_lane, start_tile, add_products, any_within, spill,
+)  # fmt: skip
+
+
+def install():
+    """Put the stand-ins in place of the intrinsics, for the rest of the process."""
+    for function in STAND_INS:
+        setattr(_lanes, function.__name__, function)
