@@ -190,7 +190,7 @@ class KNNClassifier(BaseKNN):
     def _read_new_categories(self, X: Any, schema: Schema) -> np.ndarray:
         """Encode a table for Gower's metric, and recode the earlier rows if it has new values."""
         table = read_mixed(self, X, reset=False)
-        schema, moves = extend_schema(schema, table)
+        schema, moves = extend_schema(schema, table, lambda: self._runtime.training.examples().rows)
         if moves:
             examples = self._runtime.training.examples()
             rows = examples.rows.copy()

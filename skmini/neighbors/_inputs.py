@@ -1,5 +1,6 @@
 """Reads X into the numbers that a metric measures."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -90,13 +91,19 @@ def as_matrix(schema: Schema, encoded: Encoded) -> np.ndarray:
     return matrix
 
 
-def extend_schema(schema: Schema, table: Table) -> tuple[Schema, dict[int, np.ndarray]]:
+def extend_schema(
+    schema: Schema, table: Table, earlier_rows: Callable[[], np.ndarray]
+) -> tuple[Schema, dict[int, np.ndarray]]:
     """Add a table's new categories; also return the old codes' new values, by changed column."""
     categories, moves = list(schema.categories), {}
     for position, values in enumerate(schema.categories):
+        column = table.column(position)
         if values is None:
-            continue
-        new, moved, _ = Vocabulary(values).extend(table.column(position))
+            # A column that was empty so far only looked like numbers.
+            if not (column.is_text and np.isnan(earlier_rows()[:, position]).all()):
+                continue
+            values = np.empty(0, object)
+        new, moved, _ = Vocabulary(values).extend(column)
         if len(new) > len(values):
             categories[position], moves[position] = new.values, moved
     return Schema(categories), moves

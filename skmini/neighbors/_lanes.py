@@ -20,7 +20,7 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-_FEATURES = numba.config.CPU_FEATURES
+_FEATURES = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
 _HAS_AVX512 = "+avx512bw" in (get_host_cpu_features() if _FEATURES is None else _FEATURES)
 
 intrinsic: Any = numba.extending.intrinsic  # callers do not pass the first argument

@@ -83,7 +83,7 @@ class Tree:
         offsets = np.empty(len(queries) + 1, np.intp)
         scores, places = np.empty(room), np.empty(room, np.intp)
         done, n_visits = _search(
-            self._fold, *self._slack, self._leaves, self._n_chosen, 
+            self._fold, *self._slack, self._leaves, self._n_chosen,
             self._lows, self._highs, self._first_child, queries,
             np.empty(k), np.empty((_MAX_DEPTH + 1, WIDTH)), np.empty((_MAX_DEPTH, 2), np.intp),
             offsets, scores, places,

@@ -1,0 +1,37 @@
+"""Seeded rows that are hard on one search or another."""
+
+import numba
+import numpy as np
+
+COMPILED = not numba.config.DISABLE_JIT
+
+
+def _with_outliers(rng, shape):
+    rows = rng.normal(size=shape)
+    rows[rng.integers(shape[0], size=shape[0] // 100 + 1)] *= 1e7
+    return rows
+
+
+KINDS = {
+    "normal": lambda rng, shape: rng.normal(size=shape),
+    "float32": lambda rng, shape: rng.normal(1e4, size=shape).astype(np.float32),
+    "ties": lambda rng, shape: rng.integers(0, 3, shape),
+    "tenths": lambda rng, shape: rng.integers(-9, 9, shape) / 10,
+    "copies": lambda rng, shape: rng.normal(size=(9, shape[1]))[rng.integers(9, size=shape[0])],
+    "constant": lambda rng, shape: np.full(shape, 7.0),
+    "heavy tails": lambda rng, shape: rng.standard_cauchy(shape) ** 3,
+    "outliers": _with_outliers,
+    "far clusters": lambda rng, shape: (
+        rng.normal(size=shape) + 1.7e9 * rng.integers(2, size=(shape[0], 1))
+    ),
+    "mostly zeros": lambda rng, shape: rng.normal(size=shape) * (rng.random(shape) < 0.15),
+}
+
+
+def make(kind, n_rows, n_columns, n_queries=12, seed=0):
+    """Return rows, labels of three classes, and queries, two of which are training rows."""
+    rng = np.random.default_rng(seed)
+    rows = KINDS[kind](rng, (n_rows + n_queries, n_columns))
+    X, queries = rows[:n_rows], rows[n_rows:]
+    queries[:2] = X[[0, -1]]
+    return X, rng.integers(3, size=n_rows), queries

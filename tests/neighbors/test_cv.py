@@ -1,0 +1,119 @@
+"""KNNClassifierCV against a grid search, and its plot."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.metrics import f1_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut, cross_val_predict
+
+from skmini import KNNClassifier, KNNClassifierCV
+from skmini.neighbors import plot_k_scores
+from tests.neighbors.data import make
+from tests.neighbors.test_metrics import mixed_rows
+from tests.neighbors.test_voting import softly
+
+GRID = {"n_neighbors": [1, 4, 9], "weights": ["uniform", "distance", "gaussian", softly]}
+X, y, queries = make("ties", 45, 3)
+
+
+def assert_like_grid_search(X, y, cv=3, scoring=None, fit=None, **settings):
+    ours = KNNClassifierCV(**GRID, cv=cv, scoring=scoring, **settings).fit(X, y, **fit or {})
+    theirs = GridSearchCV(KNNClassifier(**settings), GRID, cv=cv, scoring=scoring)
+    theirs.fit(X, y, **fit or {})
+    assert list(ours.cv_results_) == list(theirs.cv_results_)
+    for key, values in theirs.cv_results_.items():
+        if not key.endswith("_time"):
+            assert_array_equal(ours.cv_results_[key], values, err_msg=key)
+    for name in ("best_params_", "best_score_", "best_index_", "n_splits_"):
+        assert getattr(ours, name) == getattr(theirs, name)
+    assert_array_equal(ours.predict_proba(X), theirs.predict_proba(X))
+
+
+@pytest.mark.parametrize("scoring", [None, "f1_macro", "neg_log_loss"])
+def test_scorers(scoring):
+    assert_like_grid_search(X, np.array(list("abc"))[y], scoring=scoring)
+
+
+@pytest.mark.parametrize("scoring", [None, "f1_macro"])
+def test_weights_and_groups(scoring):
+    fit = {"sample_weight": np.arange(45) % 4 * 0.75, "groups": np.arange(45) % 5}
+    assert_like_grid_search(X, y, GroupKFold(3), scoring, fit, class_weight="balanced")
+
+
+def test_a_scorer_that_predicts_other_rows():
+    assert_like_grid_search(X, y, scoring=lambda model, X, y: model.score(X[:5], y[:5]))
+
+
+def test_other_inputs():
+    assert_like_grid_search(cdist(X, X), y, metric="precomputed")
+    assert_like_grid_search(sparse.csr_array(X), y, metric="cosine")
+    assert_like_grid_search(X, np.c_[y > 0, y > 1], cv=KFold(2))
+    assert_like_grid_search(np.array(mixed_rows(45, 0), object), y, metric="gower")
+
+
+def test_leave_one_out_scores_the_pooled_predictions():
+    model = KNNClassifierCV(3, weights="distance", scoring="f1_macro").fit(X, y)
+    predictions = (
+        cross_val_predict(KNNClassifier(k, weights="distance"), X, y, cv=LeaveOneOut())
+        for k in (1, 2, 3)
+    )
+    expected = [f1_score(y, predicted, average="macro") for predicted in predictions]
+    assert_array_equal(model.cv_results_["mean_test_score"], expected)
+
+
+def test_leave_one_out_accuracy_follows_class_weight():
+    stakes = {0: 5, 1: 1, 2: 1}
+    single = KNNClassifier(4, class_weight=stakes).fit(X, y)
+    for scoring, weights in [(None, np.where(y == 0, 5, 1)), ("accuracy", None)]:
+        model = KNNClassifierCV([4], weights=None, scoring=scoring, class_weight=stakes).fit(X, y)
+        assert_allclose(model.best_score_, single.score(None, y, weights))
+
+
+def test_a_k_above_the_number_of_rows_scores_nan():
+    results = KNNClassifierCV([45, 44, 99], weights="uniform").fit(X, y).cv_results_
+    assert np.isnan(results["mean_test_score"]).tolist() == [True, False, True]
+    assert results["rank_test_score"].tolist() == [2, 1, 2]
+
+
+def test_saving():
+    model = KNNClassifierCV(5).fit(X, y)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(queries), model.predict(queries))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"n_neighbors": [99]}, "No candidate"),
+        ({"n_neighbors": []}, "at least one"),
+        ({"n_neighbors": [0]}, "n_neighbors"),
+        ({"weights": ["near"]}, "weights must be"),
+        ({"scoring": ["accuracy", "f1"]}, "one scorer"),
+        ({"scoring": lambda model, X, y: model.score(X.copy(), y)}, "the very X"),
+    ],
+)
+def test_bad_parameters(settings, message):
+    with pytest.raises(ValueError, match=message):
+        KNNClassifierCV(**settings).fit(X, y)
+
+
+def test_leave_one_out_refuses_groups():
+    with pytest.raises(ValueError, match="GroupKFold"):
+        KNNClassifierCV().fit(X, y, groups=y)
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+def test_plot(cv):
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    model = KNNClassifierCV([5, 1, 3], weights=["uniform", softly], cv=cv).fit(X, y)
+    ax = plot_k_scores(model, ax=pyplot.subplots()[1] if cv else None)
+    scores = model.cv_results_["mean_test_score"]
+    assert_array_equal(ax.lines[1].get_xydata(), np.c_[[1, 3, 5], scores[[3, 5, 1]]])
+    assert [text.get_text() for text in ax.get_legend().get_texts()][:2] == ["uniform", "softly"]
+    assert len(ax.collections) == (2 if cv else 0)
+    pyplot.close(ax.figure)
+    with pytest.raises(TypeError, match="KNNClassifierCV"):
+        plot_k_scores(KNNClassifier())

@@ -1,0 +1,208 @@
+"""Every search against measuring all the rows."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from skmini import KNNClassifier
+from skmini.neighbors import _duplicates
+from skmini.neighbors._arrays import sample_of
+from tests.neighbors.data import COMPILED, KINDS, make
+from tests.reference import neighbors as reference
+
+METRICS = [
+    *({"metric": name} for name in ("euclidean", "sqeuclidean", "cosine", "manhattan")),
+    *({"metric": name} for name in ("chebyshev", "hamming", "canberra")),
+    *({"metric": "minkowski", "p": p} for p in (0.5, 3)),
+]
+
+
+def index_of(model):
+    return model._runtime.training.electorate.index
+
+
+def assert_exact(model, X, y, queries, matrix):
+    k = model.n_neighbors
+    model.fit(X, y)
+    for actual, expected in zip(
+        model.kneighbors(queries), reference.nearest(matrix, k), strict=True
+    ):
+        assert_array_equal(actual, expected)
+    assert_array_equal(model.predict_proba(queries), reference.probabilities(matrix, y, k))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("settings", METRICS, ids=lambda each: "-".join(map(str, each.values())))
+def test_same_bits_as_the_reference(kind, settings):
+    shapes = [(600, 2, 5), (1500, 7, 20), (700, 35, 3)] if COMPILED else [(40, 3, 4)]
+    for n_rows, n_columns, k in shapes:
+        X, y, queries = make(kind, n_rows, n_columns, 12 if COMPILED else 4)
+        matrix = reference.distances(queries, X, **settings)
+        for algorithm in ("kd_tree", "brute"):
+            assert_exact(KNNClassifier(k, algorithm=algorithm, **settings), X, y, queries, matrix)
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "brute"])
+@pytest.mark.parametrize("n_rows", [1, 2, 15, 16, 17, 31, 32, 33, 255, 256, 257, 513])
+def test_sizes_around_the_vector_width(n_rows, algorithm):
+    for n_columns, n_queries in [(1, 7), (2, 8), (17, 9)] if COMPILED else [(17, 2)]:
+        X, y, queries = make("tenths", n_rows, n_columns, n_queries)
+        matrix = reference.distances(queries, X)
+        for k in {1, min(n_rows, 13), n_rows}:
+            assert_exact(KNNClassifier(k, algorithm=algorithm), X, y, queries, matrix)
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("n_columns", [3, 9, 24])
+def test_large_inputs_on_any_number_of_threads(kind, n_columns):
+    X, y, queries = make(kind, 40_000, n_columns, 600)
+    model = KNNClassifier(n_jobs=3).fit(X, y)
+    distances, rows = model.kneighbors(queries)
+    expected = reference.nearest(reference.distances(queries[::100], X), 5)
+    assert_array_equal(distances[::100], expected[0])
+    assert_array_equal(rows[::100], expected[1])
+    other = KNNClassifier(n_jobs=1, algorithm="kd_tree").fit(X, y)
+    assert_array_equal(other.predict_proba(queries), model.predict_proba(queries))
+
+
+@pytest.mark.parametrize(("n_live_columns", "uses_screen"), [(1, False), (8, True)])
+def test_the_method_follows_the_columns_that_vary(n_live_columns, uses_screen):
+    X, y, _ = make("normal", 8200, 8)
+    X[:, n_live_columns:] = 0
+    assert (index_of(KNNClassifier().fit(X, y))._screen is not None) == uses_screen
+
+
+@pytest.mark.parametrize("kind", ["far clusters", "outliers"])
+def test_what_the_screen_cannot_answer_goes_to_the_tree(kind):
+    X, y, queries = make(kind, 2400, 5, 4)
+    queries[2] = X[np.abs(X).sum(axis=1).argmax()]
+    model = KNNClassifier(algorithm="brute")
+    assert_exact(model, X, y, queries, reference.distances(queries, X))
+    assert index_of(model)._screen is not None
+    assert index_of(model)._tree is not None
+
+
+def test_a_row_just_outside_the_screen_is_found():
+    X, y, _ = make("normal", 2000, 6)
+    model = KNNClassifier(1, algorithm="brute").fit(X, y)
+    grid = index_of(model)._screen._grid
+    unsampled = np.setdiff1d(np.arange(2000), sample_of(np.arange(2000), 256))[0]
+    edge = np.eye(6)[0] * 32_000 / grid.scale
+    X[unsampled], query = grid.centre + 1.01 * edge, grid.centre + 0.9 * edge
+    assert model.fit(X, y).kneighbors([query])[1] == unsampled
+
+
+def test_rows_that_keep_getting_nearer():
+    X = np.linspace(100, 1, 2500)[:, None] * np.ones(5)
+    y, queries = np.arange(2500) % 3, np.zeros((1, 5))
+    model = KNNClassifier(algorithm="brute")
+    assert_exact(model, X, y, queries, reference.distances(queries, X))
+    assert index_of(model)._tree is None
+
+
+def test_masses_of_distinct_rows_at_one_distance():
+    X = (np.arange(1024)[:, None] >> np.arange(10) & 1).astype(float)
+    y, queries = np.arange(1024) % 3, np.full((3, 10), 0.5)
+    for metric in ("euclidean", "chebyshev"):
+        matrix = reference.distances(queries, X, metric)
+        assert_exact(KNNClassifier(metric=metric), X, y, queries, matrix)
+
+
+@pytest.mark.parametrize("kind", ["ties", "copies", "normal"])
+@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+def test_leave_one_out_drops_only_the_row_itself(kind, algorithm):
+    X, y, _ = make(kind, 530 if COMPILED or kind == "copies" else 60, 3)
+    matrix, model = reference.distances(X, X), KNNClassifier(4, algorithm=algorithm).fit(X, y)
+    for actual, expected in zip(
+        model.kneighbors(), reference.nearest(matrix, 4, True), strict=True
+    ):
+        assert_array_equal(actual, expected)
+    expected = reference.probabilities(matrix, y, 4, leave_one_out=True)
+    assert_array_equal(model.predict_proba(None), expected)
+    assert model.score(None, y) == np.mean(expected.argmax(axis=1) == y)
+
+
+def test_rows_that_share_a_hash_stay_apart(monkeypatch):
+    monkeypatch.setattr(_duplicates, "_hash", lambda rows: np.zeros(len(rows), np.int64))
+    X, y, queries = make("ties", 600, 2, 4)
+    assert_exact(KNNClassifier(), X, y, queries, reference.distances(queries, X))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+@pytest.mark.parametrize("kind", ["mostly zeros", "ties", "far clusters"])
+def test_sparse_rows_give_the_dense_bits(metric, kind):
+    X, y, queries = make(kind, 90, 11)
+    matrix = reference.distances(queries, X, metric)
+    for fitted, asked in [
+        (sparse.csr_array,) * 2,
+        (sparse.coo_matrix, list),
+        (list, sparse.csc_array),
+    ]:
+        assert_exact(KNNClassifier(metric=metric), fitted(X), y, asked(queries), matrix)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_two_billion_sparse_columns(metric):
+    X, y, queries = make("mostly zeros", 40, 12)
+    X[:, [0, 5, 11]] = 0
+    matrix = reference.distances(queries, X, metric)
+
+    def spread(dense):
+        cells = sparse.coo_array(dense)
+        return sparse.coo_array((cells.data, (cells.row, cells.col << 27)), (len(dense), 2**31 - 1))
+
+    assert_exact(KNNClassifier(metric=metric), spread(X), y, spread(queries), matrix)
+
+
+@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+@pytest.mark.parametrize("settings", METRICS[:1] + METRICS[2:4] + METRICS[-2:], ids=str)
+@pytest.mark.parametrize("scale", [2.0**-1000, 2.0**-530, 2.0**511, 2.0**1000])
+@pytest.mark.compiled
+def test_values_near_the_limits_of_float64(scale, settings, algorithm):
+    X, y, queries = make("normal", 600, 5)
+    distances, rows = reference.nearest(reference.distances(queries, X, **settings), 5)
+    model = KNNClassifier(algorithm=algorithm, **settings).fit(X * scale, y)
+    found = model.kneighbors(queries * scale)
+    assert_array_equal(found[1], rows)
+    assert_allclose(found[0] / (1 if settings["metric"] == "cosine" else scale), distances, 1e-12)
+    assert np.isfinite(model.set_params(weights="distance").predict_proba(queries * scale)).all()
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.filterwarnings("ignore:overflow encountered in scalar")  # with compilation off
+def test_squares_beyond_float64(scale, metric):
+    X = np.array([[3, 4], [1, 0], [6, 1]]) * scale
+    distances, rows = KNNClassifier(3, metric=metric).fit(X, [0, 1, 2]).kneighbors(X[[1]])
+    assert rows.tolist() == [[1, 0, 2] if metric == "euclidean" else [1, 2, 0]]
+    assert distances[0, 0] == 0 < distances[0, 1]
+
+
+def test_values_near_the_limits_of_float32():
+    X, y, queries = make("normal", 600, 5, 3)
+    for scale in (1e-42, 5e37):
+        rows, asked = (X * scale).astype(np.float32), (queries * scale).astype(np.float32)
+        assert_exact(KNNClassifier(), rows, y, asked, reference.distances(asked, rows))
+
+
+@pytest.mark.parametrize(
+    ("metric", "X"),
+    [
+        ("manhattan", [[1e308], [-1e308]]),
+        ("nan_euclidean", [[1e200], [0]]),
+        ("gower", [[1e308], [-1e308]]),
+        ("euclidean", sparse.csr_array([[1e200], [0]])),
+        ("euclidean", sparse.csr_array([[1e-200], [0]])),
+    ],
+)
+def test_distances_beyond_float64_are_refused(metric, X):
+    with pytest.raises(ValueError, match="Rescale X"):
+        KNNClassifier(2, metric=metric).fit(X, [0, 1]).predict(X)
+
+
+def test_sparse_cosine_takes_any_magnitude():
+    X, y, queries = make("mostly zeros", 30, 9)
+    model, matrix = KNNClassifier(metric="cosine"), reference.distances(queries, X, "cosine")
+    assert_exact(model, sparse.csr_array(X * 2.0**900), y, queries * 2.0**-900, matrix)
