@@ -11,7 +11,7 @@ import pytest
 
 
 def pytest_configure():
-    if numba.config.DISABLE_JIT and Path("tests/reference/neighbors_lanes.py").exists():
+    if numba.config.DISABLE_JIT:
         from tests.reference import neighbors_lanes
 
         neighbors_lanes.install()

@@ -1,0 +1,331 @@
+"""A k-NN classifier whose training rows are spread over a cluster."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import compress
+from typing import Any, NamedTuple, Self
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from skmini._core.columns import read_column
+from skmini._core.estimator import Estimator
+from skmini._core.parameters import check_choice, check_count, check_n_jobs
+from skmini._core.tables import check_columns, read_table
+from skmini._core.targets import (
+    encode_classes,
+    read_class_weight,
+    read_sample_weight,
+    read_target_columns,
+)
+from skmini._core.threads import Team
+from skmini.dask._blocks import as_dask_array, join_blocks, lazy_like, partitions
+from skmini.neighbors._electorate import Examples
+from skmini.neighbors._inputs import read_numbers
+from skmini.neighbors._metrics import Metric, resolve_metric
+from skmini.neighbors._shards import Shard, pool_nearest, pool_voters
+from skmini.neighbors._voting import NEARLY, Voters
+from skmini.neighbors._weighting import check_weighting, vote, votes_needed
+
+_FAN_IN = 8  # answers merged by one task, so that none holds every shard's
+
+
+class _Placed(NamedTuple):
+    shard: Any  # a persisted Delayed, which Dask computes again if its worker is lost
+    first_row: int
+    codes: np.ndarray  # the position in `classes_` of each of the shard's own classes
+
+
+class _Runtime(NamedTuple):
+    shards: list[_Placed]
+    metric: Metric
+    class_totals: np.ndarray
+    n_voters: int
+
+
+class ShardedKNNClassifier(ClassifierMixin, Estimator):
+    """`KNNClassifier` for a Dask array that is larger than any one worker.
+
+    Each partition is indexed and searched where it lives. The merged answer equals
+    `KNNClassifier`'s, ties included. If a worker is lost, Dask rebuilds its partitions from X's
+    source, which must stay readable. A fitted model belongs to its cluster, and cannot be saved.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        How many neighbours vote.
+    weights : str or callable, default="uniform"
+        As for `KNNClassifier`.
+    algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
+        A hint about speed, which never changes an answer.
+    p : float, default=2
+        The power of the Minkowski metric.
+    metric : str or callable, default="minkowski"
+        Any metric of `KNNClassifier` but "precomputed" and "gower".
+    metric_params : dict, default=None
+        As for `KNNClassifier`.
+    class_weight : dict or "balanced", default=None
+        Multiplies each class's votes.
+    n_jobs : int, default=1
+        The threads of one task. Dask already runs a task on each of a worker's threads.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted classes.
+    n_samples_fit_ : int
+        The number of training rows.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X was a frame.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from skmini.dask import ShardedKNNClassifier
+    >>> X = da.arange(100, chunks=25)[:, None]
+    >>> ShardedKNNClassifier().fit(X, X[:, 0] // 50).predict([[10], [90]])
+    array([0, 1])
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Any = "uniform",
+        algorithm: str = "auto",
+        p: float = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        class_weight: Any = None,
+        n_jobs: int | None = 1,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Index each partition on a worker, and wait until all are ready.
+
+        Parameters
+        ----------
+        X : dask.array.Array or dask.dataframe.DataFrame of shape (n_samples, n_features)
+            The rows, as numbers.
+        y : Dask array, Dask Series or array-like of shape (n_samples,)
+            Their classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts. Unlike X and y, it passes through this process.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
+        metric = self._check_parameters()
+        with self._all_or_nothing():
+            X = self._read_rows(X, reset=True)
+            self.n_samples_fit_ = len(X)
+            weights = read_sample_weight(sample_weight, len(X))
+            first_rows, shards = _index_partitions(X, y, weights, metric, self.algorithm)
+            classes, totals, n_voters = zip(*dask.compute(*map(_census, shards)), strict=True)
+            self.classes_, codes = encode_classes(read_column(np.concatenate(classes), "y"))
+            own_codes = np.split(codes, np.cumsum(list(map(len, classes)))[:-1])
+            placed = list(compress(map(_Placed, shards, first_rows, own_codes), n_voters))
+            class_totals = np.bincount(codes, np.concatenate(totals))
+            self._runtime = _Runtime(placed, metric, class_totals, sum(n_voters))
+            self._class_weights()  # fails now if it is going to
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Predict each query's class: the most probable, or the first of several.
+
+        Parameters
+        ----------
+        X : Dask array, Dask frame or array-like of shape (n_queries, n_features)
+            The queries.
+
+        Returns
+        -------
+        dask.array.Array or ndarray of shape (n_queries,)
+            The classes: lazy if X is.
+        """
+        winners = self._probabilities(X).argmax(axis=1)
+        return lazy_like(X, winners.map_blocks(self.classes_.take, meta=self.classes_[:0]))[0]
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's share of each query's votes.
+
+        Parameters
+        ----------
+        X : Dask array, Dask frame or array-like of shape (n_queries, n_features)
+            The queries.
+
+        Returns
+        -------
+        dask.array.Array or ndarray of shape (n_queries, n_classes)
+            The probabilities, in the order of `classes_`: lazy if X is.
+        """
+        return lazy_like(X, self._probabilities(X))[0]
+
+    def kneighbors(
+        self, X: Any, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Find each query's nearest training rows. Rows at the same distance come in row order.
+
+        Parameters
+        ----------
+        X : Dask array, Dask frame or array-like of shape (n_queries, n_features)
+            The queries.
+        n_neighbors : int, default=None
+            How many rows to find; by default, as many as vote.
+        return_distance : bool, default=True
+            Whether to return the distances too.
+
+        Returns
+        -------
+        distances : dask.array.Array or ndarray of shape (n_queries, n_neighbors)
+            The distances, in rising order. Only returned if `return_distance` is true.
+        indices : dask.array.Array or ndarray of shape (n_queries, n_neighbors)
+            Positions in the whole training array. Both are lazy if X is.
+        """
+        check_is_fitted(self)
+        k, team = self.n_neighbors if n_neighbors is None else n_neighbors, Team(self.n_jobs)
+        _check_enough(k, self._runtime.n_voters)
+        blocks = self._search(
+            X,
+            lambda placed, queries: placed.shard.nearest(queries, k, placed.first_row, team),
+            partial(pool_nearest, k=k),
+        )
+        distances = join_blocks([(n_rows, found[0]) for n_rows, found in blocks], k, np.float64)
+        indices = join_blocks([(n_rows, found[1]) for n_rows, found in blocks], k, np.int64)
+        return lazy_like(X, distances, indices) if return_distance else lazy_like(X, indices)[0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.__sklearn_is_fitted__():
+            raise TypeError(
+                "A fitted ShardedKNNClassifier lives on its cluster and cannot be saved or copied. "
+                "Save the training data, and fit again."
+            )
+        return super().__getstate__()
+
+    def _check_parameters(self) -> Metric:
+        check_count(self.n_neighbors, "n_neighbors")
+        check_weighting(self.weights)
+        check_choice(self.algorithm, "algorithm", ("auto", "ball_tree", "kd_tree", "brute"))
+        check_n_jobs(self.n_jobs)
+        metric = resolve_metric(self.metric, self.p, self.metric_params)
+        if metric.name in ("gower", "precomputed"):
+            raise ValueError(
+                f"metric={metric.name!r} needs all the rows at once: use KNNClassifier."
+            )
+        return metric
+
+    def _class_weights(self) -> np.ndarray:
+        totals = self._runtime.class_totals
+        weights = read_class_weight(
+            self.class_weight, self.classes_, np.arange(len(totals)), totals
+        )
+        return np.ones(len(totals)) if weights is None else weights
+
+    def _probabilities(self, X: Any) -> da.Array:
+        check_is_fitted(self)
+        self._check_parameters()
+        k, team = self.n_neighbors, Team(self.n_jobs)
+        _check_enough(k, self._runtime.class_totals.sum() / NEARLY)
+        n_votes = votes_needed(self.weights, k)
+        blocks = self._search(
+            X,
+            lambda placed, queries: placed.shard.voters(queries, n_votes, placed.codes, team),
+            partial(pool_voters, n_votes=n_votes),
+        )
+        rule = k, self.weights, self._class_weights()
+        shares = [(n_rows, _vote(voters, *rule)) for n_rows, voters in blocks]
+        return join_blocks(shares, len(self.classes_), np.float64)
+
+    def _search(
+        self, X: Any, ask: Callable[[_Placed, Any], Any], pool: Callable[[list[Any]], Any]
+    ) -> list[tuple[int, Any]]:
+        """Return each block of queries' length, and its delayed answer pooled over the shards."""
+        blocks = []
+        for _, n_rows, block in partitions(self._read_rows(X, reset=False)):
+            queries = dask.delayed(_read_block)(block, self._runtime.metric)
+            answers = [ask(placed, queries) for placed in self._runtime.shards]
+            while len(answers) > 1:
+                groups = (answers[at : at + _FAN_IN] for at in range(0, len(answers), _FAN_IN))
+                answers = list(map(dask.delayed(pool), groups))
+            blocks.append((n_rows, answers[0]))
+        return blocks
+
+    def _read_rows(self, X: Any, *, reset: bool) -> da.Array:
+        """Check the columns; return an array of known length, cut into whole rows."""
+        if isinstance(X, da.Array):
+            sample = np.empty((0, *X.shape[1:]))
+        else:
+            sample = X._meta if isinstance(X, dd.DataFrame) else X
+        table = read_table(sample, min_rows=0)
+        check_columns(self, table, reset=reset)
+        rows = as_dask_array(X if dask.is_dask_collection(X) else table.to_matrix())
+        if not len(rows):
+            raise ValueError("X has no rows.")
+        return rows.rechunk({1: -1})
+
+
+def _index_partitions(
+    X: da.Array, y: Any, weights: np.ndarray | None, metric: Metric, algorithm: str
+) -> tuple[list[int], Sequence[Any]]:
+    """Start indexing each partition; return their first rows and the persisted shards."""
+    y = as_dask_array(y)
+    if y.shape != (len(X),):
+        raise ValueError(f"y should be a 1d array of X's {len(X)} rows, but has shape {y.shape}.")
+    first_rows, shards = [], []
+    labels = partitions(y.rechunk((X.chunks[0],)))
+    for (start, n_rows, rows), (*_, classes) in zip(partitions(X), labels, strict=True):
+        own_weights = None if weights is None else weights[start : start + n_rows]
+        first_rows.append(start)
+        shards.append(_build_shard(rows, classes, own_weights, metric, algorithm))
+    return first_rows, dask.persist(*shards)
+
+
+def _read_block(block: Any, metric: Metric) -> np.ndarray:
+    return read_numbers(BaseEstimator(), block, metric, Team(1), reset=True)
+
+
+@dask.delayed
+def _build_shard(block: Any, y: Any, weights: Any, metric: Metric, algorithm: str) -> Any:
+    rows = _read_block(block, metric)
+    classes, codes = encode_classes(*read_target_columns(y, rows.shape[0]))
+    if weights is not None and not weights.any():
+        return classes  # nothing to search, though its classes are still listed
+    return Shard(Examples(rows, codes[:, None], weights), classes, metric, algorithm)
+
+
+@dask.delayed
+def _census(shard: Any) -> tuple[np.ndarray, np.ndarray, int]:
+    """Return a shard's classes, their total weights, and how many of its rows can vote."""
+    if not isinstance(shard, Shard):
+        return shard, np.zeros(len(shard)), 0
+    return shard.classes, shard.electorate.class_totals[0], shard.electorate.n_voters
+
+
+@dask.delayed
+def _vote(voters: Voters, k: int, weights: Any, class_weights: np.ndarray) -> np.ndarray:
+    return vote(voters, k, weights, [class_weights])[0]
+
+
+def _check_enough(k: int, available: float) -> None:
+    check_count(k, "n_neighbors")
+    if k > available:
+        raise ValueError(
+            f"n_neighbors = {k}, but the training rows count as {int(available)}. Lower "
+            "n_neighbors, or fit on more rows."
+        )
