@@ -72,8 +72,9 @@ class UserCFRecommender(RegressorMixin, Estimator):
     feedback : {"explicit", "implicit"}, default="explicit"
         Whether the values are ratings, or clicks and counts. With "implicit", y may be left out,
         a count of 0 is no interaction, `predict` is the relevance and `score` is NDCG@10.
-    ranking_neighbors : int or None, default=300
-        The most neighbours in a relevance. None is all.
+    ranking_neighbors : int, "auto" or None, default="auto"
+        The most neighbours in a relevance. None is all. "auto" is a third of the users, but from
+        100 to 400; with ridge weights it is 1,000.
     ranking_weights : {"similarity", "ridge"}, default="similarity"
         Weigh each neighbour by similarity, or solve for the weights that together best rebuild
         the user's history. Ridge ranks better and takes several times as long.
@@ -82,7 +83,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
     popularity_discount : float, default=3.0
         With similarity weights, the relevance of an item that a share p of all users chose is
         divided by 1 + popularity_discount · p.
-    ridge_penalty : float, default=3.0
+    ridge_penalty : float, default=2.5
         With ridge weights, how strongly they are pulled towards 0.
     user_col, item_col : int or str, default=0 and 1
         The positions or names of the id columns of a table. Other columns are unused.
@@ -99,6 +100,8 @@ class UserCFRecommender(RegressorMixin, Estimator):
         The sorted ids of its rows.
     items_ : ndarray of shape (n_items,)
         The sorted ids of its columns.
+    ranking_neighbors_ : int
+        The number that `ranking_neighbors` came to.
     n_features_in_ : int
         The number of columns that `fit` saw.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -132,11 +135,11 @@ class UserCFRecommender(RegressorMixin, Estimator):
         min_overlap: int = 1,
         min_neighbors: int = 1,
         feedback: str = "explicit",
-        ranking_neighbors: int | None = 300,
+        ranking_neighbors: int | str | None = "auto",
         ranking_weights: str = "similarity",
         ranking_shrinkage: float = 10.0,
         popularity_discount: float = 3.0,
-        ridge_penalty: float = 3.0,
+        ridge_penalty: float = 2.5,
         user_col: int | str = 0,
         item_col: int | str = 1,
         n_jobs: int | None = None,
@@ -405,6 +408,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
     def _store(self, runtime: _Runtime) -> None:
         self.users_, self.items_ = runtime.users.values, runtime.items.values
         self.ratings_ = runtime.model.ratings
+        self.ranking_neighbors_ = runtime.model.settings.count_ranking_neighbors(len(self.users_))
         self._settings = runtime.model.settings._asdict()
         self._runtime = runtime
 

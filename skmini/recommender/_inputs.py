@@ -12,7 +12,7 @@ from skmini._core.sparse import read_sparse, read_stored
 from skmini._core.tables import Table, read_table
 from skmini._core.targets import read_target_columns
 from skmini._core.vocabulary import Vocabulary
-from skmini.recommender._matrix import build_matrix, row_numbers
+from skmini.recommender._matrix import build_matrix, check_size, row_numbers
 
 MAX_RATING = 1e100  # leaves room to sum squares in float64
 
@@ -62,6 +62,7 @@ def is_matrix(X: Any, y: Any) -> bool:
 def read_matrix(R: Any, is_implicit: bool, min_rows: int = 1) -> csr_array:
     """Return a checked float64 copy of a sparse users × items matrix."""
     stored = read_stored(R, min_rows)
+    check_size(stored.nnz)
     if stored.format != "coo" and stored.has_canonical_format:
         by_row = stored.tocsr()
         indices, starts = by_row.indices.astype(np.int32), by_row.indptr.astype(np.int32)

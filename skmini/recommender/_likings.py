@@ -135,7 +135,7 @@ def _fill_likings(
 
 @subroutine
 def _like_ratings(ratings: np.ndarray, likings: np.ndarray) -> None:
-    """A liking is the rating's z-score plus 1.5, clipped to 0..1: only a low rating counts less."""
+    """A liking rises from 0 to 1 as the rating's z-score goes from -4/3 to -2/3."""
     # Measured from the first rating, so that equal ratings have a spread of exactly 0.
     origin, total, squares = ratings[0], 0.0, 0.0
     for at in range(len(ratings)):
@@ -145,7 +145,7 @@ def _like_ratings(ratings: np.ndarray, likings: np.ndarray) -> None:
     variance = squares / len(ratings) - mean * mean
     inverse_spread = 1 / np.sqrt(variance) if variance > 0 else 0.0
     for at in range(len(ratings)):
-        liking = min(max((ratings[at] - origin - mean) * inverse_spread + 1.5, 0.0), 1.0)
+        liking = min(max((ratings[at] - origin - mean) * (1.5 * inverse_spread) + 2, 0.0), 1.0)
         likings[at] = np.int32(liking * FULL_LIKING + 0.5)
 
 

@@ -52,7 +52,7 @@ def build_matrix(
     rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int]
 ) -> csr_array:
     """Return a new matrix with sorted int32 indices. Values for the same cell are averaged."""
-    _check_size(len(values))
+    check_size(len(values))
     # Two transposes are two counting sorts, several times faster than sorting each row.
     one_per_row = values, columns.astype(np.int32, copy=False), _count_to(len(values))
     by_column = csr_array(one_per_row, shape=(len(values), shape[1])).tocsc()
@@ -76,7 +76,7 @@ def renumber(
 
 def overwrite(matrix: csr_array, changes: csr_array) -> csr_array:
     """Return a copy of `matrix` in which the entries of `changes` are added or replace others."""
-    _check_size(matrix.nnz + changes.nnz)
+    check_size(matrix.nnz + changes.nnz)
     starts = np.zeros_like(matrix.indptr, subok=False)
     columns = np.empty(matrix.nnz + changes.nnz, np.int32)
     values = np.empty(len(columns), matrix.dtype)
@@ -85,7 +85,8 @@ def overwrite(matrix: csr_array, changes: csr_array) -> csr_array:
     return csr_array((values, columns, starts), shape=matrix.shape)
 
 
-def _check_size(n_ratings: int) -> None:
+def check_size(n_ratings: int) -> None:
+    """Refuse more ratings than can be numbered."""
     if n_ratings > MAX_RATINGS:
         raise ValueError(f"{n_ratings:,} ratings are past the limit of {MAX_RATINGS:,}.")
 

@@ -1,15 +1,15 @@
 """Finds the users who chose the most similar items, whatever they thought of them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba.extending import intrinsic, overload
 
 from skmini._core.jit import kernel, subroutine
 from skmini.recommender._likings import BLOCK
 from skmini.recommender._matrix import Rows
 from skmini.recommender._queries import Queries, history_span
-from skmini.recommender._tally import EVERYTHING, Tally, can_list, take_best
+from skmini.recommender._simd import count_bits
+from skmini.recommender._tally import EVERYTHING, Tally, is_few, take_best
 
 # The similarity is shared / (size_u ** (1 - SIZE_POWER) * (size_v + shrinkage) ** SIZE_POWER).
 # Cosine has 0.5, and favours users who chose nearly everything.
@@ -108,7 +108,7 @@ def _count_shared_items(
         n = np.int64(starts[items[entry] + 1] - starts[items[entry]])
         n_choices += n
         n_head_choices += n if index.slots[items[entry]] >= 0 else 0
-    is_listed = can_list(tally, n_choices)
+    is_listed = is_few(tally, n_choices)
     # Comparing a block's bits costs about a quarter of what visiting one chooser does.
     uses_bits = not is_listed and 4 * n_head_choices > len(masks) * len(counts)
 
@@ -131,18 +131,3 @@ def _count_shared_items(
             for user in range(len(counts)):
                 counts[user] += count_bits(index.chosen[block, user] & mask)
     return n_touched if is_listed else EVERYTHING
-
-
-def count_bits(word: Any) -> int:
-    """Count the bits that are set. Compiled, it is one instruction for a whole SIMD register."""
-    return int(word).bit_count()
-
-
-@overload(count_bits)
-def _compile_count_bits(word):  # type: ignore[no-untyped-def]  # pragma: no cover
-    return lambda word: _population_count(word)
-
-
-@intrinsic
-def _population_count(context: Any, word: Any) -> Any:  # pragma: no cover
-    return word(word), lambda context, builder, signature, values: builder.ctpop(values[0])

@@ -5,21 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from skmini._core.jit import kernel
 from skmini._core.threads import Team
-from skmini.recommender._centering import Centering, UserCenters
-from skmini.recommender._matrix import rows_of
+from skmini.recommender._centering import Centering, UserCenters, row_sums
+from skmini.recommender._dense_items import build_dense_items, make_dense_sums, sum_dense_items
+from skmini.recommender._matrix import rows_of, transpose
 from skmini.recommender._queries import Queries, chunk_size, group_by_query
-from skmini.recommender._selection import POSITIVE, Shortlist, make_shortlist, select_best
+from skmini.recommender._selection import make_shortlist, padded
 from skmini.recommender._settings import Settings
-from skmini.recommender._similarity import (
-    Overlaps,
-    RaterIndex,
-    build_rater_index,
-    clear_overlaps,
-    make_overlaps,
-    measure_similarities,
-)
+from skmini.recommender._similarity import PEARSON, PRODUCT_BASED, SIMILARITIES, Measure
+from skmini.recommender._voting import RaterIndex, Votes, Workspace, vote
 
 
 class Profiles(NamedTuple):
@@ -30,14 +24,6 @@ class Profiles(NamedTuple):
 
     def queries(self, rows: np.ndarray) -> Queries:
         return Queries(rows_of(self.centers.residuals), rows, self.are_members)
-
-
-class Votes(NamedTuple):
-    """For each target item: its neighbours' number, total similarity and weighted residuals."""
-
-    counts: np.ndarray
-    weights: np.ndarray
-    totals: np.ndarray
 
 
 class Evidence(NamedTuple):
@@ -51,12 +37,6 @@ class Evidence(NamedTuple):
     clipping: float
 
 
-class _Workspace(NamedTuple):
-    overlaps: Overlaps
-    scores: np.ndarray  # the similarities of one item's raters
-    best: Shortlist  # the ids are positions among those raters
-
-
 class RatingPredictor:
     """Predicts ratings from a users × items matrix."""
 
@@ -65,11 +45,17 @@ class RatingPredictor:
         self._centering = Centering(ratings, settings.center, settings.bias_penalty)
         self._members = Profiles(self._centering.center_users(ratings), True)
         residuals = self._members.centers.residuals
-        self._index = build_rater_index(
-            residuals, settings.similarity, settings.shrinkage, settings.min_overlap
+        by_item, measure = transpose(residuals), _make_measure(residuals, settings)
+        self._dense = build_dense_items(by_item, measure.kind in PRODUCT_BASED)
+        self._most_raters = int(np.diff(by_item.indptr).max())
+        self._index = RaterIndex(
+            rows_of(by_item),
+            self._dense.slots,
+            self._dense.tiles.size > 0,
+            measure,
+            settings.n_neighbors or ratings.shape[0],
+            np.arange(self._most_raters, dtype=np.uint32),
         )
-        self._n_neighbors = settings.n_neighbors or ratings.shape[0]
-        self._positions = np.arange(np.diff(self._index.raters.starts).max(), dtype=np.uint32)
         self.steps_per_query = 2 * ratings.nnz + sum(ratings.shape)
 
     def profiles(self, histories: csr_array | None) -> Profiles:
@@ -95,15 +81,14 @@ class RatingPredictor:
     def explain(self, profiles: Profiles, row: int, item: int) -> Evidence:
         """Return the parts of one prediction."""
         rows, items = np.array([row], np.int32), np.array([item], np.int32)
-        workspace, votes = self._make_workspace(), _make_votes(1)
-        if item >= 0:
-            self._vote(profiles.queries(rows), np.arange(2), items, workspace, votes)
+        work, votes = self._make_workspace(1), _make_votes(1)
+        self._vote(profiles.queries(rows), np.array([0, int(item >= 0)]), items, False, work, votes)
         is_backed = votes.counts >= self._settings.min_neighbors
         bases, scales = self._centers(profiles, rows, items, is_backed)
         n = votes.counts[0] * is_backed[0]
         starts, raters, residuals = self._index.raters
-        entries = starts[max(item, 0)] + workspace.best.ids[:n]
-        similarities = workspace.best.scores[:n]
+        entries = starts[max(item, 0)] + work.best.ids[:n]
+        similarities = work.best.scores[:n]
         weights = similarities / (votes.weights[0] + self._settings.damping)
         contributions = scales[0] * weights * residuals[entries]
         rating = bases[0] + contributions.sum()
@@ -112,9 +97,9 @@ class RatingPredictor:
 
     def similarities(self, profiles: Profiles, row: int) -> np.ndarray:
         """Return one row's similarity to each user, with 0 for those that are not positive."""
-        overlaps = make_overlaps(self._index)
-        _measure_first(self._index, profiles.queries(np.array([row], np.int32)), overlaps)
-        return overlaps.similarities
+        query, work = profiles.queries(np.array([row], np.int32)), self._make_workspace(1)
+        self._vote(query, np.array([0, 0]), np.empty(0, np.int32), True, work, _make_votes(0))
+        return work.similarities
 
     def _collect_votes(
         self, profiles: Profiles, rows: np.ndarray, items: np.ndarray, team: Team
@@ -122,83 +107,78 @@ class RatingPredictor:
         order, distinct, starts = group_by_query(np.where(items >= 0, rows, -1))
         queries, targets = profiles.queries(distinct), items[order]
         grouped, votes = _make_votes(len(order)), _make_votes(len(rows))
+        size = chunk_size(len(distinct), self.steps_per_query, team)
+        workspaces: dict[int, Workspace] = {}
 
         def work(start: int, stop: int, thread: int) -> None:
-            part = queries.part(start, stop)
-            self._vote(part, starts[start : stop + 1], targets, self._make_workspace(), grouped)
+            if thread not in workspaces:
+                workspaces[thread] = self._make_workspace(min(size, len(distinct)))
+            part, spans = queries.part(start, stop), starts[start : stop + 1]
+            self._vote(part, spans, targets, False, workspaces[thread], grouped)
 
-        size = chunk_size(len(distinct), self.steps_per_query, team)
         team.map(work, len(distinct), size, "Predicting")
         for scattered, values in zip(votes, grouped, strict=True):
             scattered[order] = values
         return votes
 
     def _vote(
-        self, queries: Queries, starts: np.ndarray, items: np.ndarray, work: _Workspace, out: Votes
+        self,
+        queries: Queries,
+        starts: np.ndarray,
+        targets: np.ndarray,
+        needs_everyone: bool,
+        work: Workspace,
+        votes: Votes,
     ) -> None:
-        _vote(self._index, queries, starts, items, self._n_neighbors, self._positions, work, out)
+        """Run `vote`, in batches for which the dense items are summed first, if there are any."""
+        n_queries, is_batched = len(queries.rows), self._index.has_dense_items
+        step = len(work.sums.counts) if is_batched else n_queries
+        for start in range(0, n_queries, step):
+            batch = queries.part(start, start + step)
+            if is_batched:
+                sum_dense_items(self._dense, batch, work.sums)
+            vote(self._index, batch, starts[start:], targets, needs_everyone, work, votes)
 
     def _centers(
         self, profiles: Profiles, rows: np.ndarray, items: np.ndarray, is_backed: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return each pair's b(u, i), or else the best mean known, and its residual's scale."""
         offsets, scales, residuals = profiles.centers
-        centering = self._centering
-        known_rows, known_items = np.maximum(rows, 0), np.maximum(items, 0)
-        has_history = (rows >= 0) & (
-            residuals.indptr[known_rows + 1] > residuals.indptr[known_rows]
+        centering, starts = self._centering, residuals.indptr
+        some_rows, some_items = (
+            np.maximum(rows, 0, dtype=np.intp),
+            np.maximum(items, 0, dtype=np.intp),
         )
-        personal = offsets[known_rows] + np.where(
-            items >= 0, centering.item_offsets[known_items], 0
-        )
-        general = np.where(items >= 0, centering.stranger_ratings[known_items], centering.mean)
+        has_history = (rows >= 0) & (starts[some_rows + 1] > starts[some_rows])
+        personal = offsets[some_rows] + np.where(items >= 0, centering.item_offsets[some_items], 0)
+        general = np.where(items >= 0, centering.stranger_ratings[some_items], centering.mean)
         bases = np.where(has_history, personal, general)
         if self._settings.center is None:
             bases[is_backed] = 0
-        return bases, scales[known_rows]
+        return bases, scales[some_rows]
 
-    def _make_workspace(self) -> _Workspace:
-        n_raters = len(self._positions)
-        return _Workspace(make_overlaps(self._index), np.empty(n_raters), make_shortlist(n_raters))
+    def _make_workspace(self, n_queries: int) -> Workspace:
+        measure = self._index.measure
+        n_users = len(measure.sizes)
+        return Workspace(
+            make_dense_sums(self._dense, n_queries),
+            np.zeros((n_users if measure.kind == PEARSON else 0, 4)),
+            np.empty(n_users),
+            np.empty(padded(self._most_raters)),
+            make_shortlist(self._most_raters),
+        )
+
+
+def _make_measure(residuals: csr_array, settings: Settings) -> Measure:
+    norms = np.sqrt(row_sums(residuals, residuals.data**2))
+    return Measure(
+        SIMILARITIES.index(settings.similarity),
+        settings.shrinkage,
+        settings.min_overlap,
+        np.diff(residuals.indptr).astype(np.float64),
+        1 / np.where(norms > 0, norms, np.inf),
+    )
 
 
 def _make_votes(n_targets: int) -> Votes:
     return Votes(np.zeros(n_targets, np.int32), np.zeros(n_targets), np.zeros(n_targets))
-
-
-@kernel
-def _vote(
-    index: RaterIndex,
-    queries: Queries,
-    target_starts: np.ndarray,
-    targets: np.ndarray,
-    n_neighbors: int,
-    positions: np.ndarray,
-    work: _Workspace,
-    votes: Votes,
-) -> None:
-    """Fill `votes` for the items `targets[target_starts[q]:target_starts[q + 1]]` of each query.
-
-    `positions` counts from 0. The last target's neighbours are left in `work.best`.
-    """
-    starts, raters, residuals = index.raters
-    overlaps, scores, best = work
-    for query in range(len(queries.rows)):
-        is_crowded = measure_similarities(index, queries, query, overlaps)
-        for target in range(target_starts[query], target_starts[query + 1]):
-            first = np.uint64(starts[targets[target]])
-            n_raters = np.int64(starts[targets[target] + 1] - first)
-            for at in range(n_raters):
-                scores[at] = overlaps.similarities[raters[first + np.uint64(at)]]
-            n = select_best(scores, positions, n_raters, n_neighbors, POSITIVE, best)
-            weight = total = 0.0
-            for at in range(n):
-                weight += best.scores[at]
-                total += best.scores[at] * residuals[first + best.ids[at]]
-            votes.counts[target], votes.weights[target], votes.totals[target] = n, weight, total
-        clear_overlaps(index, queries, query, overlaps, is_crowded)
-
-
-@kernel
-def _measure_first(index: RaterIndex, queries: Queries, overlaps: Overlaps) -> None:
-    measure_similarities(index, queries, np.int64(0), overlaps)

@@ -6,7 +6,7 @@ import numpy as np
 
 from skmini._core.threads import Team
 from skmini.recommender._likings import FULL_LIKING, Likings, find_slots
-from skmini.recommender._matrix import rows_of
+from skmini.recommender._matrix import Rows, rows_of
 from skmini.recommender._neighborhoods import (
     SIZE_POWER,
     ChoiceIndex,
@@ -25,8 +25,10 @@ from skmini.recommender._relevance import (
 )
 from skmini.recommender._ridge import N_VECTORS, solve_ridge
 from skmini.recommender._settings import Settings
+from skmini.recommender._simd import WIDTH, aligned_zeros
 from skmini.recommender._tally import Tally, make_tally
 
+_RIDGE_SHRINKAGE = 40.0  # a neighbour's penalty grows with the length of its history plus this
 _RIDGE_STEPS = 20  # about as many passes over a neighbourhood as a ridge solution takes
 
 
@@ -37,7 +39,7 @@ class Ranker:
         self.likings = likings
         self._settings, self._user_sizes = settings, user_sizes
         n_users, n_items = likings.tail.shape
-        self._n_neighbors = min(settings.ranking_neighbors or n_users, n_users)
+        self._n_neighbors = settings.count_ranking_neighbors(n_users)
         self._is_ridge = settings.ranking_weights == "ridge"
         n_passes = _RIDGE_STEPS if self._is_ridge else 1
         self._steps_per_query = n_passes * (likings.by_item.nnz + n_items) + 64 * self._n_neighbors
@@ -53,7 +55,9 @@ class Ranker:
             all_ids,
             settings.min_overlap,
         )
-        self._index = LikingIndex(likings.head_items, likings.head, rows_of(likings.tail), all_ids)
+        starts, *entries = rows_of(likings.tail)
+        tail = Rows(starts, *[np.append(cells, np.zeros(WIDTH, cells.dtype)) for cells in entries])
+        self._index = LikingIndex(likings.head_items, likings.head, tail, all_ids)
 
         popularity = np.diff(likings.by_item.indptr)
         self._popular = np.sort(-popularity.astype(np.int64) << 32 | all_ids[:n_items]).astype(
@@ -125,8 +129,9 @@ class Ranker:
 
     @cached_property
     def _penalties(self) -> np.ndarray:
-        settings = self._settings
-        return settings.ridge_penalty * (self._user_sizes + settings.ranking_shrinkage)
+        return self._settings.ridge_penalty * (self._user_sizes + _RIDGE_SHRINKAGE)
 
     def _make_item_scratch(self) -> tuple[np.ndarray, Tally]:
-        return np.zeros(self.likings.head.shape[1], np.int32), make_tally(len(self._discounts))
+        return aligned_zeros(self.likings.head.shape[1:], np.int32), make_tally(
+            len(self._discounts)
+        )

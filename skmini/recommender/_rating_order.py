@@ -7,10 +7,9 @@ from skmini._core.threads import Team
 from skmini.recommender._prediction import Profiles, RatingPredictor
 from skmini.recommender._queries import Queries, chunk_size, history_span
 from skmini.recommender._relevance import Candidates, TopLists, make_top_lists
-from skmini.recommender._selection import Shortlist, make_shortlist, select_best, sort_best
+from skmini.recommender._selection import Shortlist, make_shortlist, padded, select_best, sort_best
 
 _STEPS_PER_PAIR = 2000  # more than one takes, so that the predictions of a chunk stay in cache
-_ANY_RATING = float(np.finfo(np.float64).min)
 
 
 def list_by_rating(
@@ -35,7 +34,7 @@ def list_by_rating(
         ratings, is_backed = predictor.predict(profiles, *pairs, Team(1))
         _list_highest(
             profiles.queries(part),
-            ratings.reshape(shape),
+            np.pad(ratings.reshape(shape), [(0, 0), (0, padded(0))]),
             is_backed.reshape(shape),
             items,
             seen_places,
@@ -75,7 +74,7 @@ def _list_highest(
             if place >= 0:
                 ratings[query, place] = -np.inf
         if start < stop:
-            size = select_best(ratings[query], all_ids, len(items), n, _ANY_RATING, best)
+            size = select_best(ratings[query], all_ids, len(items), n, -np.inf, best)
             sort_best(best, size)
         else:
             size = n

@@ -10,7 +10,8 @@ from skmini.recommender._matrix import Rows
 from skmini.recommender._neighborhoods import Neighborhoods
 from skmini.recommender._queries import Queries, history_span
 from skmini.recommender._selection import sort_best
-from skmini.recommender._tally import EVERYTHING, Tally, can_list, clear_tally, take_best
+from skmini.recommender._simd import WIDTH, scale
+from skmini.recommender._tally import EVERYTHING, Tally, clear_tally, take_best
 
 
 class LikingIndex(NamedTuple):
@@ -18,7 +19,7 @@ class LikingIndex(NamedTuple):
 
     head_items: np.ndarray
     head: np.ndarray
-    tail: Rows
+    tail: Rows  # with WIDTH spare entries
     all_ids: np.ndarray
 
 
@@ -116,27 +117,37 @@ def add_likings(
 
     The sums of the head are also left in `head_sums`, by slot.
     """
-    starts, items, likings = index.tail
-    n_additions = len(index.head_items)
-    for at in range(size):
-        n_additions += np.int64(starts[users[at] + 1] - starts[users[at]])
-    is_listed = can_list(tally, n_additions)
-
     _sum_head(index.head, users, weights, size, head_sums)
-    n_touched = 0
-    for slot in range(len(index.head_items)):
+    n_touched = len(index.head_items)
+    for slot in range(n_touched):
         tally.sums[index.head_items[slot]] = head_sums[slot]
-        tally.touched[np.uint64(n_touched)] = index.head_items[slot]
-        n_touched += is_listed
+        tally.touched[slot] = index.head_items[slot]
+
+    # Copying the rows end to end, in whole blocks, leaves one long loop of additions in place of
+    # many short ones, each with a mispredicted end.
+    starts, items, likings = index.tail
+    n_added, is_listed = n_touched, True
     for at in range(size):
-        user, weight = users[at], weights[at]
-        for entry in range(starts[user], starts[user + 1]):
-            item = items[entry]
-            tally.sums[item] += weight * likings[entry]
-            if is_listed:
-                tally.touched[np.uint64(n_touched)] = item
-                n_touched += 1
+        start, stop = np.int64(starts[users[at]]), np.int64(starts[users[at] + 1])
+        if n_touched + stop - start > len(tally.sums):
+            _add_listed(tally, n_added, n_touched)
+            n_added, n_touched, is_listed = 0, 0, False
+        entry = start
+        while True:
+            scale(items, entry, 1, tally.touched, n_touched + entry - start)
+            scale(likings, entry, weights[at], tally.amounts, n_touched + entry - start)
+            entry += WIDTH
+            if entry >= stop:
+                break
+        n_touched += stop - start
+    _add_listed(tally, n_added, n_touched)
     return n_touched if is_listed else EVERYTHING
+
+
+@subroutine
+def _add_listed(tally: Tally, start: int, stop: int) -> None:
+    for at in range(np.uint64(start), np.uint64(stop)):
+        tally.sums[tally.touched[at]] += tally.amounts[at]
 
 
 @subroutine

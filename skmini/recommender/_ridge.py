@@ -18,7 +18,7 @@ from skmini.recommender._relevance import LikingIndex, add_likings
 from skmini.recommender._tally import Tally, clear_tally
 
 N_VECTORS = 5
-_TOLERANCE = 1e-4  # of the residual, relative to the first
+_TOLERANCE = 3e-5  # of the residual, relative to the first
 _MAX_STEPS = 200
 
 

@@ -1,16 +1,14 @@
-"""Picks the best few of many scores, without sorting and without unpredictable branches.
+"""Picks the best few of many scores, a SIMD block at a time and without sorting.
 
-The loops write every value and advance only past those they keep. Indices are cast to unsigned,
-which spares compiled code the test for negative ones.
+An array of scores needs the spare elements that `padded` allows for.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import subroutine
-
-POSITIVE = float(np.finfo(np.float64).tiny)  # the lowest score that counts as positive
+from skmini._core.jit import inline, subroutine
+from skmini.recommender._simd import WIDTH, compare, count_bits, list_lanes, pack
 
 
 class Shortlist(NamedTuple):
@@ -21,9 +19,14 @@ class Shortlist(NamedTuple):
     spare: np.ndarray
 
 
+def padded(size: int) -> int:
+    """Return the length of an array that holds `size` values, for SIMD steps to work on."""
+    return size + WIDTH
+
+
 def make_shortlist(n_candidates: int) -> Shortlist:
     """Return room to choose among so many candidates."""
-    size = n_candidates + 1
+    size = padded(n_candidates)
     return Shortlist(np.empty(size), np.empty(size, np.uint32), np.empty(2 * size))
 
 
@@ -31,20 +34,24 @@ def make_shortlist(n_candidates: int) -> Shortlist:
 def select_best(
     scores: np.ndarray, ids: np.ndarray, n: int, k: int, lowest: float, best: Shortlist
 ) -> int:
-    """Copy to `best` the `k` highest of `scores[:n]` that reach `lowest`; return how many.
+    """Copy to `best` the `k` highest of `scores[:n]` that exceed `lowest`; return how many.
 
     Of equal scores, the lower ids win. The chosen keep the order that they came in.
     """
-    floor = max(lowest, _guess_floor(scores, n, k, best.spare)) if n > 6 * k + 64 else lowest
+    floor = max(lowest, _guess_floor(scores, n, k, best.spare)) if n > 4 * k + 256 else lowest
     while True:
         n_kept = 0
-        for at in range(n):
-            score = scores[at]
-            best.scores[np.uint64(n_kept)], best.ids[np.uint64(n_kept)] = score, ids[at]
-            n_kept += score >= floor
+        for at in range(0, n, WIDTH):
+            above, below = compare(scores, at, floor)
+            kept = (above if floor == lowest else ~below) & _in_use(n - at)
+            list_lanes(kept, at, best.ids, n_kept)
+            n_kept += count_bits(kept)
         if n_kept >= k or floor == lowest:
-            return n_kept if n_kept <= k else _trim(best, n_kept, k)
+            break
         floor = lowest
+    for at in range(n_kept):
+        best.scores[at], best.ids[at] = scores[best.ids[at]], ids[best.ids[at]]
+    return n_kept if n_kept <= k else _trim(best, n_kept, k)
 
 
 @subroutine
@@ -64,54 +71,74 @@ def sort_best(best: Shortlist, n: int) -> None:
             scores[at], ids[at] = score, name
 
 
+@inline
+def _in_use(n_left: int) -> int:
+    """Return the mask of a block's first `n_left` values."""
+    return (1 << (n_left if n_left < WIDTH else WIDTH)) - 1
+
+
 @subroutine
 def _guess_floor(scores: np.ndarray, n: int, k: int, spare: np.ndarray) -> float:
     """Estimate from a sample a score that somewhat more than `k` reach, 49 times in 50."""
-    stride = 3 + int(np.sqrt(n)) // 4
+    stride = 4 + int(np.sqrt(n)) // 2
     n_sampled = n // stride
     for at in range(n_sampled):
         spare[at] = scores[np.uint64(at * stride)]
     expected = k / stride
-    return _kth_highest(spare, n_sampled, int(expected + 2 * np.sqrt(expected)) + 2)
+    return _kth_highest(spare, n_sampled, int(expected + 2 * np.sqrt(expected)) + 2, spare)
 
 
 @subroutine
 def _trim(best: Shortlist, n: int, k: int) -> int:
     """Cut a shortlist of `n` down to its best `k`."""
     scores, ids, spare = best
-    for at in range(n):
-        spare[at] = scores[at]
-    last_score = _kth_highest(spare, n, k)
-    n_above = n_tied = 0
-    for at in range(n):
-        spare[np.uint64(n_tied)] = -np.float64(ids[at])
-        n_tied += scores[at] == last_score
-        n_above += scores[at] > last_score
-    last_id = -_kth_highest(spare, n_tied, k - n_above)
+    last_score = _kth_highest(scores, n, k, spare)
     n_kept = 0
+    for at in range(0, n, WIDTH):
+        kept = ~compare(scores, at, last_score)[1] & _in_use(n - at)
+        pack(scores, at, kept, scores, n_kept)
+        pack(ids, at, kept, ids, n_kept)
+        n_kept += count_bits(kept)
+    if n_kept == k:
+        return k
+
+    # Too many tie for the last place. Their ids, negated, are scores to choose by.
+    for at in range(n_kept):
+        spare[at] = -np.float64(ids[at]) if scores[at] == last_score else 1.0
+    last_id = -_kth_highest(spare, n_kept, k, spare)
+    n_kept, n = 0, n_kept
     for at in range(n):
         score, name = scores[at], ids[at]
         scores[np.uint64(n_kept)], ids[np.uint64(n_kept)] = score, name
-        n_kept += (score > last_score) | ((score == last_score) & (name <= last_id))
+        n_kept += (score > last_score) | (name <= last_id)
     return n_kept
 
 
 @subroutine
-def _kth_highest(values: np.ndarray, n: int, k: int) -> float:
-    """Return the `k`-th highest of `values[:n]`, by quickselect in the two halves of `values`."""
-    here, there = np.uint64(0), np.uint64(len(values) // 2)
-    while True:
-        a, b, c = values[here], values[here + np.uint64(n // 2)], values[here + np.uint64(n - 1)]
+def _kth_highest(values: np.ndarray, n: int, k: int, spare: np.ndarray) -> float:
+    """Return the `k`-th highest of `values[:n]`, by quickselect in the two halves of `spare`."""
+    start, here, there = 0, 0, len(spare) // 2
+    while n > WIDTH:
+        a, b, c = values[start], values[start + n // 2], values[start + n - 1]
         pivot = max(min(a, b), min(max(a, b), c))
         n_above = n_below = 0
-        for at in range(n):
-            value = values[here + np.uint64(at)]
-            values[here + np.uint64(n_above)] = values[there + np.uint64(n_below)] = value
-            n_above += value > pivot
-            n_below += value < pivot
+        for at in range(0, n, WIDTH):
+            above, below = compare(values, start + at, pivot)
+            above, below = above & _in_use(n - at), below & _in_use(n - at)
+            pack(values, start + at, below, spare, there + n_below)
+            pack(values, start + at, above, spare, here + n_above)
+            n_above += count_bits(above)
+            n_below += count_bits(below)
         if k <= n_above:
             n = n_above
         elif k <= n - n_below:
             return pivot
         else:
             n, k, here, there = n_below, k - (n - n_below), there, here
+        values, start = spare, here
+
+    answer = np.inf
+    for at in range(start, start + n):
+        n_above = count_bits(compare(values, start, values[at])[0] & _in_use(n))
+        answer = min(answer, values[at] if n_above < k else np.inf)
+    return answer

@@ -20,7 +20,7 @@ class Settings(NamedTuple):
     min_overlap: int
     min_neighbors: int
     feedback: str
-    ranking_neighbors: int | None
+    ranking_neighbors: int | str | None
     ranking_weights: str
     ranking_shrinkage: float
     popularity_discount: float
@@ -30,6 +30,16 @@ class Settings(NamedTuple):
     def is_implicit(self) -> bool:
         return self.feedback == "implicit"
 
+    def count_ranking_neighbors(self, n_users: int) -> int:
+        """Return the size of a full neighbourhood for ranking."""
+        if not isinstance(self.ranking_neighbors, str):
+            wanted = self.ranking_neighbors or n_users
+        elif self.ranking_weights == "ridge":
+            wanted = 1000  # ridge cancels what distant neighbours have in common, so more do good
+        else:
+            wanted = min(max(n_users // 3, 100), 400)
+        return min(wanted, n_users)
+
 
 def read_settings(estimator: Any) -> Settings:
     """Check an estimator's parameters, and copy them as plain Python values."""
@@ -37,6 +47,9 @@ def read_settings(estimator: Any) -> Settings:
     for name, choices in _CHOICES.items():
         check_choice(values[name], name, choices)
     for name, optional in _COUNTS.items():
+        if name == "ranking_neighbors" and isinstance(values[name], str):
+            check_choice(values[name], name, ["auto"])
+            continue
         check_count(values[name], name, optional=optional)
         values[name] = values[name] and min(int(values[name]), 2**31)
     for name, (minimum, maximum) in _NUMBERS.items():

@@ -4,35 +4,39 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import subroutine
-from skmini.recommender._selection import POSITIVE, Shortlist, make_shortlist, select_best
+from skmini._core.jit import inline, subroutine
+from skmini.recommender._selection import Shortlist, make_shortlist, padded, select_best
 
 EVERYTHING = -1
+
+_SWEEP_SPEED = 4  # so many sums are gone through in order in the time that one is looked up
 
 
 class Tally(NamedTuple):
     """One thread's sums, which are 0 between queries, and room to pick the best of them.
 
-    A query that will make few additions lists them in `touched`, repeats and all, so that its time
+    A query that makes few additions lists them in `touched`, repeats and all, so that its time
     does not grow with the number of sums. Any other reports EVERYTHING as their number.
     """
 
     sums: np.ndarray
     touched: np.ndarray
+    amounts: np.ndarray  # what is to be added to each of `touched`
     scores: np.ndarray
     best: Shortlist
 
 
 def make_tally(size: int) -> Tally:
-    """Return `size` zeroed sums."""
-    touched = np.empty(size // 2 + 1, np.uint32)
-    return Tally(np.zeros(size, np.int32), touched, np.empty(size), make_shortlist(size))
+    """Return `size` zeroed sums, and room to list as many additions."""
+    room = padded(size)
+    lists = np.empty(room, np.uint32), np.empty(room, np.int32), np.empty(room)
+    return Tally(np.zeros(size, np.int32), *lists, make_shortlist(size))
 
 
-@subroutine
-def can_list(tally: Tally, n_additions: int) -> bool:
-    """Tell whether so many additions are few enough to list."""
-    return n_additions < len(tally.touched)
+@inline
+def is_few(tally: Tally, n_touched: int) -> bool:
+    """Tell whether looking so many sums up is quicker than going through all."""
+    return 0 <= n_touched <= len(tally.sums) // _SWEEP_SPEED
 
 
 @subroutine
@@ -43,8 +47,8 @@ def take_best(
 
     Sums below `least` do not count, and `all_ids` counts from 0. Returns the number chosen.
     """
-    sums, ids, scores, best = tally
-    if n_touched == EVERYTHING:
+    sums, ids, _, scores, best = tally
+    if not is_few(tally, n_touched):
         n_touched, ids = len(sums), all_ids
         for at in range(n_touched):
             scores[at] = (sums[at] if sums[at] >= least else 0) * scales[at]
@@ -54,13 +58,13 @@ def take_best(
             name = ids[at]
             scores[at] = (sums[name] if sums[name] >= least else 0) * scales[name]
             sums[name] = 0  # so a repeat scores nothing
-    return select_best(scores, ids, n_touched, k, POSITIVE, best)
+    return select_best(scores, ids, n_touched, k, 0.0, best)
 
 
 @subroutine
 def clear_tally(tally: Tally, n_touched: int) -> None:
     """Zero the sums."""
-    if n_touched == EVERYTHING:
+    if not is_few(tally, n_touched):
         for at in range(len(tally.sums)):
             tally.sums[at] = 0
     else:

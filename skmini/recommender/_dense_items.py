@@ -1,0 +1,120 @@
+"""The most rated items as dense tiles, where SIMD adds up a cosine far faster than rater by rater.
+
+An item is admitted only if a good share of the users rated it, so memory stays proportional to the
+ratings.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from skmini._core.jit import kernel
+from skmini.recommender._matrix import Rows, rows_of
+from skmini.recommender._queries import Queries, history_span
+from skmini.recommender._simd import (
+    CACHE_LINE,
+    TILE,
+    aligned_zeros,
+    combine_rows,
+    count_bits,
+    prefetch,
+)
+
+_DENSE_SHARE = 1 / 10
+_FEWEST_USERS = 256  # with fewer, compiling these kernels would cost more than they ever save
+_CELLS_PER_BATCH = 1 << 18
+_FEWEST_TO_PREFETCH = 4
+
+
+class DenseItems(NamedTuple):
+    """The residuals of the dense items, each of which has a slot."""
+
+    slots: np.ndarray  # of each item, or -1
+    tiles: np.ndarray  # groups of TILE users × slots × TILE; 0 where there is no rating
+    rated: np.ndarray  # blocks of 64 slots × users: a bit for each slot
+
+
+class DenseSums(NamedTuple):
+    """For a batch of queries, sums over the dense items that each shares with each user."""
+
+    counts: np.ndarray
+    products: np.ndarray
+
+
+def build_dense_items(by_item: csr_array, is_wanted: bool) -> DenseItems:
+    """Copy the well-filled rows of an items × users matrix, or none unless `is_wanted`."""
+    n_items, n_users = by_item.shape
+    is_dense = np.diff(by_item.indptr) >= _DENSE_SHARE * n_users
+    items = np.flatnonzero(is_dense & (is_wanted and n_users >= _FEWEST_USERS))
+    slots = np.full(n_items, -1, np.int32)
+    slots[items] = np.arange(len(items))
+    tiles = aligned_zeros((-(-n_users // TILE), len(items), TILE), np.float64)
+    dense = DenseItems(slots, tiles, np.zeros((-(-len(items) // 64), n_users), np.uint64))
+    for start in range(0, len(items), 64):
+        _copy_items(rows_of(by_item), items[start : start + 64], dense)
+    return dense
+
+
+def make_dense_sums(dense: DenseItems, n_queries: int) -> DenseSums:
+    """Return zeroed sums for a batch of up to `n_queries`; for one, if no item is dense."""
+    n_tiles, n_slots, _ = dense.tiles.shape
+    batch_size = max(1, min(n_queries, _CELLS_PER_BATCH // (n_tiles * TILE))) if n_slots else 1
+    shape = batch_size, n_tiles * TILE
+    return DenseSums(np.zeros(shape, np.int32), aligned_zeros(shape, np.float64))
+
+
+def sum_dense_items(dense: DenseItems, queries: Queries, sums: DenseSums) -> None:
+    """Overwrite one row of `sums` for each query, whose histories hold residuals."""
+    shape = len(queries.rows), dense.tiles.shape[1]
+    sizes, masks = np.zeros(shape[0], np.int64), np.zeros(len(dense.rated), np.uint64)
+    _sum_items(dense, queries, sizes, np.empty(shape, np.int64), np.empty(shape), masks, sums)
+
+
+@kernel
+def _copy_items(by_item: Rows, items: np.ndarray, dense: DenseItems) -> None:
+    for item in items:
+        slot = dense.slots[item]
+        for entry in range(by_item.starts[item], by_item.starts[item + 1]):
+            user = by_item.columns[entry]
+            dense.tiles[user // TILE, slot, user % TILE] = by_item.values[entry]
+            dense.rated[slot // 64, user] |= np.uint64(1) << np.uint64(slot % 64)
+
+
+@kernel
+def _sum_items(
+    dense: DenseItems,
+    queries: Queries,
+    sizes: np.ndarray,
+    slots: np.ndarray,
+    residuals: np.ndarray,
+    masks: np.ndarray,
+    sums: DenseSums,
+) -> None:
+    """List each query's dense items in `slots` and `residuals`, and sum over them.
+
+    The whole batch reads one tile before the next, while it is in the cache. Rows are read in
+    an order that the CPU cannot foresee, so each query also fetches its share of the next tile.
+    """
+    for query in range(len(queries.rows)):
+        start, stop = history_span(queries, query)
+        for entry in range(start, stop):
+            slot = dense.slots[queries.histories.columns[entry]]
+            if slot >= 0:
+                slots[query, sizes[query]] = slot
+                residuals[query, sizes[query]] = queries.histories.values[entry]
+                sizes[query] += 1
+                masks[slot // 64] |= np.uint64(1) << np.uint64(slot % 64)
+        for block in range(len(masks)):
+            mask, masks[block] = masks[block], 0
+            for user in range(dense.rated.shape[1]):
+                earlier = sums.counts[query, user] if block else 0
+                sums.counts[query, user] = earlier + count_bits(dense.rated[block, user] & mask)
+    tile_size, line = dense.tiles.shape[1] * TILE, CACHE_LINE // 8
+    share = tile_size // len(queries.rows) if len(queries.rows) >= _FEWEST_TO_PREFETCH else 0
+    for tile in range(len(dense.tiles)):
+        for query in range(len(queries.rows)):
+            for cell in range(query * share, (query + 1) * share, line):
+                prefetch(dense.tiles, (tile + 1) * tile_size + cell)
+            rows, out = dense.tiles[tile], sums.products[query]
+            combine_rows(rows, slots[query], residuals[query], sizes[query], out, tile * TILE)

@@ -1,0 +1,155 @@
+"""Small inputs whose right answers can be worked out by hand."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.model_selection import KFold, cross_val_score
+
+from skmini import UserCFRecommender
+from tests.recommender.helpers import TEXTBOOK, fit_profiles, ratings
+
+either_weights = pytest.mark.parametrize("weights", ["similarity", "ridge"])
+
+
+def listed(model, user, **options):
+    return model.recommend(user, **options)["item"].tolist()
+
+
+def test_textbook_formula():
+    profiles = {"a": {"x": 5, "y": 3}, "b": {"x": 4, "z": 2}, "c": {"y": 1, "z": 4}}
+    model = fit_profiles(profiles, **TEXTBOOK)
+    assert model.predict([["a", "z"]]) == pytest.approx(2.27986, abs=5e-6)
+
+
+def test_nobody_is_their_own_neighbor():
+    profiles = {"a": {"x": 1, "y": 4}, "b": {"x": 5, "y": 4}}
+    model = fit_profiles(profiles, **TEXTBOOK | {"n_neighbors": 1})
+    assert model.predict([["a", "x"]]) == pytest.approx(5)
+
+
+def test_tied_neighbors_go_by_id():
+    # Pearson's correlation of two shared items is 1 for all three, up to rounding.
+    profiles = {
+        "a": {"x": 0.1, "y": 4.7},
+        "d": {"x": 1.0, "y": 2.0, "z": 3},
+        "b": {"x": 0.3, "y": 3.3, "z": 1},
+        "c": {"x": 0.7, "y": 2.9, "z": 2},
+    }
+    model = fit_profiles(profiles, **TEXTBOOK | {"n_neighbors": 2, "similarity": "pearson"})
+    assert model.predict([["a", "z"]]) == pytest.approx(1.5)
+
+
+@either_weights
+def test_one_enthusiast_does_not_top_the_list(weights):
+    profiles = {user: {"x": 5, "y": 1, "good": 4.5} for user in "bcd"}
+    profiles |= {"a": {"x": 5, "y": 1}, "e": {"x": 1, "y": 5, "rare": 5}}
+    assert listed(fit_profiles(profiles, ranking_weights=weights), "a") == ["good", "rare"]
+
+
+@either_weights
+@pytest.mark.parametrize("others", [{}, {"stranger": {"unrelated": 0}}])
+def test_many_bad_ratings_do_not_beat_two_good_ones(weights, others):
+    profiles = {"a": {"x": 5, "y": 4}, **others}
+    for user in range(14):
+        profiles[f"u{user}"] = {"x": 5, "y": 4} | ({"awful": 1} if user < 12 else {"gem": 5})
+    assert listed(fit_profiles(profiles, ranking_weights=weights), "a")[:2] == ["gem", "awful"]
+
+
+@either_weights
+def test_equal_ratings_rank_by_support(weights):
+    profiles = {"a": {"x": 1}, "e": {"x": 1, "o": 1}} | {user: {"x": 1, "p": 1} for user in "bcd"}
+    assert listed(fit_profiles(profiles, ranking_weights=weights), "a") == ["p", "o"]
+
+
+@pytest.mark.parametrize("similarity", ["cosine", "pearson", "msd", "jaccard"])
+@pytest.mark.parametrize("center", ["baseline", "mean", "zscore", None])
+@pytest.mark.parametrize("a", [{"x": 0, "y": 4}, {"x": 0}, {"x": 4.1, "y": 4.1, "w": 4.1}])
+def test_zero_and_constant_ratings_give_finite_predictions(similarity, center, a):
+    profiles = {"a": a, "b": {"x": 3, "z": 2}, "c": {"x": 1, "y": 2, "w": 5, "z": 4}}
+    model = fit_profiles(profiles, similarity=similarity, center=center, damping=0, shrinkage=0)
+    assert np.isfinite(model.predict([[user, item] for user in "abc" for item in "wxyz"])).all()
+
+
+@pytest.mark.parametrize("options", [{"similarity": "pearson"}, {"center": "mean"}])
+def test_rounding_error_of_a_constant_user_is_no_similarity(options):
+    profiles = {"a": dict.fromkeys("uvwxyz", 4.1), "b": {"x": 1, "y": 2, "z": 5, "q": 5}}
+    assert not len(fit_profiles(profiles, **options).similar_users("a", rank_by="rating")["user"])
+
+
+@pytest.mark.parametrize("rank_by", ["relevance", "rating"])
+def test_a_list_is_never_padded(rank_by):
+    profiles = {"a": {"x": 5, "y": 3}, "b": {"x": 4, "y": 1, "z": 2}}
+    lists = fit_profiles(profiles).recommend(["a", "b"], n=10**12, rank_by=rank_by)
+    assert (lists["user"].tolist(), lists["item"].tolist()) == (["a"], ["z"])
+
+
+def test_text_is_not_an_integer_id():
+    model = fit_profiles({10: {1: 5}, 11: {1: 4, 2: 3}})
+    for ask in (lambda: model.recommend("10"), lambda: model.predict([["10", 1]])):
+        with pytest.raises(TypeError, match=r"integers \(int.*strings \(str"):
+            ask()
+
+
+def test_a_whole_float_is_an_integer_id():
+    model = fit_profiles({10: {1: 5}, 11: {1: 4, 2: 3}})
+    assert model.predict([[10.0, 2.0]]) == model.predict([[10, 2]])
+    lists = model.recommend(10.0)
+    assert (lists["item"].tolist(), lists["fallback"].tolist()) == ([2], [False])
+
+
+def test_ids_are_never_merged():
+    X = pd.DataFrame({"user": [2**53, 2**53 + 1], "item": ["007", "7"], "price": [0.5, 1.5]})
+    model = UserCFRecommender().fit(X, [1, 2])
+    assert model.users_.tolist() == [2**53, 2**53 + 1]
+    assert model.items_.tolist() == ["007", "7"]
+    assert listed(model, 2**53 + 1) == ["007"]
+
+
+def test_repeated_cells_are_averaged():
+    coo = sparse.coo_array(([4, 5], ([0, 0], [1, 1])), shape=(2, 2))
+    csr = sparse.csr_array(([4, 5], [1, 1], [0, 2, 2]), shape=(2, 2))
+    for R in (coo, csr):
+        assert UserCFRecommender().fit(R).ratings_.toarray().tolist() == [[0, 4.5], [0, 0]]
+    model = UserCFRecommender().fit([["a", "x"], ["b", "x"], ["a", "x"]], [4, 1, 5])
+    assert model.ratings_.data.tolist() == [4.5, 1]
+
+
+@pytest.mark.parametrize(
+    ("X", "y"),
+    [
+        ([[1, 1], [2, 1], [3, 1], [4, 1]], [1, 2, np.nan, np.nan]),
+        ([[1, 1], [2, 1], [3, 1], [4, 1]], [1, 2, np.inf, 3]),
+        ([[1, 1], [2, 1], [3, 1], [4, 1]], [1, 2, 1e200, 3]),
+        ([[1, 1], [2, 1], [np.nan, 1], [np.nan, 1]], [1, 2, 3, 4]),
+        ([[1, 1], [2, 1], [3, np.inf], [4, 1]], [1, 2, 3, 4]),
+        ([["a", "x"], ["b", "x"], ["c", None], ["d", None]], [1, 2, 3, 4]),
+        (pd.DataFrame({"u": pd.Categorical([1.5, 2, np.inf, 3]), "i": 1}), [1, 2, 3, 4]),
+        (sparse.csr_array([[1.0], [2], [np.nan], [np.nan]]), None),
+        (sparse.coo_array([[1.0], [2], [np.nan], [np.nan]]), None),
+    ],
+)
+def test_a_bad_rating_or_id_names_the_first_such_row(X, y):
+    with pytest.raises(ValueError, match=r"row 2\b"):
+        UserCFRecommender().fit(X, y)
+
+
+@pytest.mark.parametrize("feedback", ["explicit", "implicit"])
+def test_a_dense_matrix_gets_directions(feedback):
+    X, y = ratings()
+    table = pd.DataFrame({"user": X[:, 0], "item": X[:, 1], "rating": y})
+    pivot = table.pivot(index="user", columns="item", values="rating")
+    named = pivot.add_prefix("item ").rename_axis(columns=None)
+    narrow = np.array([[1, 0, 1], [0, 1, 1], [1, 1, 0]])
+    for dense in (pivot, pivot.fillna(3), pivot.fillna(3).to_numpy(), named, named > 0, narrow):
+        with pytest.raises(ValueError, match=r"pivot\.stack.*csr_array"):
+            UserCFRecommender(feedback=feedback).fit(dense)
+
+
+def test_folds_that_separate_users_warn():
+    X, y = ratings((60, 30, 600))
+    order = X[:, 0].argsort()
+    with pytest.warns(UserWarning, match="UserKFold"):
+        cross_val_score(UserCFRecommender(), X[order], y[order], cv=KFold(2))
+    with pytest.warns(UserWarning, match="UserKFold"):
+        UserCFRecommender().fit(X, y).predict(X + 1000)

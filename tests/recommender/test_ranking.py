@@ -1,0 +1,217 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from skmini import UserCFRecommender
+from tests.recommender.helpers import SHAPES, assert_same_columns, fit_profiles, ratings
+from tests.reference import recommender as reference
+
+# Weights are rounded to 24 bits, and ridge weights are solved for to four digits.
+TOLERANCES = {"similarity": 2e-6, "ridge": 2e-4}
+
+
+def fit_both(X, y, **parameters):
+    model = UserCFRecommender(**parameters).fit(X, y)
+    profiles = reference.to_profiles(X, y)
+    return model, reference.Relevance(profiles, model.get_params(), model.ranking_neighbors_)
+
+
+def counts(n):
+    """Counts from 0 to 100,000."""
+    return np.floor(10 ** np.random.default_rng(0).uniform(-0.5, 5, n))
+
+
+def check_lists(model, plain, users, n=8, exclude_seen=True, items=None):
+    tolerance = TOLERANCES[model.ranking_weights]
+    lists = model.recommend(users, n, exclude_seen=exclude_seen, items=items)
+    for number, user in enumerate(users):
+        rows = lists["user"] == (number if isinstance(user, dict) else user)
+        found, is_fallback = lists["item"][rows], lists["fallback"][rows]
+        skipped = plain.profile(user) if exclude_seen else ()
+        scores = {
+            item: score
+            for item, score in plain.scores(user).items()
+            if item not in skipped and (items is None or item in items)
+        }
+        expected = [max(scores[item], 0) for item in reference.best(scores, n)]
+        assert_allclose(lists["score"][rows], expected, atol=tolerance)
+        assert_allclose([max(scores[item], 0) for item in found], expected, atol=2 * tolerance)
+        assert_array_equal(is_fallback, lists["score"][rows] == 0)
+        assert_array_equal(lists["rank"][rows], range(1, len(expected) + 1))
+        rest = {item: plain.popularity[item] for item in scores if item not in found[~is_fallback]}
+        assert found[is_fallback].tolist() == reference.best(rest, is_fallback.sum())
+        assert len(set(found)) == len(found)
+
+
+@pytest.mark.parametrize("weights", TOLERANCES)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_each_shape(shape, weights):
+    X, y = ratings(shape)
+    model, plain = fit_both(X, y, ranking_weights=weights, ranking_neighbors=13)
+    check_lists(model, plain, [*np.unique(X[:4, 0]).tolist(), -1])
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {},
+        {"ranking_neighbors": None},
+        {"ranking_neighbors": 1},
+        {"min_overlap": 3},
+        {"ranking_shrinkage": 0, "popularity_discount": 0},
+        {"ranking_weights": "ridge", "ridge_penalty": 0.2},
+    ],
+)
+def test_other_parameters(parameters):
+    check_lists(*fit_both(*ratings(seed=3), **parameters), [0, 1, 2, 3])
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("weights", TOLERANCES)
+@pytest.mark.parametrize("shape", [(3000, 200, 9000), (200, 3000, 14_000), (900, 330, 40_000)])
+def test_larger_shapes(shape, weights):
+    X, y = ratings(shape)
+    model, plain = fit_both(X, y, ranking_weights=weights, ranking_neighbors=150)
+    check_lists(model, plain, np.unique(X[:6, 0]).tolist(), n=40)
+
+
+@pytest.mark.parametrize("exclude_seen", [True, False])
+@pytest.mark.parametrize("items", [None, [1, 5, 6, 19, 999], [999], []])
+def test_new_users_and_candidates(exclude_seen, items):
+    histories = [{1: 5, 2: 1, 999: 3}, {}, {7: 0}]
+    check_lists(*fit_both(*ratings()), histories, exclude_seen=exclude_seen, items=items)
+
+
+@pytest.mark.parametrize("weights", TOLERANCES)
+@pytest.mark.parametrize("shape", ["small", "sparse"])
+def test_implicit_counts(shape, weights):
+    X, y = ratings(shape)
+    model, plain = fit_both(X, counts(len(y)), feedback="implicit", ranking_weights=weights)
+    check_lists(model, plain, [0, 1, 2])
+    check_lists(model, plain, [{int(X[0, 1]): 12_000, int(X[1, 1]): 0}])
+    pairs = [[user, item] for user in (2, 0, -1) for item in (*X[:9, 1].tolist(), -1)]
+    scores = {user: plain.scores(user) for user in (2, 0, -1)}
+    expected = [scores[user].get(item, 0) for user, item in pairs]
+    assert_allclose(model.predict(pairs), expected, atol=TOLERANCES[weights])
+
+
+def test_clicks_need_no_y():
+    X, _ = ratings()
+    timed = np.column_stack([X + 1, np.arange(len(X))])
+    clicks = UserCFRecommender(feedback="implicit").fit(timed)
+    ones = UserCFRecommender(feedback="implicit").fit(X + 1, np.ones(len(X)))
+    assert_same_columns(clicks.recommend([1, 2]), ones.recommend([1, 2]))
+
+
+def test_implicit_feedback_has_no_ratings():
+    with pytest.raises(ValueError, match=r"Counts .* row 1 of y is -1"):
+        UserCFRecommender(feedback="implicit").fit([[0, 0], [1, 1]], [1, -1])
+    with pytest.raises(ValueError, match="no ratings"):
+        fit_profiles({"a": {"x": 1}}, feedback="implicit").recommend("a", rank_by="rating")
+
+
+def test_only_zero_counts():
+    lists = fit_profiles({"a": {"x": 0, "y": 0}}, feedback="implicit").recommend("a")
+    assert (lists["item"].tolist(), lists["fallback"].all()) == (["x", "y"], True)
+
+
+def test_tied_items_and_neighbors_go_by_id():
+    profiles = {user: {0: 1, 100 - user: 1} for user in range(1, 60)} | {0: {0: 1}}
+    model = fit_profiles(profiles, ranking_neighbors=20)
+    assert model.similar_users(0, 99)["user"].tolist() == list(range(1, 21))
+    assert model.recommend(0, 5)["item"].tolist() == [80, 81, 82, 83, 84]
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("weights", TOLERANCES)
+@pytest.mark.parametrize("shape", ["dense", "sparse", "mixed"])
+def test_batches_threads_and_row_order_change_nothing(shape, weights):
+    X, y = ratings(shape)
+    together = UserCFRecommender(ranking_weights=weights, n_jobs=3).fit(X, y).recommend(range(270))
+    model = UserCFRecommender(ranking_weights=weights, n_jobs=1).fit(X[::-1], y[::-1])
+    alone = [model.recommend(user) for user in range(270)]
+    for name, column in together.items():
+        assert_array_equal(np.concatenate([lists[name] for lists in alone]), column)
+
+
+@pytest.mark.parametrize("weights", TOLERANCES)
+def test_similar_users(weights):
+    model, plain = fit_both(*ratings(), ranking_weights=weights, ranking_neighbors=9)
+    for user in (4, {1: 2, 3: 5}, -1):
+        found, similarities = model.similar_users(user, 6), plain.similarities(user)
+        assert found["user"].tolist() == list(similarities)[:6]
+        assert_allclose(found["similarity"], list(similarities.values())[:6])
+        expected = list(plain.weights(user).values())[:6]
+        assert_allclose(found["weight"], expected, atol=TOLERANCES[weights])
+
+
+@pytest.mark.parametrize("weights", TOLERANCES)
+@pytest.mark.parametrize("user", [4, {1: 2, 3: 5, 8: 4}])
+def test_contributions_add_up_to_the_score(weights, user):
+    model, plain = fit_both(*ratings(), ranking_weights=weights, ranking_neighbors=15)
+    lists = model.recommend(user, 4)
+    for item, score in zip(lists["item"], lists["score"], strict=True):
+        parts = model.explain(user, item)
+        assert parts["contribution"].sum() == pytest.approx(score, rel=1e-12)
+        assert (np.diff(np.abs(parts["contribution"])) <= 0).all()
+        assert parts["liking"].tolist() == [plain.likings[v][item] for v in parts["user"]]
+        assert parts["rating"].tolist() == [plain.profiles[v][item] for v in parts["user"]]
+
+
+@pytest.mark.parametrize(("user", "item"), [(-1, 3), (3, -1)])
+def test_nobody_contributes_for_unknown_ids(user, item):
+    assert pd.DataFrame(UserCFRecommender().fit(*ratings()).explain(user, item)).empty
+
+
+@pytest.mark.parametrize(
+    "container",
+    [tuple, set, iter, np.array, pl.Series, pd.Index, lambda ids: pd.Series(ids, index=[7, 3])],
+)
+def test_ids_come_in_any_container(container):
+    model = UserCFRecommender().fit(*ratings())
+    found = model.recommend(container([2, 5]), items=container([3, 11]), exclude_seen=False)
+    assert_same_columns(found, model.recommend([2, 5], items=[3, 11], exclude_seen=False))
+
+
+def test_the_user_column_repeats_what_was_asked():
+    model = fit_profiles({"ann": {"x": 1}, "bob": {"x": 1, "y": 2}})
+    lists = pd.DataFrame(model.recommend(["zed", "ann", "zed"], 1))
+    assert list(lists) == ["user", "item", "rank", "score", "fallback"]
+    assert lists["user"].tolist() == ["zed", "ann", "zed"]
+    assert lists["fallback"].tolist() == [True, False, True]
+    assert pd.DataFrame(model.recommend([])).empty
+
+
+@pytest.mark.parametrize("rank_by", ["relevance", "rating"])
+def test_sparse_histories_equal_dicts(rank_by):
+    X, y = ratings()
+    model = UserCFRecommender().fit(sparse.coo_array((y, X.T)))
+    histories = sparse.csr_array(([5, 0, 3], ([0, 0, 2], [4, 9, 1])), shape=(3, 20))
+    dicts = pd.Series([{4: 5, 9: 0}, {}, {1: 3}])
+    for rows, same in ((histories, dicts), (histories[2], {1: 3})):
+        expected = model.recommend(same, rank_by=rank_by)
+        assert_same_columns(model.recommend(rows, rank_by=rank_by), expected)
+
+
+@pytest.mark.parametrize(
+    ("ask", "message"),
+    [
+        (lambda model: model.recommend(1, n=0), "n == 0"),
+        (lambda model: model.recommend(1, rank_by="best"), "rank_by"),
+        (lambda model: model.recommend([1, None]), "row 1 of users"),
+        (lambda model: model.recommend([[1, 2]]), "1-dimensional"),
+        (lambda model: model.recommend(pd.DataFrame({"user": [1]})), "1-dimensional"),
+        (lambda model: model.recommend([{1: 2}, 3]), "entry 1 is 3"),
+        (lambda model: model.recommend([{}, {4: np.nan}]), "item 4 of history 1"),
+        (lambda model: model.recommend({"4": 1}), "strings"),
+        (lambda model: model.recommend(sparse.eye_array(20)), "only follow a fit on one"),
+        (lambda model: model.similar_users([1, 2]), "one user; got 2"),
+        (lambda model: model.explain(1, [1, 2]), "one item; got 2"),
+    ],
+)
+def test_bad_questions(ask, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        ask(UserCFRecommender().fit(*ratings()))
