@@ -46,9 +46,19 @@ def map_rows(
     return result
 
 
+def copy_rows(rows: np.ndarray, team: Team) -> np.ndarray:
+    """Return a read-only C-contiguous copy."""
+    return frozen(map_rows(lambda part: part, rows, team))
+
+
 def rows_per_chunk(rows: np.ndarray) -> int:
     """Return how many rows one thread should copy or check at a time."""
     return max(1, _CELLS_PER_CHUNK // rows.shape[1])
+
+
+def largest_magnitude(values: np.ndarray) -> float:
+    """Return `abs(values).max()`, without a copy."""
+    return float(max(values.max(), -values.min()))
 
 
 def sample_of(numbers: np.ndarray, size: int) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skmini._core.threads import Team
 from skmini.neighbors._arrays import offsets_of
 from skmini.neighbors._index import Found, ScanIndex, as_dense
 from skmini.neighbors._selection import Neighbors, select
@@ -19,11 +20,12 @@ class PairwiseIndex(ScanIndex):
         rows: Any,
         chosen: np.ndarray,
         pairwise: Callable[[Any, Any], np.ndarray],
+        team: Team,
         dtype: type = np.float64,
         holds_gil: bool = False,
     ) -> None:
         pair_cost = 5000 if holds_gil else 3 + rows.shape[1]
-        super().__init__(rows, chosen, pair_cost)
+        super().__init__(rows, chosen, pair_cost, team)
         self._pairwise, self._dtype, self.holds_gil = pairwise, dtype, holds_gil
         self._targets = self._chosen_rows().astype(dtype, copy=False)
         pairwise(self._targets[:1], self._targets[:1])  # bad parameters should fail in fit
@@ -40,13 +42,15 @@ class MatrixIndex(ScanIndex):
     A sparse row lists only some of them, so it may yield fewer than k.
     """
 
-    def __init__(self, rows: Any, chosen: np.ndarray) -> None:
-        super().__init__(rows, chosen, pair_cost=2)
+    def __init__(self, rows: Any, chosen: np.ndarray, team: Team) -> None:
+        super().__init__(
+            rows,
+            chosen,
+            rows.nnz * 20 / rows.shape[0] ** 2 + 1e-3 if sparse.issparse(rows) else 1,
+            team,
+        )
         self._is_chosen = np.zeros(rows.shape[0], bool)
         self._is_chosen[chosen] = True
-
-    def chunk_size(self, k: int) -> int:
-        return max(1, 2**17 // k) if sparse.issparse(self._rows) else super().chunk_size(k)
 
     def search(self, queries: Any, k: int) -> Found:
         if not sparse.issparse(queries):
@@ -58,5 +62,4 @@ class MatrixIndex(ScanIndex):
         yield np.arange(queries.shape[0]), select(listed, k)
 
     def _distances(self, queries: np.ndarray, k: int) -> np.ndarray:
-        # Always a copy, which the user's read-only flag does not follow into the kernel.
-        return queries.copy() if self._is_chosen.all() else queries[:, self._chosen]
+        return queries if self._is_chosen.all() else queries[:, self._chosen]

@@ -12,8 +12,8 @@ from skmini._core.threads import Team
 from skmini.neighbors._base import BaseKNN, accuracy, most_votes, queries_per_vote
 from skmini.neighbors._classifier import KNNClassifier
 from skmini.neighbors._electorate import Examples
-from skmini.neighbors._voting import Voters
-from skmini.neighbors._weighting import check_weighting, vote, votes_needed
+from skmini.neighbors._voting import Voters, count_votes
+from skmini.neighbors._weighting import check_weighting, closeness, votes_needed
 
 Candidate = dict[str, Any]
 
@@ -260,6 +260,7 @@ class _Fold(KNNClassifier):
         voters = electorate.all_voters(queries, needed, team)
         self._multipliers = self._class_weights(electorate)
         self._parts = _split(voters, min(queries_per_vote(self._multipliers), 2**17 // needed + 1))
+        self._closeness: dict[tuple[int, Any], Any] = {}
         truth = self._encode_labels(y, len(y))
 
         def score(candidate: Candidate) -> float:
@@ -279,7 +280,12 @@ class _Fold(KNNClassifier):
             return super()._poll(X, winners_only=winners_only)
 
         def work(part: int, *_: int) -> list[np.ndarray]:
-            outputs = vote(self._parts[part], self.n_neighbors, self.weights, self._multipliers)
+            voters, k, weights = self._parts[part], self.n_neighbors, self.weights
+            if weights not in (None, "uniform", "distance"):
+                factors = closeness(voters, weights, k)
+            elif (factors := self._closeness.get((part, weights))) is None:  # the same for all k
+                factors = self._closeness[part, weights] = closeness(voters, weights, k)
+            outputs = count_votes(voters, factors, k, self._multipliers)
             return [shares.argmax(axis=1) if winners_only else shares for shares in outputs]
 
         parts = Team(self.n_jobs).map(work, len(self._parts), 1)

@@ -8,18 +8,20 @@ from typing import Any
 import numpy as np
 
 from skmini._core.threads import Team
-from skmini.neighbors._arrays import frozen, map_rows, owners_of, sample_of
+from skmini.neighbors._arrays import copy_rows, frozen, map_rows, owners_of, sample_of
 from skmini.neighbors._geometries import Geometry
 from skmini.neighbors._index import Found, Index, as_dense, out_of_range
-from skmini.neighbors._lanes import TILE_QUERIES, WIDTH
-from skmini.neighbors._screen import Screen, fit_grid, room_for
-from skmini.neighbors._selection import Neighbors, select
+from skmini.neighbors._lanes import WIDTH
+from skmini.neighbors._lists import room_for
+from skmini.neighbors._screen import Screen, fit_grid
+from skmini.neighbors._selection import select
 from skmini.neighbors._tree import FEW_ROWS, Tree
 
 _FEW_COLUMNS = 4  # up to here the tree always wins
 _PROBE_FROM = 8192  # with fewer rows than this, choosing well saves less than it costs
 _PROBE_QUERIES = 24
-_SCREEN_SPEEDUP = 50  # the screen passes this many rows in the time that the tree visits one
+# Nanoseconds for each row that a method looks at, as a + b * columns. Only their ratios matter.
+_WALK_COST, _SWEEP_COST, _SCREEN_COST = (2.0, 0.1), (0.1, 0.04), (0.015, 0.0042)
 _CELLS_PER_PIECE = 1 << 17
 
 
@@ -33,26 +35,34 @@ class DenseIndex(Index):
         self._rows: np.ndarray | None = rows
         self._tree: Tree | None = None
         self._lock = threading.Lock()
-        self._screen = self._make_screen(algorithm, team)
+        self._screen: Screen | None = None
+        self._scans = self._scan_is_faster() if algorithm == "auto" else algorithm == "brute"
+        if self._scans and geometry.is_euclidean:
+            self._screen = self._make_screen(team)
         if self._screen is None:
             self._tree = self._make_tree(team)
-        if self._screen is None and geometry.embed is None:
-            self._rows = None  # the tree has them
-        else:
-            self._rows = frozen(map_rows(lambda part: part, rows, team))
+        has_rows = self._screen is None and geometry.embed is None
+        self._rows = None if has_rows else copy_rows(rows, team)
 
     def take(self, numbers: np.ndarray) -> np.ndarray:
         if self._rows is None:
             return self._get_tree().take(numbers)
         return self._rows.take(numbers, axis=0)
 
-    def chunk_size(self, k: int) -> int:
-        n_rows, n_columns = len(self._chosen), self._n_columns
-        if self._screen is not None:
-            size = min(2**32 // (n_rows * n_columns), 2**19 // room_for(k), 256)
-            return max(1, size // TILE_QUERIES) * TILE_QUERIES
-        visited = min(n_rows, (k + WIDTH) << min(n_columns, 31))
-        return max(1, min(2**29 // (visited * n_columns), 2**17 // k, 2**15 // n_columns + 8, 2048))
+    def query_cost(self, k: int) -> float:
+        n_rows = len(self._chosen)
+        if self._scans:
+            search = n_rows * self._cost(_SWEEP_COST if self._screen is None else _SCREEN_COST)
+        else:
+            search = min(n_rows, (k + WIDTH) << min(self._n_columns, 31)) * self._cost(_WALK_COST)
+        return search * self._geometry.step_cost + k * (100 + self._n_columns)
+
+    def _most_queries(self, k: int) -> int:
+        listed = 2**19 // room_for(k) if self._scans else 2**12
+        return min(listed, 2**16 // k, 2**18 // self._n_columns + 8)
+
+    def _cost(self, terms: tuple[float, float]) -> float:
+        return terms[0] + terms[1] * self._n_columns
 
     def search(self, queries: Any, k: int) -> Found:
         queries = as_dense(queries)
@@ -67,13 +77,15 @@ class DenseIndex(Index):
             yield which, found
 
     def _candidates(self, points: np.ndarray, k: int) -> Found:
-        if self._screen is None:
+        if not self._scans:
             yield from self._get_tree().candidates(points, k)
             return
-        answered, offsets, rows = self._screen.candidates(points, k)
-        if answered.any():
-            yield np.flatnonzero(answered), Neighbors(offsets, np.zeros(len(rows)), rows)
-        if len(rest := np.flatnonzero(~answered)):
+        scan = self._get_tree().sweep if self._screen is None else self._screen.candidates
+        answered, candidates = scan(points, k)
+        if len(answered):
+            yield answered, candidates
+        if len(answered) < len(points):
+            rest = np.delete(np.arange(len(points)), answered)
             for which, candidates in self._get_tree().candidates(frozen(points[rest]), k):
                 yield rest[which], candidates
 
@@ -104,30 +116,28 @@ class DenseIndex(Index):
             points = frozen(map_rows(geometry.embed, points, team))
         return Tree(points, self._chosen, geometry.fold, geometry.slack, team)
 
-    def _make_screen(self, algorithm: str, team: Team) -> Screen | None:
-        if not self._geometry.is_euclidean or algorithm in ("kd_tree", "ball_tree"):
-            return None
-        if algorithm == "auto" and self._tree_is_faster():
-            return None
-        grid = fit_grid(self._points(sample_of(self._chosen, 256)))
+    def _make_screen(self, team: Team) -> Screen | None:
+        size = min(max(_CELLS_PER_PIECE // 4 // self._n_columns, 50), 256)
+        grid = fit_grid(self._points(sample_of(self._chosen, size)))
         if grid is None:
             return None
         return Screen(self._points, self._chosen, grid, self._geometry.tolerance, team)
 
-    def _tree_is_faster(self) -> bool:
+    def _scan_is_faster(self) -> bool:
         """Search a tree of a sample, and extrapolate how many leaves the whole one would visit."""
         n_rows = len(self._chosen)
         if n_rows <= FEW_ROWS or self._n_columns <= _FEW_COLUMNS:
-            return True
-        if n_rows < _PROBE_FROM:
             return False
+        if n_rows < _PROBE_FROM:
+            return self._geometry.is_euclidean or self._n_columns > 2 * _FEW_COLUMNS
         size = min(max(n_rows // 32, 2 * FEW_ROWS), 4096)
         points = self._points(sample_of(self._chosen, size + _PROBE_QUERIES))
         geometry, numbers = self._geometry, np.arange(size, dtype=np.int32)
         probe = Tree(points[:size], numbers, geometry.fold, geometry.slack, Team(1))
         visits = probe.mean_visits(frozen(points[size:], np.float64), 1)
         growth = math.log(visits) / math.log(size / WIDTH)
-        return visits * (n_rows / size) ** growth * WIDTH * _SCREEN_SPEEDUP < n_rows
+        walk = visits * (n_rows / size) ** growth * WIDTH * self._cost(_WALK_COST)
+        return n_rows * self._cost(_SCREEN_COST if geometry.is_euclidean else _SWEEP_COST) < walk
 
 
 def _pieces(n_rows: int, n_columns: int) -> Iterator[slice]:

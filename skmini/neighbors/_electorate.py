@@ -96,8 +96,8 @@ class Electorate:
             return work(start, queries if stop - start == n_queries else queries[start:stop], None)
 
         n_queries = len(self.labels) if queries is None else queries.shape[0]
-        chunk_size = min(self.index.chunk_size(min(k, self._n_indexed)), most_at_once)
-        return team.map(run, n_queries, chunk_size, "Searching")
+        chunk_size = 1 if n_queries == 1 else self.index.chunk_size(k, n_queries, team.size)
+        return team.map(run, n_queries, min(chunk_size, most_at_once), "Searching")
 
     def voters(
         self, queries: Any, n_votes: int, own: np.ndarray | None = None
@@ -137,7 +137,7 @@ class Electorate:
                 yield which[~short], voters.of(np.flatnonzero(~short))
             # Light rows were nearest: look further, for a few queries at a time.
             further, rest = min(4 * k, self._n_indexed), which[short]
-            step = self.index.chunk_size(further)
+            step = self.index.chunk_size(further, len(which))
             for part in (rest[at : at + step] for at in range(0, len(rest), step)):
                 own_part = None if own is None else own[part]
                 for again, voters in self._voters(queries[part], n_votes, own_part, further):

@@ -8,7 +8,7 @@ import numpy as np
 
 from skmini.neighbors import _folds as folds
 from skmini.neighbors import _measures as measures
-from skmini.neighbors._arrays import frozen
+from skmini.neighbors._arrays import frozen, largest_magnitude
 from skmini.neighbors._measures import TINY
 from skmini.neighbors._tree import Slack
 
@@ -29,6 +29,8 @@ class Geometry:
     embed: Callable[[np.ndarray], np.ndarray] | None = None
     #: How far the distance between two such points may be from what it stands for.
     tolerance = 0.0
+    #: How long a step of the fold takes, compared with one of `Squares`.
+    step_cost = 1
 
     def __init__(self, fold: Any) -> None:
         self.fold = fold
@@ -85,6 +87,8 @@ class Minkowski(_Remeasured):
     at most F times that. The margin covers powers and differences too small to be normal numbers.
     """
 
+    step_cost = 10
+
     def __init__(self, p: float, weights: np.ndarray) -> None:
         super().__init__(folds.RoughPowers(p, frozen(weights)))
         factor = 2 ** min(2 * folds.rough_power_error(p), 1000)
@@ -108,6 +112,21 @@ class _Embedded(_Remeasured):
         super().__init__(folds.Squares())
         self.tolerance = tolerance
         self.slack = Slack(1.002, 4004 * tolerance * tolerance + TINY)
+
+
+class WeightedEuclidean(_Embedded):
+    """The Euclidean distance between rows times the roots of the columns' weights."""
+
+    def __init__(self, weights: np.ndarray, rows: np.ndarray) -> None:
+        self._weights, self._roots = frozen(weights), np.sqrt(weights)
+        super().__init__(largest_magnitude(rows) * float(self._roots.sum()) * 2.0**-50)
+
+    def embed(self, rows: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return np.nan_to_num(rows * self._roots, copy=False)
+
+    def measure(self, pairs: Pairs) -> None:
+        measures.minkowski(*pairs, 2.0, self._weights, True)
 
 
 class Cosine(_Embedded):
@@ -163,10 +182,10 @@ class Haversine(_Embedded):
 class Mahalanobis(_Embedded):
     """The Euclidean distance between rows times the Cholesky factor of a precision matrix."""
 
-    def __init__(self, precision: np.ndarray, largest_value: float) -> None:
+    def __init__(self, precision: np.ndarray, rows: np.ndarray) -> None:
         self._precision = frozen(precision)
         self._factor = np.linalg.cholesky((precision + precision.T) / 2)
-        reach = largest_value * float(np.abs(self._factor).sum())
+        reach = largest_magnitude(rows) * float(np.abs(self._factor).sum())
         super().__init__(reach * len(precision) * 2.0**-50)
 
     @staticmethod

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmini.neighbors._arrays import frozen
-from skmini.neighbors._selection import Neighbors, select_positions
+from skmini._core.threads import Team
+from skmini.neighbors._arrays import copy_rows, frozen
+from skmini.neighbors._selection import Neighbors, select_from_block
 
 Found = Iterator[tuple[np.ndarray, Neighbors]]
 
+_SHORTEST_CHUNK, _LONGEST_CHUNK = 2e5, 5e7  # nanoseconds
 _CELLS_PER_BLOCK = 1 << 18
 
 
@@ -24,9 +26,26 @@ class Index:
         """Return a copy of the rows with these numbers, chosen or not."""
         raise NotImplementedError
 
-    def chunk_size(self, k: int) -> int:
-        """Return how many queries to search at a time: some tens of milliseconds' worth at most."""
+    def query_cost(self, k: int) -> float:
+        """Return about how many nanoseconds a query takes."""
         raise NotImplementedError
+
+    def chunk_size(self, k: int, n_queries: int, n_threads: int = 1) -> int:
+        """Return how many queries to search at a time.
+
+        Chunks are even, short enough for Ctrl-C, and long enough to be worth a thread.
+        """
+        cost = self.query_cost(k)
+        largest = max(1, min(int(_LONGEST_CHUNK / cost), self._most_queries(k)))
+        n_chunks = -(-n_queries // largest)
+        n_chunks = max(
+            n_chunks, min(n_chunks + -n_chunks % n_threads, int(n_queries * cost / _SHORTEST_CHUNK))
+        )
+        return -(-n_queries // n_chunks)
+
+    def _most_queries(self, k: int) -> int:
+        """Return how many queries' working memory makes a few megabytes."""
+        return 2**15 // k
 
     def search(self, queries: Any, k: int) -> Found:
         """Yield positions in `queries`, each once, with their k nearest rows and any ties."""
@@ -36,9 +55,10 @@ class Index:
 class ScanIndex(Index):
     """Measures the distance to every chosen row, for a block of queries at a time."""
 
-    def __init__(self, rows: Any, chosen: np.ndarray, pair_cost: float) -> None:
+    def __init__(self, rows: Any, chosen: np.ndarray, pair_cost: float, team: Team) -> None:
         """`pair_cost` is about how many nanoseconds one distance takes."""
-        self._rows, self._chosen, self._pair_cost = rows.copy(), chosen, pair_cost
+        self._rows = rows.copy() if sparse.issparse(rows) else copy_rows(rows, team)
+        self._chosen, self._pair_cost = chosen, pair_cost
 
     def _distances(self, queries: Any, k: int) -> np.ndarray:
         """Return queries x chosen rows, without NaN. Rows beyond the k-th may be put further."""
@@ -51,17 +71,15 @@ class ScanIndex(Index):
     def take(self, numbers: np.ndarray) -> Any:
         return self._rows[numbers]
 
-    def chunk_size(self, k: int) -> int:
-        return int(min(max(2e7 / (len(self._chosen) * self._pair_cost), 1), 512))
+    def query_cost(self, k: int) -> float:
+        return len(self._chosen) * self._pair_cost
 
     def search(self, queries: Any, k: int) -> Found:
         n_queries, n_rows = queries.shape[0], len(self._chosen)
         step = max(1, _CELLS_PER_BLOCK // n_rows)
         for start in range(0, n_queries, step):
             block = queries if n_queries <= step else queries[start : start + step]
-            distances = np.ascontiguousarray(self._distances(block, k), np.float64).ravel()
-            offsets, kept = select_positions(np.arange(0, len(distances) + 1, n_rows), distances, k)
-            found = Neighbors(offsets, distances.take(kept), self._chosen.take(kept % n_rows))
+            found = select_from_block(self._distances(block, k), self._chosen, k)
             yield np.arange(start, start + block.shape[0]), found
 
 

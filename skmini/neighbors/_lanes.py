@@ -159,6 +159,13 @@ def maximum(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def shift(_: Any, values: Any, following: Any) -> Any:
+    """Drop the first lane, and append the first of the following ones."""
+    indices = ir.VectorType(_I32, WIDTH)(list(range(1, WIDTH + 1)))
+    return _emits(_lanes, _lanes, _lanes)(lambda b, x, y: b.shuffle_vector(x, y, indices))
+
+
+@intrinsic
 def extremes(_: Any, values: Any) -> Any:
     """Return the least and the greatest of the lanes."""
 

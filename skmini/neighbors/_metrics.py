@@ -11,10 +11,10 @@ from scipy import sparse
 from skmini._core.threads import Team
 from skmini.neighbors import _folds as folds
 from skmini.neighbors import _geometries as geometries
+from skmini.neighbors import _ratios as ratios
 from skmini.neighbors._borrowed import MatrixIndex, PairwiseIndex
 from skmini.neighbors._dense import DenseIndex
 from skmini.neighbors._geometries import Geometry
-from skmini.neighbors._incomplete import GowerIndex, NanEuclideanIndex
 from skmini.neighbors._index import Index
 from skmini.neighbors._sparse import SPARSE_METRICS, SparseIndex
 
@@ -102,27 +102,27 @@ def build_index(
     if not isinstance(name, str) or name == "pyfunc":
         function: Any = params.pop("func") if name == "pyfunc" else name
         return PairwiseIndex(
-            rows, chosen, partial(_call_on_pairs, function, params), holds_gil=True
+            rows, chosen, partial(_call_on_pairs, function, params), team, holds_gil=True
         )
     name = _ALIASES.get(name, name)
     if name == "precomputed":
-        return MatrixIndex(rows, chosen)
+        return MatrixIndex(rows, chosen, team)
     if sparse.issparse(rows):
         if not takes_sparse(name, None, params):
             raise ValueError(
                 f"metric={metric.name!r} with metric_params={metric.params} cannot search sparse "
                 f"X. Use one of {list(SPARSE_METRICS)} without metric_params, or pass X.toarray()."
             )
-        return SparseIndex(rows, chosen, name)
+        return SparseIndex(rows, chosen, name, team)
     if is_categorical is not None:
-        return GowerIndex(rows, chosen, is_categorical, team)
-    if name == "nan_euclidean":
-        return NanEuclideanIndex(rows, chosen, team)
+        return ratios.GowerIndex(rows, chosen, is_categorical, team)
+    if name in _RATIOS and not params:
+        return _RATIOS[name](rows, chosen, team)
     params = _read_params(name, params, rows.shape[1])
     if (geometry := _geometry(name, params, rows)) is not None:
         return DenseIndex(rows, chosen, geometry, algorithm, team)
     dtype = bool if name in _BOOLEAN else np.float64
-    return PairwiseIndex(rows, chosen, _library_pairwise(name, params), dtype)
+    return PairwiseIndex(rows, chosen, _library_pairwise(name, params), team, dtype)
 
 
 def _read_params(name: str, params: dict[str, Any], n_columns: int) -> dict[str, Any]:
@@ -156,13 +156,21 @@ def _geometry(name: str, params: dict[str, Any], rows: np.ndarray) -> Geometry |
     """Return the tuned form of a metric, if it has one."""
     n_columns = rows.shape[1]
     p = params.get("p", _POWERS.get(name, np.inf))
+    if params and p == 2:
+        return geometries.WeightedEuclidean(params["w"], rows)
     if params and p < np.inf:
         return geometries.Minkowski(float(p), params.get("w", np.ones(n_columns)))
     if name == "mahalanobis" and geometries.Mahalanobis.suits(params["VI"]):
-        return geometries.Mahalanobis(params["VI"], float(max(rows.max(), -rows.min())))
+        return geometries.Mahalanobis(params["VI"], rows)
     return None if params or name not in _TUNED else _TUNED[name](n_columns)
 
 
+_RATIOS = {
+    "braycurtis": ratios.BrayCurtisIndex,
+    "dice": ratios.DiceIndex,
+    "jaccard": ratios.JaccardIndex,
+    "nan_euclidean": ratios.NanEuclideanIndex,
+}
 _TUNED: dict[str, Callable[[int], Geometry]] = {
     "canberra": lambda _: Geometry(folds.Ratios()),
     "chebyshev": lambda _: Geometry(folds.Largest()),
@@ -177,11 +185,6 @@ _TUNED: dict[str, Callable[[int], Geometry]] = {
 
 
 def _library_pairwise(name: str, params: dict[str, Any]) -> Callable[[Any, Any], np.ndarray]:
-    if name == "braycurtis" and not params:
-        # SciPy's differs for negative values, and KNeighborsClassifier uses this one.
-        from sklearn.metrics import DistanceMetric
-
-        return DistanceMetric.get_metric(name).pairwise
     from scipy.spatial.distance import cdist
 
     return partial(cdist, metric=name, **params)

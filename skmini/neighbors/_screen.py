@@ -17,16 +17,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import kernel, subroutine
+from skmini._core.jit import kernel
 from skmini._core.threads import Team
 from skmini.neighbors import _lanes as lanes
-from skmini.neighbors._arrays import aligned, frozen, offsets_of
+from skmini.neighbors._arrays import aligned
 from skmini.neighbors._lanes import TILE_QUERIES, TILE_ROWS
-from skmini.neighbors._selection import replace_largest
+from skmini.neighbors._lists import CLOSED, Lists, collect, enlist, new_lists
+from skmini.neighbors._selection import Neighbors
 
 _RADIUS = 32_000  # |x|^2 / 2 - x.q stays below 1.5 * _RADIUS^2, which is below 2^31
 _OUTSIDE = 2**31 - 1  # the norm of a point that is not scanned: above every limit
-_CLOSED = -(2**31)  # the limit of a query that is not answered: below every sum
 _CELLS_PER_CHUNK = 1 << 17
 
 
@@ -37,22 +37,12 @@ class Grid(NamedTuple):
     scale: float
 
 
-class _Lists(NamedTuple):
-    """Each query's progress. A sum is floor(|x|^2 / 2) - x.q, so D^2 = 2 sum + |q|^2, or 1 more."""
-
-    norms: np.ndarray  # |q|^2
-    limits: np.ndarray  # the largest sum that is still a candidate
-    heaps: np.ndarray  # the k smallest sums, for one query after another
-    counts: np.ndarray
-    sums: np.ndarray  # queries x room
-    places: np.ndarray  # queries x room
-
-
 def fit_grid(sample: np.ndarray) -> Grid | None:
     """Return a grid that resolves a sample of rows, with room to spare; None if there is none."""
     with np.errstate(all="ignore"):
-        centre = np.sort(sample, axis=0)[len(sample) // 8 : len(sample) - len(sample) // 8]
-        centre = centre.mean(axis=0, dtype=np.float64)
+        # The mean of the nearer half of the rows, which outliers do not drag away.
+        norms = np.linalg.norm(sample - sample.mean(axis=0, dtype=np.float64), axis=1)
+        centre = sample[norms.argsort()[: len(norms) // 2 + 1]].mean(axis=0, dtype=np.float64)
         norms = np.sort(np.linalg.norm(sample - centre, axis=1))
         typical = norms[len(norms) * 49 // 50]
         scale = _RADIUS / (4 * min(norms[-1], 4 * typical))
@@ -82,75 +72,64 @@ class Screen:
 
         def fill(start: int, stop: int, _: int) -> None:
             span = slice(start * TILE_ROWS, stop * TILE_ROWS)
-            norms = _round(read(chosen[span]), grid, self._blocks[start:stop])
-            self._half_norms[span] = np.where(norms == _OUTSIDE, norms, norms // 2)
+            norms = self._half_norms[span]
+            _round(read(chosen[span]), *grid, self._blocks[start:stop], norms)
+            norms >>= norms != _OUTSIDE
 
         team.map(fill, n_blocks, max(1, _CELLS_PER_CHUNK // (n_columns * TILE_ROWS)))
         self._has_outsiders = self._half_norms[: len(chosen)].max() == _OUTSIDE
 
-    def candidates(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return a mask of the queries that are answered, and their offsets and candidate rows."""
-        groups = np.empty(
-            (-(-len(queries) // TILE_QUERIES), self._blocks.shape[1], TILE_QUERIES), np.int32
-        )
-        norms = _round(queries, self._grid._replace(scale=-self._grid.scale), groups)
-        lists = _Lists(
-            norms,
-            np.where(norms == _OUTSIDE, _CLOSED, _OUTSIDE - 1).astype(np.int32),
-            np.full(len(norms) * k, np.inf),
-            np.zeros(len(norms), np.intp),
-            *np.empty((2, len(norms), room_for(k)), np.int32),
-        )
+    def candidates(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, Neighbors]:
+        """Return the queries that are answered, and their candidates, with scores of 0."""
+        shape = -(-len(queries) // TILE_QUERIES), self._blocks.shape[1], TILE_QUERIES
+        groups, norms = np.empty(shape, np.int32), np.empty(shape[0] * TILE_QUERIES, np.int32)
+        _round(queries, self._grid.centre, -self._grid.scale, groups, norms)
+        lists = new_lists(np.empty_like(norms), k)
         tile = np.empty((TILE_QUERIES, TILE_ROWS), np.int32), np.empty(TILE_QUERIES, np.int64)
-        _scan(self._blocks, self._half_norms, groups, self._error, lists, *tile)
-
-        limits, norms, counts = (
-            part[: len(queries)] for part in (lists.limits, norms, lists.counts)
-        )
-        answered = limits != _CLOSED
+        _scan(self._blocks, self._half_norms, groups, norms, self._error, lists, *tile)
         if self._has_outsiders:
-            reach = np.sqrt(np.maximum(2.0 * limits + norms + 2, 0))
-            answered &= reach + np.sqrt(norms) < _RADIUS
-        width = counts.max(initial=0, where=answered)
-        listed = (np.arange(width) < counts[:, None]) & answered[:, None]
-        places = lists.places[: len(queries), :width][listed]
-        return answered, offsets_of(counts[answered]), self._chosen.take(places)
+            reach = np.sqrt(np.maximum(2.0 * lists.limits + norms + 2, 0))
+            lists.limits[reach + np.sqrt(norms) >= _RADIUS] = CLOSED
+        answered, candidates = collect(lists, self._chosen)
+        candidates.distances.fill(0)
+        return answered, candidates
 
 
-def room_for(k: int) -> int:
-    """Return how many candidates a query's list holds."""
-    return 6 * k + 1000
-
-
-def _round(points: np.ndarray, grid: Grid, groups: np.ndarray) -> np.ndarray:
-    """Fill `groups[group, pair of columns, point]`; return the rounded points' squared norms."""
-    n_groups, n_pairs, size = groups.shape
-    rounded = np.zeros((n_groups * size, 2 * n_pairs), np.int16)
-    norms = np.full(n_groups * size, _OUTSIDE, np.int32)
-    _round_points(frozen(points), *grid, rounded, norms)
-    groups[:] = rounded.view(np.int32).reshape(n_groups, size, n_pairs).transpose(0, 2, 1)
-    return norms
+def _round(
+    points: np.ndarray, centre: np.ndarray, scale: float, groups: np.ndarray, norms: np.ndarray
+) -> None:
+    pairs = np.zeros(groups.shape[1], np.int32)
+    _round_points(points, centre, scale, pairs.view(np.int16), pairs, groups, norms)
 
 
 @kernel
 def _round_points(
-    points: np.ndarray, centre: np.ndarray, scale: float, rounded: np.ndarray, norms: np.ndarray
+    points: np.ndarray,
+    centre: np.ndarray,
+    scale: float,
+    rounded: np.ndarray,
+    pairs: np.ndarray,
+    groups: np.ndarray,
+    norms: np.ndarray,
 ) -> None:
-    """Put points on the grid and note their squared norms; those beyond _RADIUS become zeros."""
-    edge = _RADIUS + 1.0
-    for point in range(len(points)):
-        norm = 0
-        for column in range(points.shape[1]):
-            place = (points[point, column] - centre[column]) * scale
-            place = place if place > -edge else -edge
-            whole = np.int32(np.rint(place if place < edge else edge))
-            rounded[point, column] = whole
-            norm += np.int64(whole) * whole
-        if norm <= _RADIUS**2:
-            norms[point] = norm
-        else:
-            for column in range(points.shape[1]):
-                rounded[point, column] = 0
+    """Put points on the grid, in `groups[group, pair of columns, slot]`, with their squared norms.
+
+    Spare slots and points beyond _RADIUS get zeros. `rounded` and `pairs` share their memory.
+    """
+    edge, size = _RADIUS + 1.0, groups.shape[2]
+    for group in range(len(groups)):
+        for slot in range(size):
+            point, norm = group * size + slot, 0
+            for column in range(points.shape[1] if point < len(points) else 0):
+                place = (points[point, column] - centre[column]) * scale
+                place = place if place > -edge else -edge
+                whole = np.int32(np.rint(place if place < edge else edge))
+                rounded[column] = whole
+                norm += np.int64(whole) * whole
+            is_inside = point < len(points) and norm <= _RADIUS**2
+            norms[point] = norm if is_inside else _OUTSIDE
+            for pair in range(len(pairs)):
+                groups[group, pair, slot] = pairs[pair] if is_inside else 0
 
 
 @kernel
@@ -158,60 +137,34 @@ def _scan(
     blocks: np.ndarray,
     half_norms: np.ndarray,
     groups: np.ndarray,
+    norms: np.ndarray,
     error: float,
-    lists: _Lists,
+    lists: Lists,
     sums: np.ndarray,
     masks: np.ndarray,
 ) -> None:
-    """Sum every block of rows against every group of negated queries, and list the candidates."""
+    """Score each block of rows against every group of negated queries, and list the candidates.
+
+    A score is floor(|x|^2 / 2) - x.q, so that D^2 is twice the score plus |q|^2, or 1 more.
+    """
     n_pairs = blocks.shape[1]
+    for query in range(len(norms)):
+        lists.limits[query] = CLOSED if norms[query] == _OUTSIDE else _OUTSIDE - 1
     for block in range(len(blocks)):
         for group in range(len(groups)):
             tile = lanes.start_tile(half_norms, block * TILE_ROWS)
             for pair in range(n_pairs):
-                row = (block * n_pairs + pair) * TILE_ROWS
-                query = (group * n_pairs + pair) * TILE_QUERIES
-                tile = lanes.add_products(tile, blocks, row, groups, query)
-            first = group * TILE_QUERIES
-            if lanes.any_within(tile, lists.limits, first):
-                slots = lanes.spill(tile, lists.limits, first, sums, masks)
-                while slots:
-                    slot = lanes.first_lane(slots)
-                    slots &= slots - 1
-                    _enlist(lists, first + slot, sums, slot, masks[slot], block * TILE_ROWS, error)
-    for query in range(len(lists.counts)):
-        _prune(lists, query)
-
-
-@subroutine
-def _enlist(
-    lists: _Lists, query: int, sums: np.ndarray, slot: int, hits: int, first: int, error: float
-) -> None:
-    """Add a block's hits to a query's list and lower its limit, or close it if the list is full."""
-    k, room = len(lists.heaps) // len(lists.counts), lists.sums.shape[1]
-    if lists.counts[query] + TILE_ROWS > room:
-        _prune(lists, query)
-        if 4 * lists.counts[query] > 3 * room:
-            lists.limits[query] = _CLOSED
-            return
-    count, top = lists.counts[query], query * k
-    while hits:
-        lane = lanes.first_lane(hits)
-        hits &= hits - 1
-        lists.sums[query, count], lists.places[query, count] = sums[slot, lane], first + lane
-        count += 1
-        replace_largest(lists.heaps, top, k, min(np.float64(sums[slot, lane]), lists.heaps[top]))
-    lists.counts[query] = count
-    reach = math.sqrt(2 * lists.heaps[top] + lists.norms[query] + 1) + 2 * error
-    lists.limits[query] = int(min((reach * reach - lists.norms[query]) / 2 + 1, _OUTSIDE - 1.0))
-
-
-@subroutine
-def _prune(lists: _Lists, query: int) -> None:
-    """Drop the candidates that a query's limit has since ruled out."""
-    count = 0
-    for at in range(lists.counts[query]):
-        total = lists.sums[query, at]
-        lists.sums[query, count], lists.places[query, count] = total, lists.places[query, at]
-        count += total <= lists.limits[query]
-    lists.counts[query] = count
+                in_blocks = (block * n_pairs + pair) * TILE_ROWS
+                in_groups = (group * n_pairs + pair) * TILE_QUERIES
+                tile = lanes.add_products(tile, blocks, in_blocks, groups, in_groups)
+            if not lanes.any_within(tile, lists.limits, group * TILE_QUERIES):
+                continue
+            slots = lanes.spill(tile, lists.limits, group * TILE_QUERIES, sums, masks)
+            while slots:
+                slot = lanes.first_lane(slots)
+                slots &= slots - 1
+                query = group * TILE_QUERIES + slot
+                if enlist(lists, query, sums, slot, masks[slot], block * TILE_ROWS):
+                    reach = math.sqrt(2 * lists.smallest[query, 0] + norms[query] + 1) + 2 * error
+                    limit = (reach * reach - norms[query]) / 2 + 1
+                    lists.limits[query] = int(limit) if limit < _OUTSIDE else _OUTSIDE - 1

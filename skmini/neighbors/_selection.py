@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import inline, kernel
-
-_SHORT_HEAP = 12
+from skmini._core.jit import kernel
+from skmini.neighbors import _lanes as lanes
+from skmini.neighbors._arrays import frozen
+from skmini.neighbors._lanes import WIDTH
+from skmini.neighbors._smallest import new_smallest, offer, reset, sort
 
 
 class Neighbors(NamedTuple):
@@ -19,86 +21,83 @@ class Neighbors(NamedTuple):
 
 def select(candidates: Neighbors, k: int) -> Neighbors:
     """Keep each query's k nearest candidates and their ties, nearest first."""
-    offsets, chosen = select_positions(candidates.offsets, candidates.distances, k)
-    return Neighbors(offsets, candidates.distances.take(chosen), candidates.rows.take(chosen))
+    offsets, distances, rows = candidates
+    offsets, chosen = _positions(offsets[:-1], offsets[1:], distances, k)
+    return Neighbors(offsets, distances.take(chosen), rows.take(chosen))
 
 
-def select_positions(
-    offsets: np.ndarray, distances: np.ndarray, k: int
+def select_from_block(block: np.ndarray, rows: np.ndarray, k: int) -> Neighbors:
+    """Like `select`, for a queries x `rows` matrix. Further columns are padding."""
+    distances, width = np.ascontiguousarray(block, np.float64).ravel(), block.shape[1]
+    starts = np.arange(0, len(distances), width)
+    offsets, chosen = _positions(starts, starts + len(rows), distances, k)
+    return Neighbors(offsets, distances.take(chosen), rows.take(chosen % width))
+
+
+def _positions(
+    starts: np.ndarray, stops: np.ndarray, distances: np.ndarray, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Like `select`, returning new offsets and positions in `distances`."""
-    kept, chosen = np.empty_like(offsets), np.empty(len(distances), np.intp)
-    _select(offsets, distances, np.empty(k), kept, chosen)
-    return kept, chosen[: kept[-1]]
-
-
-@inline
-def replace_largest(heap: np.ndarray, start: int, k: int, value: float) -> None:
-    """Put a smaller value in place of the largest in the max-heap `heap[start : start + k]`."""
-    at = 0
-    if k <= _SHORT_HEAP:
-        # Falling order is a heap too, and this way of keeping it has no branch to mispredict.
-        while at + 1 < k:
-            below = heap[start + at + 1]
-            heap[start + at] = below if below > value else value
-            value = below if below < value else value
-            at += 1
-    else:
-        while 2 * at + 1 < k:
-            child = 2 * at + 1
-            if child + 1 < k:
-                child += heap[start + child + 1] > heap[start + child]
-            if heap[start + child] <= value:
-                break
-            heap[start + at] = heap[start + child]
-            at = child
-    heap[start + at] = value
+    offsets, chosen = np.empty(len(starts) + 1, np.intp), np.empty(len(distances), np.intp)
+    scratch = new_smallest(k), np.empty((2, k), np.intp)
+    end = _select(starts, stops, frozen(distances), k, *scratch, offsets, chosen)
+    return offsets, chosen[:end]
 
 
 @kernel
 def _select(
-    offsets: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
     distances: np.ndarray,
-    heap: np.ndarray,
-    kept: np.ndarray,
+    k: int,
+    smallest: np.ndarray,
+    scratch: np.ndarray,
+    offsets: np.ndarray,
     chosen: np.ndarray,
-) -> None:
-    """Write the positions of each run's `len(heap)` smallest distances and ties, in rising order.
+) -> int:
+    """Write the positions of each run's k smallest distances and ties; return how many in all.
 
-    Run i's positions go to chosen[kept[i]:kept[i + 1]]. The ties at the end, which may be
-    countless, are never sorted.
+    The first pass finds those k values. The second puts each position in order by looking its
+    value up among them. Ties at the k-th, which may be countless, are only moved behind the rest.
     """
-    k = len(heap)
-    end = kept[0] = 0
-    for query in range(len(offsets) - 1):
-        for at in range(k):
-            heap[at] = np.inf
-        start = logged = end
-        for position in range(offsets[query], offsets[query + 1]):
-            if distances[position] <= heap[0]:
-                chosen[logged] = position
+    end = offsets[0] = 0
+    for query in range(len(starts)):
+        reset(smallest, k)
+        position, stop, logged = starts[query], stops[query], end
+        while position < stop:
+            hits = (1 << min(stop - position, WIDTH)) - 1
+            if position + WIDTH <= stop:
+                hits = lanes.at_most(lanes.load(distances, position), smallest[0, 0])
+            while hits:
+                chosen[logged] = position + lanes.first_lane(hits)
+                hits &= hits - 1
+                if distances[chosen[logged]] < smallest[0, 0]:
+                    offer(smallest, 0, k, distances[chosen[logged]])
                 logged += 1
-                if distances[position] < heap[0]:
-                    replace_largest(heap, 0, k, distances[position])
+            position += WIDTH
+        sort(smallest, k)
 
-        n_nearer = 0
-        for at in range(start, logged):
-            position = chosen[at]
-            if distances[position] <= heap[0]:
-                chosen[end] = position
-                if distances[position] < heap[0]:
-                    chosen[end] = chosen[start + n_nearer]
-                    chosen[start + n_nearer] = position
-                    n_nearer += 1
-                end += 1
-        kept[query + 1] = end
-
-        gap = n_nearer  # Shell sort
-        while gap > 1:
-            gap = gap // 3 | 1 if gap > 16 else 1
-            for at in range(start + gap, start + n_nearer):
-                position, hole = chosen[at], at
-                while hole - gap >= start and distances[chosen[hole - gap]] > distances[position]:
-                    chosen[hole] = chosen[hole - gap]
-                    hole -= gap
-                chosen[hole] = position
+        # scratch[0] is the nearer positions, last first; scratch[1] counts the uses of each value.
+        for at in range(k):
+            scratch[1, at] = 0
+        n_nearer, n_tied = 0, 0
+        for at in range(end, logged):
+            distance = distances[chosen[at]]
+            if distance < smallest[0, 0]:
+                last_above, span = 0, k
+                while span > 1:
+                    half = span >> 1
+                    last_above += half * (smallest[0, last_above + half] > distance)
+                    span -= half
+                scratch[1, last_above] += 1
+                scratch[0, last_above + scratch[1, last_above]] = chosen[at]
+                n_nearer += 1
+            elif distance == smallest[0, 0]:
+                chosen[end + n_tied] = chosen[at]
+                n_tied += 1
+        for at in range(min(n_nearer, n_tied)):
+            chosen[end + max(n_nearer, n_tied) + at] = chosen[end + at]
+        for at in range(n_nearer):
+            chosen[end + at] = scratch[0, k - 1 - at]
+        end += n_nearer + n_tied
+        offsets[query + 1] = end
+    return end

@@ -10,10 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from skmini._core.jit import kernel, subroutine
+from skmini._core.threads import Team
 from skmini.neighbors._arrays import frozen, owners_of
 from skmini.neighbors._index import Found, ScanIndex, out_of_range
 from skmini.neighbors._measures import TINY, cosine_distance
-from skmini.neighbors._selection import replace_largest
+from skmini.neighbors._smallest import new_smallest, offer, reset
 
 SPARSE_METRICS = ("cosine", "euclidean", "manhattan")
 
@@ -31,8 +32,8 @@ class _Lines(NamedTuple):
 class SparseIndex(ScanIndex):
     """Searches a CSR matrix with sorted indices under one of SPARSE_METRICS."""
 
-    def __init__(self, rows: sparse.csr_array, chosen: np.ndarray, metric: str) -> None:
-        super().__init__(rows, chosen, pair_cost=3 + rows.nnz / rows.shape[0] / 8)
+    def __init__(self, rows: sparse.csr_array, chosen: np.ndarray, metric: str, team: Team) -> None:
+        super().__init__(rows, chosen, 3 + rows.nnz / rows.shape[0] / 16, team)
         self._metric = metric
         self._lines, self._sizes = self._read(self._chosen_rows())
         starts, columns, values = self._lines
@@ -53,7 +54,9 @@ class SparseIndex(ScanIndex):
         _add_overlaps(self._postings, numbered, squared, block)
         if self._metric == "cosine":
             _finish_cosines(self._sizes, sizes, block)
-        elif not _measure_near(self._lines, self._sizes, lines, sizes, squared, np.empty(k), block):
+        elif not _measure_near(
+            self._lines, self._sizes, lines, sizes, squared, k, new_smallest(k), block
+        ):
             raise out_of_range()
         return block
 
@@ -120,7 +123,8 @@ def _measure_near(
     queries: _Lines,
     query_sizes: np.ndarray,
     squared: bool,
-    heap: np.ndarray,
+    k: int,
+    smallest: np.ndarray,
     block: np.ndarray,
 ) -> bool:
     """Turn overlaps into exact distances, or infinity for rows that cannot be among the nearest.
@@ -128,19 +132,18 @@ def _measure_near(
     A sum of differences equals the two sizes less twice the overlap. Computed either way, each
     of its fewer than 2^31 terms adds a rounding of at most 2^-53 of twice the sizes, so the two
     results differ by less than 2^-19 of the sizes. A row is ruled out only if it is beyond
-    `len(heap)` others with that much counted against it and for them. Returns False on underflow.
+    k others with that much counted against it and for them. Returns False on underflow.
     """
     for query in range(len(block)):
-        for at in range(len(heap)):
-            heap[at] = np.inf
+        reset(smallest, k)
         for row in range(block.shape[1]):
             most = (row_sizes[row] + query_sizes[query]) * (1 + 2.0**-19) - 2 * block[query, row]
-            if most < heap[0]:
-                replace_largest(heap, 0, len(heap), most)
+            if most < smallest[0, 0]:
+                offer(smallest, 0, k, most)
         for row in range(block.shape[1]):
             least = (row_sizes[row] + query_sizes[query]) * (1 - 2.0**-19) - 2 * block[query, row]
             block[query, row] = np.inf
-            if least <= heap[0] + TINY:
+            if least <= smallest[0, 0] + TINY:
                 total, differ = _sum_gaps(rows, row, queries, query, squared)
                 if squared and differ and total < TINY:
                     return False

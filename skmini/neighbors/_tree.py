@@ -13,8 +13,10 @@ from skmini.neighbors import _lanes as lanes
 from skmini.neighbors._arrays import aligned, frozen
 from skmini.neighbors._folds import step
 from skmini.neighbors._lanes import WIDTH
+from skmini.neighbors._lists import Lists, collect, enlist, new_lists
 from skmini.neighbors._ordering import kd_order
-from skmini.neighbors._selection import Neighbors, replace_largest
+from skmini.neighbors._selection import Neighbors
+from skmini.neighbors._smallest import new_smallest, offer, reset
 
 FEW_ROWS = 512  # scanning this many takes no longer than ordering them saves
 _CELLS_PER_CHUNK = 1 << 18
@@ -74,6 +76,13 @@ class Tree:
             start += done
             room = min(4 * room, max(room, self._n_chosen + WIDTH, _CELLS_PER_CHUNK))
 
+    def sweep(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, Neighbors]:
+        """Score every row, which is sooner where boxes rule out little. See `collect`."""
+        lists = new_lists(np.full(len(queries), np.inf), k)
+        scratch = np.empty((1, WIDTH))
+        _sweep(self._fold, *self._slack, self._leaves, self._n_chosen, queries, lists, scratch)
+        return collect(lists, self._order)
+
     def mean_visits(self, queries: np.ndarray, k: int) -> float:
         """Return how many leaves a search looks at, on average."""
         offsets, _, _, n_visits = self._search(queries, k, self._n_chosen + WIDTH)
@@ -84,8 +93,8 @@ class Tree:
         scores, places = np.empty(room), np.empty(room, np.intp)
         done, n_visits = _search(
             self._fold, *self._slack, self._leaves, self._n_chosen,
-            self._lows, self._highs, self._first_child, queries,
-            np.empty(k), np.empty((_MAX_DEPTH + 1, WIDTH)), np.empty((_MAX_DEPTH, 2), np.intp),
+            self._lows, self._highs, self._first_child, queries, k, new_smallest(k),
+            np.empty((_MAX_DEPTH + 1, WIDTH)), np.empty((_MAX_DEPTH, 2), np.intp),
             offsets, scores, places,
         )  # fmt: skip
         return offsets[: done + 1], scores, places, n_visits
@@ -154,7 +163,8 @@ def _search(
     highs: np.ndarray,
     first_child: np.ndarray,
     queries: np.ndarray,
-    heap: np.ndarray,
+    k: int,
+    smallest: np.ndarray,
     lane_scores: np.ndarray,
     path: np.ndarray,
     offsets: np.ndarray,
@@ -170,11 +180,10 @@ def _search(
     same steps in the same order as a row, and rounding keeps order, so no row inside scores less.
     A leaf is left early only when every partial score is above the limit, and scores never fall.
     """
-    n_nodes, n_columns, k = len(lows), queries.shape[1], len(heap)
+    n_nodes, n_columns = len(lows), queries.shape[1]
     n_visits = end = offsets[0] = 0
     for query in range(len(queries)):
-        for at in range(k):
-            heap[at] = np.inf
+        reset(smallest, k)
         limit, node, depth = np.inf, 0, -1
         while node >= 0:
             total = lanes.splat(0.0)
@@ -207,8 +216,8 @@ def _search(
                     score = scores[end] = lane_scores[_MAX_DEPTH, lane]
                     places[end] = first + lane
                     end += 1
-                    replace_largest(heap, 0, k, score if score < heap[0] else heap[0])
-                limit = heap[0] * factor + margin
+                    offer(smallest, 0, k, score)
+                limit = smallest[0, 0] * factor + margin
 
             node = -1
             while node < 0 <= depth:
@@ -228,6 +237,32 @@ def _search(
             end += score <= limit
         offsets[query + 1] = end
     return len(queries), n_visits
+
+
+@kernel
+def _sweep(
+    fold: Any,
+    factor: float,
+    margin: float,
+    leaves: np.ndarray,
+    n_rows: int,
+    queries: np.ndarray,
+    lists: Lists,
+    lane_scores: np.ndarray,
+) -> None:
+    """Score each leaf against every query, and list the candidates."""
+    n_columns = queries.shape[1]
+    for first in range(0, n_rows, WIDTH):
+        for query in range(len(queries)):
+            total = lanes.splat(0.0)
+            for column in range(n_columns):
+                values = lanes.load(leaves, first * n_columns + column * WIDTH)
+                total = step(fold, total, values, lanes.splat(queries[query, column]), column)
+            hits = lanes.at_most(total, lists.limits[query]) & _first_lanes(n_rows - first)
+            if hits:
+                lanes.store(lane_scores, 0, total)
+                if enlist(lists, query, lane_scores, 0, hits, first):
+                    lists.limits[query] = lists.smallest[query, 0] * factor + margin
 
 
 @inline

@@ -37,10 +37,10 @@ def votes_needed(weights: Any, k: int) -> int:
 
 def vote(voters: Voters, k: int, weights: Any, class_weights: list[np.ndarray]) -> list[np.ndarray]:
     """Return each output's probabilities, given an estimator's `n_neighbors` and `weights`."""
-    return count_votes(voters, _closeness(voters, weights, k), k, class_weights)
+    return count_votes(voters, closeness(voters, weights, k), k, class_weights)
 
 
-def _closeness(voters: Voters, weights: Any, k: int) -> np.ndarray:
+def closeness(voters: Voters, weights: Any, k: int) -> np.ndarray:
     """Return what each entry's vote is multiplied by."""
     if weights is None or weights == "uniform":
         return np.ones(len(voters.distances))
@@ -53,7 +53,7 @@ def _closeness(voters: Voters, weights: Any, k: int) -> np.ndarray:
         raise ValueError(f"weights={weights!r} needs distances of 0 or more, unlike this metric's.")
     with np.errstate(all="ignore"):
         if weights == "distance":
-            return _inverse(voters.distances, voters.distances[voters.offsets[:-1]].repeat(counts))
+            return _inverse(voters.distances, voters.distances[voters.offsets[:-1]], counts)
         width = reach(voters.offsets, voters.distances, voters.weights, k + 1)
         width = np.fmin(width, voters.distances[voters.offsets[1:] - 1]).repeat(counts)
         # 0 / 0 and inf / inf are ties with the (k + 1)-th.
@@ -61,13 +61,15 @@ def _closeness(voters: Voters, weights: Any, k: int) -> np.ndarray:
     return _KERNELS[weights](shares, k)
 
 
-def _inverse(distances: np.ndarray, nearest: np.ndarray) -> np.ndarray:
+def _inverse(distances: np.ndarray, nearest: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Return 1 / distance, times a power of two that keeps it in range.
 
     If the nearest are at 0, only they vote. If they are infinitely far, all vote alike.
     """
-    inverses = np.ldexp(0.5, np.frexp(nearest)[1]) / distances
-    return np.where((nearest == 0) | (nearest == np.inf), distances == nearest, inverses)
+    units = np.where(
+        nearest == np.inf, nearest, np.ldexp(nearest > 0, np.frexp(nearest)[1] - 1, dtype=float)
+    )
+    return np.fmin(units.repeat(counts) / distances, 1)  # 0 / 0 and inf / inf become 1
 
 
 def _ask_function(voters: Voters, function: Callable[[np.ndarray], Any], k: int) -> np.ndarray:

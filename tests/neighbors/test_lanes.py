@@ -22,7 +22,7 @@ def float_program(lanes):
     def run(narrow, wide, out):
         a, b = lanes.load(narrow, 3), lanes.load(wide, 1)
         lanes.store(out, 0, abs(a - b) * a / lanes.splat(3.0) + (a != b))
-        lanes.store(out, WIDTH, lanes.minimum(a, b) - lanes.floor(lanes.maximum(a, b)))
+        lanes.store(out, WIDTH, lanes.minimum(a, b) - lanes.floor(lanes.shift(a, b)))
         lanes.store(out, 2 * WIDTH, lanes.from_high_word(lanes.high_word(abs(b))))
         lanes.store(out, 3 * WIDTH, lanes.maximum(a / (a - a) * (a - a), b))  # NaN loses
         mask = lanes.at_most(a, narrow[5])

@@ -47,6 +47,10 @@ def maximum(a, b):
     return np.where(np.asarray(a) > np.asarray(b), a, b).view(Lanes)
 
 
+def shift(values, following):
+    return np.append(np.asarray(values)[1:], following[0]).view(Lanes)
+
+
 def extremes(values):
     return np.asarray(values).min(), np.asarray(values).max()
 
@@ -98,7 +102,7 @@ def spill(tile, limits, position, sums, masks):
 
 STAND_INS = (
     load, store, splat, minimum, maximum, extremes, floor, high_word, from_high_word, at_most,
-    lowest, first_lane, start_tile, add_products, any_within, spill,
+    shift, lowest, first_lane, start_tile, add_products, any_within, spill,
 )  # fmt: skip
 
 
