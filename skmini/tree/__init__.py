@@ -1,0 +1,15 @@
+"""ID3 decision trees, and ways to show them."""
+
+from skmini.tree._classifier import ID3Classifier
+from skmini.tree._export import export_dict, export_rules, export_text
+from skmini.tree._graphviz import export_graphviz
+from skmini.tree._plot import plot_tree
+
+__all__ = [
+    "ID3Classifier",
+    "export_dict",
+    "export_graphviz",
+    "export_rules",
+    "export_text",
+    "plot_tree",
+]

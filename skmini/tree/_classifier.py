@@ -1,0 +1,406 @@
+"""The ID3 estimator."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClassifierMixin, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Bunch, Tags, check_random_state
+
+from skmini._core.estimator import Estimator
+from skmini._core.schema import Schema
+from skmini._core.sparse import read_sparse
+from skmini._core.tables import check_columns, read_table
+from skmini._core.targets import (
+    encode_classes,
+    read_class_weight,
+    read_sample_weight,
+    read_target_columns,
+)
+from skmini._core.threads import Team
+from skmini.tree._grower import grow_tree
+from skmini.tree._probabilities import Probabilities
+from skmini.tree._pruning import cost_complexity_path, prune_by_cost, prune_pessimistically
+from skmini.tree._records import NO_COLUMN
+from skmini.tree._routing import Routes, make_routes, route_rows, trace_paths
+from skmini.tree._rules import check_parameters, make_rules
+from skmini.tree._storage import Features
+from skmini.tree._tree import Tree, assemble_tree
+from skmini.tree._weights import weigh_rows
+from skmini.tree._wording import Wording
+
+
+class _Runtime(NamedTuple):
+    tree: Tree
+    schema: Schema
+    routes: Routes
+    probabilities: Probabilities
+
+
+class ID3Classifier(ClassifierMixin, Estimator):
+    """A decision tree that splits categories by value and numbers by threshold.
+
+    With its defaults this is Quinlan's ID3: each node splits on the column with the highest
+    information gain, with one branch for each value, until its rows are of one class or no column
+    separates them. For noisy data, use ``criterion="gain_ratio", pruning="pessimistic",
+    group_categories=True, min_samples_leaf=2``.
+
+    Text columns need no encoder, and cells may be missing. A row that matches no branch of a node
+    stops there, and gets that node's probabilities.
+
+    Parameters
+    ----------
+    criterion : {"entropy", "gain_ratio", "gini"}, default="entropy"
+        How splits are compared. ``"gain_ratio"`` divides the information gain by the entropy of
+        the branches' sizes, among columns of at least average gain. Of equal splits, the leftmost
+        column wins.
+    categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
+        The columns that are categories: those of text, categorical or boolean type; all of them;
+        or those given by names, positions or a mask. Text is always a category.
+    group_categories : bool, default=False
+        Let values that behave alike share a branch.
+    pruning : {"pessimistic"} or None, default=None
+        ``"pessimistic"`` makes a split pay, out of its gain, for the choice of its threshold or
+        grouping, and then removes the subtrees that are not expected to lower the error.
+    confidence : float, default=0.25
+        The confidence level of pessimistic pruning, above 0 and at most 0.5. Lower prunes more.
+    ccp_alpha : float, default=0.0
+        The price of a leaf in cost-complexity pruning, which follows pessimistic pruning.
+    smoothing : float, default=0.0
+        With ``m``, a node's probabilities are (class counts + m × its parent's) / (rows + m).
+    max_depth : int, default=None
+        The most tests on the way to a leaf.
+    min_samples_split : int or float, default=2
+        The fewest rows in a node that is split, or their share of all rows.
+    min_samples_leaf : int or float, default=1
+        The fewest rows in a branch, or their share of all rows. The rows of a rarer value stay in
+        the node, or with ``group_categories`` join another branch.
+    min_weight_fraction_leaf : float, default=0.0
+        The smallest share of the total weight in a branch.
+    min_impurity_decrease : float, default=0.0
+        The least that a split must gain, times its node's share of the total weight.
+    max_features : int, float, {"sqrt", "log2"} or None, default=None
+        The number or share of columns drawn at each node, among those that vary there. More are
+        drawn if none of them can split it.
+    class_weight : dict or "balanced", default=None
+        Multiplies the weight of each class's rows. It does not affect ``min_samples_*``.
+    random_state : int, RandomState or None, default=None
+        Seeds the draws of ``max_features``. Nothing else is random.
+    n_jobs : int, default=None
+        The number of threads. None is every core that the process may use.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The class labels, sorted.
+    n_classes_ : int
+        The number of classes.
+    categories_ : list of ndarray or None
+        For each column, its sorted values, or None if it holds numbers.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each column's share of the total fall in impurity.
+    tree_ : dict of ndarray
+        The nodes in depth-first order. :func:`skmini.tree.export_dict` is easier to read.
+    n_features_in_ : int
+        The number of columns seen in fit.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they were all text.
+
+    Examples
+    --------
+    >>> from skmini import ID3Classifier
+    >>> X = [["red", 1.0], ["green", 2.0], ["blue", 3.0], ["blue", 5.0]]
+    >>> model = ID3Classifier().fit(X, ["stop", "go", "go", "wait"])
+    >>> model.predict([["red", 2.5]]).tolist()
+    ['stop']
+    """
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "entropy",
+        categorical_features: Any = "from_dtype",
+        group_categories: bool = False,
+        pruning: str | None = None,
+        confidence: float = 0.25,
+        ccp_alpha: float = 0.0,
+        smoothing: float = 0.0,
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        min_impurity_decrease: float = 0.0,
+        max_features: float | str | None = None,
+        class_weight: Any = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.criterion = criterion
+        self.categorical_features = categorical_features
+        self.group_categories = group_categories
+        self.pruning = pruning
+        self.confidence = confidence
+        self.ccp_alpha = ccp_alpha
+        self.smoothing = smoothing
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.min_impurity_decrease = min_impurity_decrease
+        self.max_features = max_features
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the tree, and prune it.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            Numbers, text, booleans and categories, with or without missing cells.
+        y : array-like of shape (n_samples,)
+            The classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts. Weights that average below 1 are scaled to average 1.
+
+        Returns
+        -------
+        ID3Classifier
+            This estimator.
+        """
+        check_parameters(self)
+        with self._all_or_nothing():
+            team = self._team()
+            features = self._read_training_table(X, team)
+            (labels,) = read_target_columns(y, len(features.codes))
+            self.classes_, classes = encode_classes(labels)
+            self.n_classes_ = len(self.classes_)
+
+            tree = self._grow(features, classes, sample_weight, team)
+            if self.pruning:
+                tree = prune_pessimistically(tree, self.confidence)
+            if self.ccp_alpha:
+                tree = prune_by_cost(tree, self.ccp_alpha)
+            self.tree_ = tree._asdict()
+            self._fitted_smoothing = float(self.smoothing)
+            self._runtime = self._build_runtime()
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's most likely class; of equally likely ones, the first.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            Rows with the columns seen in fit.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The classes.
+        """
+        nodes = self.apply(X)
+        return self.classes_.take(self._runtime.probabilities.most_likely(nodes))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the class probabilities of the node in which each row ends.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            Rows with the columns seen in fit.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of ``classes_``.
+        """
+        nodes = self.apply(X)
+        return self._runtime.probabilities.of(nodes)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Return the natural logarithm of :meth:`predict_proba`.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            Rows with the columns seen in fit.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The logarithms, with minus infinity for a probability of 0.
+        """
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def apply(self, X: Any) -> np.ndarray:
+        """Return the node in which each row ends: a leaf, or a node with no branch for the row.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            Rows with the columns seen in fit.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Node numbers, which count from the root, 0, in depth-first order.
+        """
+        runtime, team = self._fitted(), self._team()
+        return route_rows(runtime.routes, *self._read_table(X, runtime.schema, team), team)
+
+    def decision_path(self, X: Any) -> sparse.csr_array:
+        """Return the nodes that each row passes through.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            Rows with the columns seen in fit.
+
+        Returns
+        -------
+        scipy.sparse.csr_array of shape (n_samples, n_nodes)
+            1 for each node from the root to the one that :meth:`apply` gives.
+        """
+        return trace_paths(self._fitted().tree, self.apply(X), self._team())
+
+    def explain(self, X: Any) -> np.ndarray:
+        """Return the rule that decides each row, as text.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            Rows with the columns seen in fit.
+
+        Returns
+        -------
+        ndarray of str objects, of shape (n_samples,)
+            Rules as :func:`skmini.tree.export_rules` words them. For a row that stops before a
+            leaf, the last condition names the column that had no branch for it.
+        """
+        nodes, positions = np.unique(self.apply(X), return_inverse=True)
+        return np.array(Wording(self).rules(nodes), dtype=object)[positions]
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """Return the values of ``ccp_alpha`` at which the tree for these data changes.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            As for :meth:`fit`. This estimator is not changed.
+        y : array-like of shape (n_samples,)
+            The classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        sklearn.utils.Bunch
+            ``ccp_alphas``, rising from 0, and ``impurities``, those of the pruned trees.
+        """
+        unpruned = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
+        alphas, impurities = cost_complexity_path(unpruned._runtime.tree)
+        return Bunch(ccp_alphas=alphas, impurities=impurities)
+
+    def get_depth(self) -> int:
+        """Return the most tests on the way to a leaf."""
+        return int(self._fitted().tree.depth.max())
+
+    def get_n_leaves(self) -> int:
+        """Return the number of leaves."""
+        return int(np.count_nonzero(self._fitted().tree.column == NO_COLUMN))
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the total fall in impurity; all 0 if there is none."""
+        tree = self._fitted().tree
+        totals = np.bincount(tree.column + 1, tree.gain * tree.weight, self.n_features_in_ + 1)[1:]
+        return totals / (totals.sum() or 1.0)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _fitted(self) -> _Runtime:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._runtime
+
+    def _team(self) -> Team:
+        return Team(self.n_jobs, self.verbose)
+
+    def _read_training_table(self, X: Any, team: Team) -> Features:
+        """Read X, and record its columns and their categories."""
+        if sparse.issparse(X) and isinstance(self.categorical_features, str):
+            if self.categorical_features == "from_dtype":
+                matrix = _read_finite_sparse(X)
+                check_columns(self, matrix, reset=True)
+                self.categories_: list[np.ndarray | None] = [None] * matrix.shape[1]
+                return Features(matrix, _no_codes(matrix), np.zeros(matrix.shape[1], bool))
+        table = read_table(read_sparse(X).toarray() if sparse.issparse(X) else X)
+        check_columns(self, table, reset=True)
+        schema, (numbers, codes) = Schema.learn(table, self.categorical_features, team)
+        self.categories_ = schema.categories
+        return Features(numbers, codes, schema.is_categorical)
+
+    def _read_table(self, X: Any, schema: Schema, team: Team) -> tuple[Any, np.ndarray]:
+        """Return the numbers and category codes of rows to predict."""
+        if sparse.issparse(X) and not len(schema.category_columns):
+            matrix = _read_finite_sparse(X)
+            check_columns(self, matrix, reset=False)
+            return matrix, _no_codes(matrix)
+        table = read_table(read_sparse(X).toarray() if sparse.issparse(X) else X)
+        check_columns(self, table, reset=False)
+        return schema.encode(table, team)
+
+    def _grow(
+        self, features: Features, classes: np.ndarray, sample_weight: Any, team: Team
+    ) -> Tree:
+        repeats = read_sample_weight(sample_weight, len(classes))
+        by_class = read_class_weight(self.class_weight, self.classes_, classes, repeats)
+        emphasis = None if by_class is None else by_class[classes]
+        kept, weights = weigh_rows(len(classes), repeats, emphasis)
+        if kept is not None:
+            features = features._replace(numbers=features.numbers[kept], codes=features.codes[kept])
+            classes = classes[kept]
+
+        is_random = self.max_features is not None
+        grown = grow_tree(
+            features,
+            classes,
+            self.n_classes_,
+            weights,
+            make_rules(self, weights, self.n_features_in_),
+            is_gini=self.criterion == "gini",
+            group_categories=self.group_categories,
+            seed=check_random_state(self.random_state).randint(2**31 - 1) if is_random else 0,
+            team=team,
+        )
+        return assemble_tree(grown, features, classes, weights)
+
+    def _build_runtime(self) -> _Runtime:
+        tree, schema = Tree(**self.tree_), Schema(self.categories_)
+        probabilities = Probabilities(tree, self.n_classes_, self._fitted_smoothing)
+        return _Runtime(tree, schema, make_routes(tree, schema.is_categorical), probabilities)
+
+
+def _read_finite_sparse(X: Any) -> sparse.csr_array:
+    matrix = read_sparse(X)
+    if (infinite := np.isinf(matrix.data)).any():
+        raise ValueError(
+            f"Found infinity in column {matrix.indices[infinite.argmax()]}. "
+            "Replace it with a finite number, or with NaN if it is missing."
+        )
+    return matrix
+
+
+def _no_codes(matrix: sparse.csr_array) -> np.ndarray:
+    return np.empty((matrix.shape[0], 0), np.int32)

@@ -1,0 +1,168 @@
+"""Reads a COUNTED or SPARSE column of one node as entries, whose items are made on the spot."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import overload
+
+from skmini._core.jit import inline, subroutine
+from skmini.tree._records import ITEM_MASK, RANK_SHIFT, Items, Record, size_of, weight_of
+
+
+class Counter(NamedTuple):
+    """The COUNTED columns, and one thread's scratch arrays for counting them."""
+
+    ranks: np.ndarray  # uint8, by slot and row
+    weights: np.ndarray  # a histogram over ranks and labels, all zero between uses
+    sizes: np.ndarray  # likewise
+    is_used: np.ndarray  # one bit for each bin of the histogram
+    entries: np.ndarray
+    items: Items
+
+
+class Sieve(NamedTuple):
+    """The SPARSE columns, and one thread's scratch arrays for picking out a node's rows."""
+
+    offsets: np.ndarray  # where each slot begins in `stored`
+    stored: np.ndarray  # sorted entries
+    is_member: np.ndarray  # whether each row is in the node
+    entries: np.ndarray
+    items: Items
+
+
+def make_counter(ranks: np.ndarray, n_ranks: int, n_classes: int) -> Counter:
+    """Allocate for columns of up to `n_ranks` values."""
+    n_bins = n_ranks << (n_classes - 1).bit_length()
+    weights, sizes = np.zeros((2, n_bins), np.int64)
+    is_used = np.zeros(n_bins // 64 + 1, np.uint64)
+    return Counter(ranks, weights, sizes, is_used, *_make_items(n_bins + 1))
+
+
+def make_sieve(offsets: np.ndarray, stored: np.ndarray, n_rows: int, n_classes: int) -> Sieve:
+    """Allocate for the longest of the columns."""
+    n_items = int(np.diff(offsets).max(initial=0)) + n_classes
+    return Sieve(offsets, stored, np.zeros(n_rows, bool), *_make_items(n_items))
+
+
+def _make_items(n_items: int) -> tuple[np.ndarray, Items]:
+    entries, weights, sizes = np.empty((3, n_items), np.int64)
+    return entries, Items(np.empty(n_items, np.uint32), weights, sizes)
+
+
+@inline
+def count_column(
+    counter: Counter, column: Record, members: np.ndarray, rows: Items, n_classes: int
+) -> int:
+    """Write an entry for each pair of rank and class among the rows `members`; return how many."""
+    ranks, label_bits = counter.ranks[column["slot"]], 1
+    while 1 << label_bits < n_classes:
+        label_bits += 1
+    is_weighted = len(rows.weights) > 0
+    n_items = 0
+
+    if 2 * len(members) >= column["n_ranks"] * n_classes:
+        for position in range(len(members)):
+            row = members[position] & ITEM_MASK
+            _add_row(
+                counter, np.int64(ranks[row]) << label_bits | np.int64(rows.labels[row]), rows, row
+            )
+        for rank in range(column["n_ranks"]):
+            for label in range(n_classes):
+                n_items += _take_bin(counter, rank, label, label_bits, is_weighted, n_items)
+        return n_items
+
+    # Most bins will be empty, so mark the others and visit only those.
+    for position in range(len(members)):
+        row = members[position] & ITEM_MASK
+        at = np.int64(ranks[row]) << label_bits | np.int64(rows.labels[row])
+        _add_row(counter, at, rows, row)
+        counter.is_used[np.uint64(at >> 6)] |= np.uint64(1) << np.uint64(at & 63)
+    for word in range((column["n_ranks"] << label_bits) // 64 + 1):
+        marks, counter.is_used[word] = counter.is_used[word], 0
+        while marks:
+            at = 64 * word + _lowest_bit(marks)
+            marks &= marks - np.uint64(1)
+            rank, label = at >> label_bits, at & ((1 << label_bits) - 1)
+            n_items += _take_bin(counter, rank, label, label_bits, is_weighted, n_items)
+    return n_items
+
+
+@inline
+def _add_row(counter: Counter, at: int, rows: Items, row: int) -> None:
+    if len(rows.weights):
+        counter.weights[np.uint64(at)] += rows.weights[row]
+        counter.sizes[np.uint64(at)] += rows.sizes[row]
+    else:
+        counter.weights[np.uint64(at)] += 1
+
+
+@inline
+def _take_bin(
+    counter: Counter, rank: int, label: int, label_bits: int, is_weighted: bool, item: int
+) -> bool:
+    """Empty a bin into an item, and tell whether it held anything."""
+    at, to = np.uint64(rank << label_bits | label), np.uint64(item)
+    weight = size = counter.weights[at]
+    counter.weights[at] = 0
+    if is_weighted:
+        size, counter.sizes[at] = counter.sizes[at], 0
+    counter.entries[to] = rank << RANK_SHIFT | item
+    counter.items.labels[to], counter.items.weights[to] = label, weight
+    counter.items.sizes[to] = size
+    return weight > 0
+
+
+def _lowest_bit(word: Any) -> int:
+    return (int(word) & -int(word)).bit_length() - 1
+
+
+@overload(_lowest_bit, jit_options={"_nrt": False})
+def _compile_lowest_bit(word: Any) -> Any:
+    def lowest_bit(word: Any) -> Any:
+        return np.int64(trailing_zeros(word))
+
+    return lowest_bit
+
+
+@subroutine
+def sift_column(
+    sieve: Sieve, column: Record, rows: Items, tallies: np.ndarray, node: Record
+) -> int:
+    """Write an entry for each of the node's stored cells and each class's zeros; return how many.
+
+    If all the cells are zero, none is written.
+    """
+    stored = sieve.stored[sieve.offsets[column["slot"]] : sieve.offsets[column["slot"] + 1]]
+    entries, items = sieve.entries, sieve.items
+    n_stored = n_negative = 0
+    for position in range(len(stored)):
+        entries[n_stored] = stored[position]
+        n_stored += sieve.is_member[stored[position] & ITEM_MASK]
+    if not n_stored:
+        return 0
+
+    for tally in tallies:
+        tally["block"] = tally["total"]
+    zeros_size = node["size"]
+    for item in range(n_stored):
+        row = entries[item] & ITEM_MASK
+        entries[item] += item - row
+        items.labels[item], items.weights[item] = rows.labels[row], weight_of(rows, row)
+        items.sizes[item] = size_of(rows, row)
+        tallies[rows.labels[row]]["block"] -= items.weights[item]
+        zeros_size -= items.sizes[item]
+        n_negative += entries[item] >> RANK_SHIFT < column["zero_rank"]
+
+    n_items = n_stored
+    for label in range(len(tallies)):
+        if tallies[label]["block"]:
+            items.labels[n_items], items.weights[n_items] = label, tallies[label]["block"]
+            items.sizes[n_items], zeros_size = zeros_size, 0  # only a rank's whole size matters
+            n_items += 1
+    n_zeros = n_items - n_stored
+    for position in range(n_stored - 1, n_negative - 1, -1):
+        entries[position + n_zeros] = entries[position]
+    for zero in range(n_zeros):
+        entries[n_negative + zero] = column["zero_rank"] << RANK_SHIFT | (n_stored + zero)
+    return n_items

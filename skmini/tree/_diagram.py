@@ -1,0 +1,119 @@
+"""The boxes of a tree's picture, which Graphviz and matplotlib both draw."""
+
+import colorsys
+import textwrap
+from typing import NamedTuple
+
+import numpy as np
+
+from skmini._core.columns import MISSING
+from skmini.tree._records import NO_COLUMN
+from skmini.tree._wording import Interval, Outcome, Wording, amount, number, percent, quote
+
+MAX_BRANCHES = 50  # of one node; the lighter ones past this share a box
+_SLIDE_LEAVES = 16  # as many boxes as can be read side by side
+_LINE_LENGTH = 18
+_MAX_LINES = 5
+
+INK, LINE, PAPER = "#1f2933", "#8792a0", "#f4f6f8"
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_PALETTE = ("#e69f00", "#56b4e9", "#009e73", "#cc79a7", "#f0e442", "#d55e00", "#0072b2")
+
+
+class Box(NamedTuple):
+    """One node of the picture. Texts are lists of lines."""
+
+    parent: int  # its place in the list of boxes; -1 for the root
+    branch: list[str]  # the values that lead here
+    title: list[str]  # the column that is tested, or the class that is predicted
+    details: list[str]
+    fill: str
+    is_cut: bool = False
+
+
+def make_boxes(words: Wording, max_depth: int | str | None) -> list[Box]:
+    """Return the boxes of a tree cut at a depth, each after its parent and its elder siblings."""
+    tree = words.tree
+    depth = _slide_depth(words) if max_depth == "auto" else max_depth
+    nodes = words.nodes_down_to(depth)
+    outcomes = dict(zip(nodes.tolist(), words.outcomes(nodes), strict=True))
+    boxes: list[Box] = []
+    waiting = [(0, -1, 0)]  # a node, its parent's box, and how many branches it stands for
+    while waiting:
+        node, parent, n_branches = waiting.pop()
+        if n_branches:
+            boxes.append(Box(parent, ["other"], ["…"], [f"{n_branches:,} branches"], PAPER, True))
+            continue
+        boxes.append(_make_box(words, node, parent, outcomes[node], depth))
+        if tree.depth[node] != depth:
+            children = tree.children(node)
+            if len(children) > MAX_BRANCHES:
+                waiting.append((node, len(boxes) - 1, len(children) - _SLIDE_LEAVES))
+                children = sorted(sorted(children, key=lambda at: -tree.weight[at])[:_SLIDE_LEAVES])
+            waiting += [(child, len(boxes) - 1, 0) for child in reversed(children)]
+    return boxes
+
+
+def _slide_depth(words: Wording) -> int:
+    """Return the greatest depth, from 1 to 6, at which the tree is narrow enough for a slide."""
+    tree = words.tree
+    leaves = np.bincount(tree.depth, tree.column == NO_COLUMN)
+    widths = np.bincount(tree.depth) + leaves.cumsum() - leaves
+    return int(np.clip(np.count_nonzero(widths <= _SLIDE_LEAVES) - 1, 1, 6))
+
+
+def _make_box(words: Wording, node: int, parent: int, outcome: Outcome, depth: int | None) -> Box:
+    branch = _branch_lines(words, node) if node else []
+    rows = f"{amount(outcome.support)} row{'' if outcome.support == 1 else 's'}"
+    n_hidden, column = words.n_hidden_leaves(node, depth), words.tree.column[node]
+    if column != NO_COLUMN and not n_hidden:
+        return Box(parent, branch, _wrap(quote(words.columns[column])), [rows], PAPER)
+    details = [rows, percent(outcome.confidence)]
+    if n_hidden:
+        details.append(f"… {n_hidden:,} leaves")
+    title = _wrap(quote(words.classes[outcome.class_]))
+    return Box(parent, branch, title, details, _class_colour(outcome), n_hidden > 0)
+
+
+def _branch_lines(words: Wording, node: int) -> list[str]:
+    condition = words.condition(node)
+    if isinstance(condition, Interval):
+        low, high, has_missing = condition
+        if low == -np.inf:
+            lines = ["not missing" if high == np.inf else f"≤ {number(high)}"]
+        else:
+            lines = [] if low == np.inf else [f"> {number(low)}"]
+    else:
+        has_missing = MISSING in condition
+        lines = _list_lines(
+            [quote(value) for value in words.values(words.column_above(node), condition)]
+        )
+    return [*lines, "or missing" if lines else "missing"] if has_missing else lines
+
+
+def _list_lines(values: list[str]) -> list[str]:
+    """Fill a few lines with values, breaking between them, and count those left out."""
+    lines: list[str] = []
+    for n_shown, value in enumerate(values):
+        value += "," if n_shown + 1 < len(values) else ""
+        if lines and len(lines[-1]) + len(value) < _LINE_LENGTH:
+            lines[-1] += f" {value}"
+        elif len(lines) >= _MAX_LINES - 1 and n_shown + 1 < len(values):
+            return [*lines, f"and {len(values) - n_shown:,} more"]
+        else:
+            lines += _wrap(value)
+    return lines
+
+
+def _wrap(text: str) -> list[str]:
+    return textwrap.wrap(text, _LINE_LENGTH + 6, max_lines=_MAX_LINES, placeholder="…")
+
+
+def _class_colour(outcome: Outcome) -> str:
+    """Return the class's colour, paler for a less confident prediction."""
+    if outcome.class_ < len(_PALETTE):
+        colour = np.array(list(bytes.fromhex(_PALETTE[outcome.class_][1:])))
+    else:
+        colour = 255 * np.array(colorsys.hls_to_rgb(outcome.class_ * 0.382 % 1, 0.55, 0.6))
+    strength = 0.1 + 0.5 * outcome.confidence**2
+    return "#" + bytes((255 - strength * (255 - colour)).astype(np.uint8)).hex()

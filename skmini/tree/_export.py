@@ -1,0 +1,182 @@
+"""Exports a fitted tree as indented text, as rules, and as plain data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from skmini._core.columns import MISSING
+from skmini.tree._classifier import ID3Classifier
+from skmini.tree._records import NO_COLUMN
+from skmini.tree._wording import Interval, Wording, cut_mark
+
+
+def export_text(
+    model: ID3Classifier,
+    *,
+    feature_names: Sequence[str] | None = None,
+    class_names: Sequence[str] | None = None,
+    max_depth: int | None = 10,
+) -> str:
+    """Show a tree as indented text, with a line for each branch.
+
+    Parameters
+    ----------
+    model : ID3Classifier
+        A fitted model.
+    feature_names : list of str, default=None
+        Names for the columns. By default those seen in fit, or ``x0``, ``x1`` and so on.
+    class_names : list of str, default=None
+        Names for the classes, in the order of ``model.classes_``.
+    max_depth : int or None, default=10
+        Cut the tree at this depth, and mark each cut. None shows all of it.
+
+    Returns
+    -------
+    str
+        The lines. A leaf's has its class, the number of training rows that reached it (support),
+        and the share of them in that class (confidence).
+
+    Examples
+    --------
+    >>> from skmini.tree import ID3Classifier, export_text
+    >>> model = ID3Classifier().fit([[1], [2], [4]], ["low", "low", "high"])
+    >>> print(export_text(model, feature_names=["size"]))
+    size <= 3: low (support 2, confidence 100%)
+    size > 3: high (support 1, confidence 100%)
+    """
+    words = Wording(model, feature_names, class_names)
+    nodes = words.nodes_down_to(max_depth)
+    if len(nodes) == 1:
+        return words.rules(nodes, max_depth)[0]
+    lines = []
+    for node, outcome in zip(nodes[1:].tolist(), words.outcomes(nodes[1:]), strict=True):
+        line = "|   " * int(words.tree.depth[node] - 1)
+        line += words.test(words.column_above(node), words.condition(node))
+        n_hidden = words.n_hidden_leaves(node, max_depth)
+        if n_hidden or words.tree.column[node] == NO_COLUMN:
+            line += f": {words.verdict(outcome)}{cut_mark(n_hidden)}"
+        lines.append(line)
+    return "\n".join(lines)
+
+
+def export_rules(
+    model: ID3Classifier,
+    *,
+    feature_names: Sequence[str] | None = None,
+    class_names: Sequence[str] | None = None,
+    max_depth: int | None = None,
+) -> str:
+    """Show a tree as one rule for each leaf, with the conditions on each column merged.
+
+    A rule selects exactly the rows that reach its leaf.
+
+    Parameters
+    ----------
+    model : ID3Classifier
+        A fitted model.
+    feature_names : list of str, default=None
+        Names for the columns. By default those seen in fit, or ``x0``, ``x1`` and so on.
+    class_names : list of str, default=None
+        Names for the classes, in the order of ``model.classes_``.
+    max_depth : int or None, default=None
+        Cut the tree at this depth, and mark each rule that stands for a subtree.
+
+    Returns
+    -------
+    str
+        A line for each rule, with its class, the number of training rows that it selects
+        (support), and the share of them in that class (confidence).
+
+    Examples
+    --------
+    >>> from skmini.tree import ID3Classifier, export_rules
+    >>> model = ID3Classifier().fit([[1], [2], [3]], ["no", "yes", "no"])
+    >>> print(export_rules(model, feature_names=["size"]))
+    if size <= 1.5 then no (support 1, confidence 100%)
+    if 1.5 < size <= 2.5 then yes (support 1, confidence 100%)
+    if size > 2.5 then no (support 1, confidence 100%)
+    """
+    words = Wording(model, feature_names, class_names)
+    tree, nodes = words.tree, words.nodes_down_to(max_depth)
+    is_last = (tree.column[nodes] == NO_COLUMN) | (tree.depth[nodes] == max_depth)
+    return "\n".join(words.rules(nodes[is_last], max_depth))
+
+
+def export_dict(
+    model: ID3Classifier,
+    *,
+    feature_names: Sequence[str] | None = None,
+    class_names: Sequence[str] | None = None,
+    max_depth: int | None = None,
+) -> dict[str, Any]:
+    """Return a tree as data that :func:`json.dumps` accepts.
+
+    The nodes are a flat list, so a tree of any depth can be written and read back.
+
+    Parameters
+    ----------
+    model : ID3Classifier
+        A fitted model.
+    feature_names : list of str, default=None
+        Names for the columns. By default those seen in fit, or ``x0``, ``x1`` and so on.
+    class_names : list of str, default=None
+        Names for the classes, in the order of ``model.classes_``.
+    max_depth : int or None, default=None
+        Cut the tree at this depth.
+
+    Returns
+    -------
+    dict
+        ``features``, ``classes`` and ``nodes``, the root first. Each node has its ``id`` (as in
+        ``model.apply``), ``prediction``, ``support``, ``confidence``, ``impurity`` and ``counts``,
+        the pairs of class and weight. One that is split has ``feature``, ``gain`` and ``branches``;
+        one that is cut has ``hidden_leaves``. A branch has its ``node``, its ``text``, whether it
+        takes ``missing`` cells, and one of ``values``, ``at_most`` and ``above``. Where a split
+        only asks whether a number is missing, ``at_most`` is None and ``values`` is empty.
+
+    Examples
+    --------
+    >>> from skmini.tree import ID3Classifier, export_dict
+    >>> model = ID3Classifier().fit([["red"], ["green"]], ["stop", "go"])
+    >>> export_dict(model)["nodes"][0]["branches"][0]
+    {'node': 1, 'text': 'x0 = green', 'missing': False, 'values': ['green']}
+    """
+    words = Wording(model, feature_names, class_names)
+    tree, nodes = words.tree, words.nodes_down_to(max_depth)
+    records = []
+    for node, outcome in zip(nodes.tolist(), words.outcomes(nodes), strict=True):
+        weights = tree.class_weights(node, len(words.classes))
+        record = {
+            "id": node,
+            "prediction": words.classes[outcome.class_],
+            "support": outcome.support,
+            "confidence": outcome.confidence,
+            "impurity": float(tree.impurity[node]),
+            "counts": [[words.classes[at], float(weights[at])] for at in weights.nonzero()[0]],
+        }
+        if n_hidden := words.n_hidden_leaves(node, max_depth):
+            record["hidden_leaves"] = n_hidden
+        elif tree.column[node] != NO_COLUMN:
+            record["feature"] = words.columns[tree.column[node]]
+            record["gain"] = float(tree.gain[node])
+            record["branches"] = [_describe_branch(words, child) for child in tree.children(node)]
+        records.append(record)
+    return {"features": words.columns, "classes": words.classes, "nodes": records}
+
+
+def _describe_branch(words: Wording, node: int) -> dict[str, Any]:
+    column, condition = words.column_above(node), words.condition(node)
+    branch = {"node": node, "text": words.test(column, condition)}
+    if not isinstance(condition, Interval):
+        return {
+            **branch,
+            "missing": MISSING in condition,
+            "values": words.values(column, condition),
+        }
+    branch["missing"] = condition.has_missing
+    if condition.low == -np.inf:
+        return {**branch, "at_most": None if condition.high == np.inf else condition.high}
+    return (
+        {**branch, "values": []} if condition.low == np.inf else {**branch, "above": condition.low}
+    )

@@ -1,0 +1,199 @@
+"""Sends a node's rows down its branches."""
+
+import numpy as np
+
+from skmini._core.jit import subroutine
+from skmini.tree._categories import Branches
+from skmini.tree._counting import Counter, Sieve, count_column
+from skmini.tree._grouping import Groups
+from skmini.tree._impurity import Measure
+from skmini.tree._records import (
+    COUNTED,
+    ITEM_MASK,
+    LEFT,
+    NEVER,
+    RANK_SHIFT,
+    RIGHT,
+    SORTED,
+    SPARSE,
+    STAY,
+    Data,
+    Record,
+    Workspace,
+)
+from skmini.tree._search import scramble, search_categories
+
+
+@subroutine
+def assign_branches(
+    data: Data,
+    work: Workspace,
+    counter: Counter | None,
+    sieve: Sieve | None,
+    branches: Branches | None,
+    groups: Groups | None,
+    node: Record,
+    rules: Record,
+    children: np.ndarray,
+    edges: np.ndarray,
+) -> tuple[int, int]:
+    """Fill in `work.branch_of_row`, and write the node's children and edges; return their numbers.
+
+    In the node's range of positions, the rows that stay will come first, then each child's.
+    """
+    start, stop = node["start"], node["stop"]
+    members, branch_of_row = data.lists[0, start:stop], work.branch_of_row
+    column, split = data.columns[node["column"]], work.splits[node["column"]]
+
+    entries = work.buffer[: len(members)]  # of the rows, in any order
+    if counter is not None and column["storage"] == COUNTED:
+        ranks = counter.ranks[column["slot"]]
+        for position in range(len(members)):
+            row = members[position] & ITEM_MASK
+            entries[position] = np.int64(ranks[row]) << RANK_SHIFT | row
+    elif sieve is not None and column["storage"] == SPARSE:
+        _read_sparse_rows(sieve, column, members, branch_of_row, entries)
+    else:
+        entries = data.lists[column["slot"], start:stop]
+
+    n_children, n_edges = 2, 0
+    if counter is not None and branches is not None and column["is_category"]:
+        tallies = work.tallies[: node["n_classes"]]
+        measure = Measure(data.measure.table, data.measure.is_gini, node["scale"])
+        ordered, items = entries, work.rows
+        if column["storage"] == COUNTED:
+            n_items = count_column(counter, column, members, work.rows, len(tallies))
+            ordered, items = counter.entries[:n_items], counter.items
+        # Searching the winner again is cheaper than keeping every column's branches.
+        n_values = search_categories(
+            ordered, items, tallies, measure, node, rules, split, branches, groups
+        )
+        n_children, n_edges = _assign_by_value(
+            entries, branches, n_values, node, branch_of_row, children, edges
+        )
+    else:
+        low, high, missing_rank = split["low"], split["high"], column["missing_rank"]
+        n_left = low_row = high_row = 0
+        for position in range(len(entries)):
+            rank, row = entries[position] >> RANK_SHIFT, entries[position] & ITEM_MASK
+            goes_left = (rank <= low) | ((rank == missing_rank) & (split["missing"] == LEFT))
+            branch_of_row[row] = RIGHT - goes_left
+            n_left += goes_left
+            low_row = row if rank == low else low_row
+            high_row = row if rank == high else high_row
+        node["low_row"], node["high_row"], node["missing"] = low_row, high_row, split["missing"]
+        children[0]["start"], children[1]["start"] = start, start + n_left
+
+    for branch in range(n_children):
+        child = children[branch]
+        child["stop"] = children[branch + 1]["start"] if branch + 1 < n_children else stop
+        child["depth"], child["seed"] = node["depth"] + 1, scramble(node["seed"], branch)
+    return n_children, n_edges
+
+
+@subroutine
+def _read_sparse_rows(
+    sieve: Sieve, column: Record, members: np.ndarray, rank_of_row: np.ndarray, entries: np.ndarray
+) -> None:
+    for row in members:
+        rank_of_row[row] = column["zero_rank"]
+    for entry in sieve.stored[sieve.offsets[column["slot"]] : sieve.offsets[column["slot"] + 1]]:
+        rank_of_row[entry & ITEM_MASK] = entry >> RANK_SHIFT
+    for position, row in enumerate(members):
+        entries[position] = np.int64(rank_of_row[row]) << RANK_SHIFT | row
+
+
+@subroutine
+def _assign_by_value(
+    entries: np.ndarray,
+    branches: Branches,
+    n_values: int,
+    node: Record,
+    branch_of_row: np.ndarray,
+    children: np.ndarray,
+    edges: np.ndarray,
+) -> tuple[int, int]:
+    n_rows_of = branches.cursors
+    for branch in range(n_values + 1):
+        n_rows_of[branch] = 0
+    for position in range(len(entries)):
+        branch = np.uint64(branches.of_rank[np.uint64(entries[position] >> RANK_SHIFT)])
+        branch_of_row[entries[position] & ITEM_MASK] = branch
+        n_rows_of[branch] += 1
+
+    n_children, start = 0, node["start"] + n_rows_of[STAY]
+    while n_children < n_values and n_rows_of[n_children + 1]:
+        children[n_children]["start"] = start
+        n_children += 1
+        start += n_rows_of[n_children]
+
+    n_edges = 0
+    for rank in branches.ranks[:n_values]:
+        if branches.of_rank[rank] != STAY:
+            edge = edges[n_edges]
+            edge["start"] = children[branches.of_rank[rank] - 1]["start"]
+            edge["depth"], edge["rank"] = node["depth"] + 1, rank
+            n_edges += 1
+    return n_children, n_edges
+
+
+@subroutine
+def partition_lists(
+    data: Data,
+    branch_of_row: np.ndarray,
+    buffer: np.ndarray,
+    branches: Branches | None,
+    constant_at: np.ndarray,
+    node: Record,
+    rules: Record,
+    children: np.ndarray,
+    first: int,
+    last: int,
+) -> None:
+    """Reorder the node's part of some lists by branch, keeping the order within each branch.
+
+    `first:last` are column numbers, with -1 for the list of rows.
+    """
+    start, stop = node["start"], node["stop"]
+    for index in range(first, last):
+        slot = 0
+        if index >= 0:
+            column = data.columns[index]
+            will_search = constant_at[index] == NEVER and node["depth"] + 1 < rules["max_depth"]
+            if column["storage"] != SORTED or not will_search:
+                continue
+            slot = column["slot"]
+        entries = data.lists[slot, start:stop]
+        if branches is not None and (len(children) > 2 or children[0]["start"] > start):
+            _partition_many_ways(entries, branch_of_row, buffer, branches.cursors, children, start)
+            continue
+
+        # Every entry is written to both sides, and one side moves on: there is nothing to predict.
+        n_right = 0
+        for position in range(len(entries)):
+            entry = entries[position]
+            entries[np.uint64(position - n_right)] = buffer[np.uint64(n_right)] = entry
+            n_right += np.int64(branch_of_row[entry & ITEM_MASK]) - LEFT
+        right = entries[len(entries) - n_right :]
+        for position in range(n_right):
+            right[position] = buffer[position]
+
+
+@subroutine
+def _partition_many_ways(
+    entries: np.ndarray,
+    branch_of_row: np.ndarray,
+    buffer: np.ndarray,
+    cursors: np.ndarray,
+    children: np.ndarray,
+    start: int,
+) -> None:
+    cursors[STAY] = 0
+    for branch in range(len(children)):
+        cursors[branch + 1] = children[branch]["start"] - start
+    for position in range(len(entries)):
+        branch = branch_of_row[entries[position] & ITEM_MASK]
+        buffer[np.uint64(cursors[branch])] = entries[position]
+        cursors[branch] += 1
+    for position in range(len(entries)):
+        entries[position] = buffer[position]

@@ -1,0 +1,174 @@
+"""Sends rows down a fitted tree."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skmini._core.jit import inline, kernel
+from skmini._core.threads import Team
+from skmini.tree._records import LEFT, NO_COLUMN, RIGHT
+from skmini.tree._tree import Tree
+
+_BLOCK = 128  # rows that descend side by side
+_STEPS_PER_CHUNK = 60_000
+
+# A node's test. `column` counts among the numbers, or as ~column among the categories. A target is
+# the next node to test, or ~node if the row ends there. For a number, `targets` has those of low,
+# high and missing values; for a category, the range of its edges and the target of other values.
+_TEST = np.dtype([("threshold", "f8"), ("column", "i4"), ("targets", "i4", 3)])
+_EDGE = np.dtype([("code", "i4"), ("target", "i4")])
+
+
+class Routes(NamedTuple):
+    """A tree laid out for descending."""
+
+    tests: np.ndarray  # _TEST, by node
+    edges: np.ndarray  # _EDGE
+    mean_depth: float
+
+
+def make_routes(tree: Tree, is_category: np.ndarray) -> Routes:
+    """Lay out a tree whose columns are of these kinds."""
+    nodes = np.arange(len(tree.parent))
+    target = np.where(tree.column == NO_COLUMN, ~nodes, nodes)
+    positions = np.where(is_category, -is_category.cumsum(), (~is_category).cumsum() - 1)
+    tests = np.empty(len(nodes), _TEST)
+    tests["threshold"], tests["column"] = tree.threshold, positions[tree.column]
+
+    low = target.take(nodes + 1, mode="clip")
+    high = target.take(tree.end.take(nodes + 1, mode="clip"), mode="clip")
+    n_edges = np.bincount(tree.parent[tree.edge_child], minlength=len(nodes))
+    last_edge, targets = n_edges.cumsum(), tests["targets"]
+    targets[:, 0] = np.where(n_edges, last_edge - n_edges, low)
+    targets[:, 1] = np.where(n_edges, last_edge, high)
+    targets[:, 2] = np.where(
+        tree.missing == LEFT, low, np.where(tree.missing == RIGHT, high, ~nodes)
+    )
+
+    edges = np.empty(len(tree.edge_child), _EDGE)
+    edges["code"], edges["target"] = tree.edge_code, target[tree.edge_child]
+    return Routes(tests, edges, float(tree.weight.sum() / tree.weight[0]))
+
+
+def route_rows(
+    routes: Routes, numbers: np.ndarray | sparse.csr_array, codes: np.ndarray, team: Team
+) -> np.ndarray:
+    """Return the node in which each row ends."""
+    tests, edges, mean_depth = routes
+    nodes = np.zeros(len(codes), np.intp)
+
+    def descend(start: int, stop: int, _: int) -> None:
+        if isinstance(numbers, np.ndarray):
+            used_codes = codes if len(edges) else None
+            _descend(
+                tests, edges, numbers, used_codes, start, stop, nodes, np.empty(_BLOCK, np.uint32)
+            )
+        else:
+            _descend_sparse(
+                tests, numbers.indptr, numbers.indices, numbers.data, start, stop, nodes
+            )
+
+    if len(tests) > 1:
+        team.map(descend, len(nodes), _BLOCK + int(_STEPS_PER_CHUNK / mean_depth), "Predicting")
+    return nodes
+
+
+@kernel
+def _descend(
+    tests: np.ndarray,
+    edges: np.ndarray,
+    numbers: np.ndarray,
+    codes: np.ndarray | None,
+    start: int,
+    stop: int,
+    nodes: np.ndarray,
+    moving: np.ndarray,
+) -> None:
+    """Move rows from the root to their last node.
+
+    A block of rows takes one step each in turn, so that the CPU overlaps their reads from memory
+    and has no outcome of a test to guess.
+    """
+    for first in range(start, stop, _BLOCK):
+        n_moving = _BLOCK if first + _BLOCK < stop else stop - first
+        for at in range(n_moving):
+            moving[at] = first + at
+        while n_moving:
+            n_still_moving = np.uint64(0)
+            for at in range(n_moving):
+                row = moving[at]
+                test = tests[np.uint64(nodes[row])]
+                if codes is not None and test["column"] < 0:
+                    target = _follow_code(test, edges, codes[row, np.uint64(~test["column"])])
+                else:
+                    value = np.float64(numbers[row, np.uint64(test["column"])])
+                    target = test["targets"][int(value > test["threshold"]) + 2 * (value != value)]
+                nodes[row] = target if target >= 0 else ~target
+                moving[n_still_moving] = row
+                n_still_moving += np.uint64(target >= 0)
+            n_moving = np.int64(n_still_moving)
+
+
+@inline
+def _follow_code(test: np.void, edges: np.ndarray, code: int) -> int:
+    """Find a category among a node's edges: where it would be if none were absent, or by halving."""
+    first, stop = np.int64(test["targets"][0]), np.int64(test["targets"][1])
+    at = min(first + max(code - edges[np.uint64(first)]["code"], 0), stop - 1)
+    if edges[np.uint64(at)]["code"] != code:
+        at, length = first, stop - first
+        while length > 1:
+            half = length >> 1
+            at += half * (edges[np.uint64(at + half)]["code"] <= code)
+            length -= half
+    edge = edges[np.uint64(at)]
+    return edge["target"] if edge["code"] == code else test["targets"][2]
+
+
+@kernel
+def _descend_sparse(
+    tests: np.ndarray,
+    offsets: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    start: int,
+    stop: int,
+    nodes: np.ndarray,
+) -> None:
+    """Move the rows of a CSR matrix, whose indices are sorted, to their last node."""
+    for row in range(start, stop):
+        target = 0
+        while target >= 0:
+            test = tests[target]
+            at, length = int(offsets[row]), int(offsets[row + 1] - offsets[row])
+            while length > 1:
+                half = length >> 1
+                at += half * (columns[np.uint64(at + half)] <= test["column"])
+                length -= half
+            value = values[at] if length and columns[at] == test["column"] else 0.0
+            target = test["targets"][int(value > test["threshold"]) + 2 * (value != value)]
+        nodes[row] = ~target
+
+
+def trace_paths(tree: Tree, nodes: np.ndarray, team: Team) -> sparse.csr_array:
+    """Return a rows × nodes matrix that marks each row's way from the root to its last node."""
+    offsets = np.append(0, (tree.depth[nodes] + 1).cumsum(dtype=np.int64))
+    index_type = sparse.get_index_dtype(maxval=max(offsets[-1], len(tree.parent)))
+    visited = np.empty(offsets[-1], index_type)
+    team.map(
+        lambda start, stop, _: _climb(tree.parent, nodes[start:stop], offsets[start:], visited),
+        len(nodes),
+        1 + 10 * _STEPS_PER_CHUNK * len(nodes) // len(visited),
+    )
+    marks = np.ones(len(visited), np.intp)
+    shape = len(nodes), len(tree.parent)
+    return sparse.csr_array((marks, visited, offsets.astype(index_type)), shape=shape)
+
+
+@kernel
+def _climb(parent: np.ndarray, nodes: np.ndarray, offsets: np.ndarray, visited: np.ndarray) -> None:
+    for row in range(len(nodes)):
+        node = nodes[row]
+        for at in range(offsets[row + 1] - 1, offsets[row] - 1, -1):
+            visited[np.uint64(at)] = node
+            node = parent[np.uint64(node)]

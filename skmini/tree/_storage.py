@@ -1,0 +1,166 @@
+"""Ranks each column, and stores it in the form that is quickest to search."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skmini._core.jit import kernel
+from skmini._core.threads import Team
+from skmini.tree._records import COLUMN, COUNTED, NO_RANK, RANK_SHIFT, SORTED, SPARSE
+
+MAX_COUNTED_RANKS = 256  # what a byte holds
+_MAX_BINS = 2**15  # ranks × classes: a histogram should fit in the cache
+_HASH_BITS = 12
+_HASH_FACTOR = 0x2545F491
+_CELLS_PER_CHUNK = 150_000
+# A column of a sparse matrix is made dense if more than one cell in this many is stored.
+_DENSE_RATIO = 16
+
+
+class Features(NamedTuple):
+    """The training table: its numbers, and its categories as codes from -1 (missing) up."""
+
+    numbers: np.ndarray | sparse.csr_array
+    codes: np.ndarray
+    is_category: np.ndarray  # for each column of the table
+
+
+class Storage(NamedTuple):
+    """The ranked columns. See `_records` for the three forms."""
+
+    columns: np.ndarray  # COLUMN
+    lists: np.ndarray
+    counted: np.ndarray
+    sparse_offsets: np.ndarray
+    sparse_entries: np.ndarray
+
+
+def store_columns(features: Features, n_classes: int, may_count: bool, team: Team) -> Storage:
+    """Rank every column. Those with few values are COUNTED, if `may_count`."""
+    numbers, n_rows = features.numbers, features.codes.shape[0]
+    columns = np.zeros(len(features.is_category), COLUMN)
+    columns["is_category"] = features.is_category
+    dense = np.arange(len(columns))
+    offsets, entries = np.zeros(1, np.int64), np.empty(0, np.int64)
+    if sparse.issparse(numbers):
+        numbers = numbers.tocsc()  # type: ignore[union-attr]
+        is_dense = np.diff(numbers.indptr) > n_rows // _DENSE_RATIO
+        offsets, entries = _store_sparse(numbers[:, ~is_dense], columns, np.flatnonzero(~is_dense))
+        dense, numbers = dense[is_dense], numbers[:, is_dense].toarray(order="F")
+
+    sources = iter(numbers.T), iter(features.codes.T)
+    cells = {index: next(sources[int(features.is_category[index])]) for index in dense.tolist()}
+    chunk_size = max(1, _CELLS_PER_CHUNK // n_rows)
+    max_ranks = min(MAX_COUNTED_RANKS, _MAX_BINS // n_classes) if may_count else 0
+    counted = np.empty((len(dense) if max_ranks else 0, n_rows), np.uint8)
+
+    def count(start: int, stop: int, _: int) -> None:
+        scratch = np.empty((2, 2**_HASH_BITS), np.int64)
+        for slot, index in enumerate(dense[start:stop].tolist(), start):
+            if features.is_category[index]:
+                _count_codes(cells[index], counted[slot], max_ranks, columns[index])
+            else:
+                values = np.add(cells[index], 0.0, dtype=np.float64)  # -0.0 becomes 0.0
+                _count_numbers(values, counted[slot], max_ranks, scratch, columns[index])
+            columns[index]["slot"] = slot
+
+    team.map(count, len(counted), chunk_size)
+
+    to_sort = np.flatnonzero(columns["storage"] == SORTED).tolist()
+    lists = np.empty((1 + len(to_sort), n_rows), np.int64)
+    lists[0] = np.arange(n_rows)
+
+    def sort(start: int, stop: int, _: int) -> None:
+        for slot, index in enumerate(to_sort[start:stop], 1 + start):
+            _sort_column(cells[index], lists[slot], columns[index])
+            columns[index]["slot"] = slot
+
+    team.map(sort, len(to_sort), max(1, chunk_size // 4))
+    return Storage(columns, lists, counted, offsets, entries)
+
+
+def _count_codes(codes: np.ndarray, ranks: np.ndarray, max_ranks: int, column: np.void) -> None:
+    """Store a column of categories as COUNTED, if it has few enough values."""
+    n_ranks = int(codes.max()) + 2
+    if n_ranks <= max_ranks:
+        np.add(codes, 1, out=ranks, casting="unsafe")
+        column["storage"], column["n_ranks"] = COUNTED, n_ranks
+
+
+def _count_numbers(
+    values: np.ndarray, ranks: np.ndarray, max_ranks: int, scratch: np.ndarray, column: np.void
+) -> None:
+    """Store a column of numbers as COUNTED, if it has few enough values."""
+    n_found = _number_distinct(values.view(np.int64), ranks, max_ranks, scratch[0], scratch[1])
+    if n_found <= max_ranks:
+        found = scratch[1, :n_found].view(np.float64)
+        levels = np.unique(found)  # all kinds of NaN become one, the last
+        _renumber(ranks, levels.searchsorted(found))
+        column["storage"], column["n_ranks"] = COUNTED, len(levels)
+        column["missing_rank"] = len(levels) - 1 if np.isnan(levels[-1]) else NO_RANK
+
+
+@kernel
+def _number_distinct(
+    keys: np.ndarray, numbers: np.ndarray, limit: int, table: np.ndarray, found: np.ndarray
+) -> int:
+    """Number the distinct keys as they appear, through a hash table, and return how many.
+
+    Gives up when there are more than `limit`.
+    """
+    table[:] = -1
+    n_found = 0
+    for row in range(len(keys)):
+        key = keys[row]
+        folded = (key ^ key >> 32) & 0xFFFFFFFF
+        at = (folded * _HASH_FACTOR & 0xFFFFFFFF) >> (32 - _HASH_BITS)
+        while table[at] >= 0 and found[table[at]] != key:
+            at = (at + 1) & (2**_HASH_BITS - 1)
+        if table[at] < 0:
+            if n_found == limit:
+                return limit + 1
+            table[at], found[n_found] = n_found, key
+            n_found += 1
+        numbers[row] = table[at]
+    return n_found
+
+
+@kernel
+def _renumber(numbers: np.ndarray, new_numbers: np.ndarray) -> None:
+    for row in range(len(numbers)):
+        numbers[row] = new_numbers[numbers[row]]
+
+
+def _sort_column(cells: np.ndarray, entries: np.ndarray, column: np.void) -> None:
+    """Store a column as SORTED."""
+    if column["is_category"]:
+        entries[:] = (cells.astype(np.int64) + 1) << RANK_SHIFT | np.arange(len(cells))
+        entries.sort()
+        column["n_ranks"] = (entries[-1] >> RANK_SHIFT) + 1
+        return
+    # NumPy's vectorised sort steps aside for NaN, and infinity has been refused, so is free.
+    values = np.fmin(cells, np.inf, dtype=np.float64)
+    rows = values.argsort()
+    values = values[rows]
+    entries[0] = 0
+    np.cumsum(values[1:] != values[:-1], out=entries[1:])
+    column["missing_rank"] = entries[-1] if values[-1] == np.inf else NO_RANK
+    entries <<= RANK_SHIFT
+    entries |= rows
+
+
+def _store_sparse(
+    matrix: sparse.csc_array, columns: np.ndarray, indices: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Store the columns `indices` as SPARSE; return their offsets and entries.
+
+    Ranks may have gaps, so all these columns share one ranking.
+    """
+    levels, ranks = np.unique(np.append(matrix.data, [0.0, np.nan]), return_inverse=True)
+    slots = np.arange(len(indices))
+    entries = ranks[:-2].astype(np.int64) << RANK_SHIFT | matrix.indices
+    order = np.lexsort((entries, slots.repeat(np.diff(matrix.indptr))))
+    columns["storage"][indices], columns["slot"][indices] = SPARSE, slots
+    columns["zero_rank"][indices], columns["missing_rank"][indices] = ranks[-2], len(levels) - 1
+    return matrix.indptr.astype(np.int64), entries[order]
