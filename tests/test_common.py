@@ -32,6 +32,9 @@ def test_every_estimator_check_passes(estimator):
         if result["status"] != "passed"
         and (result["check_name"], result["status"]) != (ALLOWED_SKIP, "skipped")
     }
+    if sklearn.__version__ == "1.7.0" and estimator is skmini.UserCFRecommender:
+        # That release's check fails on its own integer data, before it calls any estimator.
+        assert "subtract" in str(not_passed.pop("check_positive_only_tag_during_fit"))
     assert len(results) > 40
     assert not_passed == {}
 
@@ -71,9 +74,10 @@ def test_sample_weight_is_routed(estimator):
     train = np.arange(0, len(y), 2)
     with sklearn.config_context(enable_metadata_routing=True):
         model = estimator().set_fit_request(sample_weight=True)
-        pipeline = make_pipeline(model.set_score_request(sample_weight=False))
+        model.set_score_request(sample_weight=False)
+        piped = make_pipeline(clone(model)).fit(X[train], y[train], sample_weight=weights[train])
         fitted = cross_validate(
-            pipeline,
+            model,
             X,
             y,
             cv=[(train, train + 1)],
@@ -83,6 +87,7 @@ def test_sample_weight_is_routed(estimator):
     repeated = np.repeat(train, weights[train])
     expected = estimator().fit(X[repeated], y[repeated]).predict_proba(X)
     assert_allclose(fitted.predict_proba(X), expected)
+    assert_allclose(piped.predict_proba(X), expected)
 
 
 @each_case

@@ -149,14 +149,15 @@ def _read_series(series: nw.Series[Any], label: str) -> Column:
     has_numpy_twin = dtype == nw.Boolean or (dtype.is_integer() and dtype != nw.Int128)
     if dtype.is_float() or (has_numpy_twin and not series.null_count()):
         return read_column(series.to_numpy(), label)
-    if len(series) <= _FEW_NARWHALS_CELLS or not (declared or has_numpy_twin or dtype == nw.String):
+    n_present = len(series) - series.null_count()
+    if n_present <= _FEW_NARWHALS_CELLS or not (declared or has_numpy_twin or dtype == nw.String):
         return _from_objects(series.to_list(), np.arange(len(series)), label, declared)
     if declared and series.implementation.is_pyarrow():
         native = series.to_native()
         series = nw.from_native(native.cast(native.type.value_type), series_only=True)
-    distinct = series.unique().to_list()
-    codes = series.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int32)
-    return _from_objects(distinct, codes.to_numpy(), label, declared)
+    distinct = series.unique().drop_nulls().to_list()
+    codes = series.replace_strict(distinct, list(range(len(distinct))), return_dtype=nw.Int32)
+    return _from_objects(distinct, codes.fill_null(MISSING).to_numpy(), label, declared)
 
 
 def _from_objects(

@@ -26,7 +26,7 @@ MIXED = {
 }
 
 
-@pytest.mark.parametrize("repeats", [1, 20, 500])
+@pytest.mark.parametrize("repeats", [1, 20, 700])
 @pytest.mark.parametrize("container", TABLES)
 def test_every_container_is_read_alike(container, repeats):
     table = read_table(TABLES[container]({k: v * repeats for k, v in MIXED.items()}))
@@ -87,7 +87,7 @@ def test_booleans_among_numbers_are_numbers():
     assert_array_equal(column.to_numbers(), [1, 0, np.nan, 1])
 
 
-@pytest.mark.parametrize("rows", [3, 99])
+@pytest.mark.parametrize("rows", [3, 3300])
 def test_declared_numeric_categories_match_plain_floats(rows):
     values = [1, 2, None] * (rows // 3)
     for X in (
@@ -97,6 +97,19 @@ def test_declared_numeric_categories_match_plain_floats(rows):
         schema, _ = Schema.learn(read_table(X))
         codes = schema.encode(read_table([[2.0], [np.nan], [2.5]])).codes
         assert codes.ravel().tolist() == [1, MISSING, UNSEEN]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pl.Series([None] * 3000, dtype=pl.String),
+        pa.chunked_array([[None] * 3000], pa.int64()),
+        pd.Series([None] * 3000, dtype="category"),
+    ],
+    ids=["polars", "arrow", "pandas"],
+)
+def test_a_long_column_with_nothing_in_it(cells):
+    assert read_column(cells, "x").missing().sum() == 3000
 
 
 def test_a_column_with_nothing_in_it_suits_any_type():
