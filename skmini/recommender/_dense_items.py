@@ -21,9 +21,9 @@ from skmini.recommender._simd import (
     prefetch,
 )
 
-_DENSE_SHARE = 1 / 10
+_DENSE_SHARE = 1 / 6
 _FEWEST_USERS = 256  # with fewer, compiling these kernels would cost more than they ever save
-_CELLS_PER_BATCH = 1 << 18
+_CELLS_PER_BATCH = 1 << 19
 _FEWEST_TO_PREFETCH = 4
 
 

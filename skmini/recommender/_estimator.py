@@ -78,9 +78,9 @@ class UserCFRecommender(RegressorMixin, Estimator):
     ranking_weights : {"similarity", "ridge"}, default="similarity"
         Weigh each neighbour by similarity, or solve for the weights that together best rebuild
         the user's history. Ridge ranks better and takes several times as long.
-    ranking_shrinkage : float, default=10.0
+    ranking_shrinkage : float, default=8.0
         Added to the length of a neighbour's history, so that short ones count for less.
-    popularity_discount : float, default=3.0
+    popularity_discount : float, default=1.0
         With similarity weights, the relevance of an item that a share p of all users chose is
         divided by 1 + popularity_discount · p.
     ridge_penalty : float, default=2.5
@@ -137,8 +137,8 @@ class UserCFRecommender(RegressorMixin, Estimator):
         feedback: str = "explicit",
         ranking_neighbors: int | str | None = "auto",
         ranking_weights: str = "similarity",
-        ranking_shrinkage: float = 10.0,
-        popularity_discount: float = 3.0,
+        ranking_shrinkage: float = 8.0,
+        popularity_discount: float = 1.0,
         ridge_penalty: float = 2.5,
         user_col: int | str = 0,
         item_col: int | str = 1,

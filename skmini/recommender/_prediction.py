@@ -47,14 +47,12 @@ class RatingPredictor:
         residuals = self._members.centers.residuals
         by_item, measure = transpose(residuals), _make_measure(residuals, settings)
         self._dense = build_dense_items(by_item, measure.kind in PRODUCT_BASED)
-        self._most_raters = int(np.diff(by_item.indptr).max())
         self._index = RaterIndex(
             rows_of(by_item),
             self._dense.slots,
-            self._dense.tiles.size > 0,
             measure,
             settings.n_neighbors or ratings.shape[0],
-            np.arange(self._most_raters, dtype=np.uint32),
+            np.arange(ratings.shape[0], dtype=np.uint32),
         )
         self.steps_per_query = 2 * ratings.nnz + sum(ratings.shape)
 
@@ -86,20 +84,18 @@ class RatingPredictor:
         is_backed = votes.counts >= self._settings.min_neighbors
         bases, scales = self._centers(profiles, rows, items, is_backed)
         n = votes.counts[0] * is_backed[0]
-        starts, raters, residuals = self._index.raters
-        entries = starts[max(item, 0)] + work.best.ids[:n]
-        similarities = work.best.scores[:n]
+        users, similarities, residuals = work.best.ids[:n], work.best.scores[:n], work.scores[:n]
         weights = similarities / (votes.weights[0] + self._settings.damping)
-        contributions = scales[0] * weights * residuals[entries]
+        contributions = scales[0] * weights * residuals
         rating = bases[0] + contributions.sum()
         clipping = rating.clip(self._centering.lowest, self._centering.highest) - rating
-        return Evidence(raters[entries], similarities, weights, contributions, bases[0], clipping)
+        return Evidence(users, similarities, weights, contributions, bases[0], clipping)
 
     def similarities(self, profiles: Profiles, row: int) -> np.ndarray:
         """Return one row's similarity to each user, with 0 for those that are not positive."""
         query, work = profiles.queries(np.array([row], np.int32)), self._make_workspace(1)
         self._vote(query, np.array([0, 0]), np.empty(0, np.int32), True, work, _make_votes(0))
-        return work.similarities
+        return work.similarities[: len(self._index.all_ids)]
 
     def _collect_votes(
         self, profiles: Profiles, rows: np.ndarray, items: np.ndarray, team: Team
@@ -131,13 +127,14 @@ class RatingPredictor:
         votes: Votes,
     ) -> None:
         """Run `vote`, in batches for which the dense items are summed first, if there are any."""
-        n_queries, is_batched = len(queries.rows), self._index.has_dense_items
-        step = len(work.sums.counts) if is_batched else n_queries
-        for start in range(0, n_queries, step):
-            batch = queries.part(start, start + step)
-            if is_batched:
-                sum_dense_items(self._dense, batch, work.sums)
-            vote(self._index, batch, starts[start:], targets, needs_everyone, work, votes)
+        if not self._dense.tiles.size:
+            vote(self._index, None, queries, starts, targets, needs_everyone, work, votes)
+            return
+        batch_size = len(work.sums.counts)
+        for start in range(0, len(queries.rows), batch_size):
+            batch, spans = queries.part(start, start + batch_size), starts[start:]
+            sum_dense_items(self._dense, batch, work.sums)
+            vote(self._index, self._dense, batch, spans, targets, needs_everyone, work, votes)
 
     def _centers(
         self, profiles: Profiles, rows: np.ndarray, items: np.ndarray, is_backed: np.ndarray
@@ -163,9 +160,10 @@ class RatingPredictor:
         return Workspace(
             make_dense_sums(self._dense, n_queries),
             np.zeros((n_users if measure.kind == PEARSON else 0, 4)),
-            np.empty(n_users),
-            np.empty(padded(self._most_raters)),
-            make_shortlist(self._most_raters),
+            np.empty(padded(n_users)),
+            np.empty(padded(n_users)),
+            make_shortlist(n_users),
+            make_shortlist(n_users),
         )
 
 

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import kernel, subroutine
-from skmini.recommender._dense_items import DenseSums
+from skmini._core.jit import inline, kernel, subroutine
+from skmini.recommender._dense_items import DenseItems, DenseSums
 from skmini.recommender._matrix import Rows
 from skmini.recommender._queries import Queries, history_span
 from skmini.recommender._selection import Shortlist, select_best
+from skmini.recommender._simd import TILE
 from skmini.recommender._similarity import (
     COSINE,
     Measure,
@@ -24,10 +25,9 @@ class RaterIndex(NamedTuple):
 
     raters: Rows
     dense_slots: np.ndarray  # not negative for an item that `DenseSums` already include
-    has_dense_items: bool
     measure: Measure
     n_neighbors: int
-    positions: np.ndarray  # counts from 0, as far as any item has raters
+    all_ids: np.ndarray  # counts the users from 0
 
 
 class Workspace(NamedTuple):
@@ -37,7 +37,8 @@ class Workspace(NamedTuple):
     moments: np.ndarray
     similarities: np.ndarray  # to every user
     scores: np.ndarray  # the similarities of one item's raters
-    best: Shortlist  # its ids are positions among those raters
+    best: Shortlist
+    closest: Shortlist  # the users most similar to the query
 
 
 class Votes(NamedTuple):
@@ -51,6 +52,7 @@ class Votes(NamedTuple):
 @kernel
 def vote(
     index: RaterIndex,
+    dense: DenseItems | None,
     queries: Queries,
     target_starts: np.ndarray,
     targets: np.ndarray,
@@ -60,13 +62,13 @@ def vote(
 ) -> None:
     """Fill `votes` for the items `targets[target_starts[q]:target_starts[q + 1]]` of each query.
 
-    The last target's neighbours are left in `work.best`; and if `needs_everyone`, the last query's
-    similarities in `work.similarities`.
+    With `dense` items, row `q` of `work.sums` already holds their part. The last target's
+    neighbours are left in `work.best`, and their residuals in `work.scores`. If `needs_everyone`,
+    so are the last query's similarities in `work.similarities`.
     """
-    starts, raters, residuals = index.raters
-    measure, scores, best = index.measure, work.scores, work.best
+    starts, measure, best = index.raters.starts, index.measure, work.best
     for query in range(len(queries.rows)):
-        row = query if index.has_dense_items else 0
+        row = 0 if dense is None else query
         sums = Overlaps(work.sums.counts[row], work.sums.products[row], work.moments)
         start, stop = history_span(queries, query)
         n_met, inverse_norm = _add_history(index, queries.histories, start, stop, sums)
@@ -74,30 +76,96 @@ def vote(
             sums.counts[queries.rows[query]] = 0
 
         # Measuring everyone at once, with SIMD, pays if the targets have enough raters.
-        n_asked = 0
-        for target in range(target_starts[query], target_starts[query + 1]):
+        first, last, n_asked = target_starts[query], target_starts[query + 1], 0
+        for target in range(first, last):
             n_asked += np.int64(starts[targets[target] + 1] - starts[targets[target]])
         knows_everyone = needs_everyone or 2 * n_asked > len(measure.sizes)
-        size = np.float64(stop - start)
+        size, n_closest = np.float64(stop - start), 0
         if knows_everyone:
             _measure_everyone(measure, sums, size, inverse_norm, work.similarities)
+            if dense is not None:
+                n_closest = _list_closest(index, targets[first:last], work)
 
-        for target in range(target_starts[query], target_starts[query + 1]):
-            first = np.uint64(starts[targets[target]])
-            n_raters = np.int64(starts[targets[target] + 1] - first)
-            if knows_everyone:
-                for at in range(n_raters):
-                    scores[at] = work.similarities[raters[first + np.uint64(at)]]
-            else:
-                _measure_some(measure, sums, size, inverse_norm, raters, first, n_raters, work)
-            n = select_best(scores, index.positions, n_raters, index.n_neighbors, 0.0, best)
+        for target in range(first, last):
+            item, n = targets[target], 0
+            if dense is not None:
+                n = _choose_from_closest(index, dense, item, n_closest, work)
+            if n < index.n_neighbors:
+                if knows_everyone:
+                    _look_up_raters(index.raters, item, work.similarities, work.scores)
+                else:
+                    _measure_raters(index, item, sums, size, inverse_norm, work)
+                n = _choose_from_raters(index, item, work)
             weight = total = 0.0
             for at in range(n):
                 weight += best.scores[at]
-                total += best.scores[at] * residuals[first + best.ids[at]]
+                total += best.scores[at] * work.scores[at]
             votes.counts[target], votes.weights[target], votes.totals[target] = n, weight, total
-        if not index.has_dense_items:
+        if dense is None:
             _clear(index, queries.histories, start, stop, n_met, sums)
+
+
+@inline
+def _choose_from_raters(index: RaterIndex, item: int, work: Workspace) -> int:
+    """Choose an item's neighbours, given the similarities of all its raters in `work.scores`."""
+    starts, raters, residuals = index.raters
+    first, ids = np.uint64(starts[item]), work.best.ids
+    n_raters = np.int64(starts[item + 1] - starts[item])
+    n = select_best(work.scores, index.all_ids, n_raters, index.n_neighbors, 0.0, work.best)
+    for at in range(n):
+        ids[at], work.scores[at] = raters[first + ids[at]], residuals[first + ids[at]]
+    return n
+
+
+@subroutine
+def _list_closest(index: RaterIndex, items: np.ndarray, work: Workspace) -> int:
+    """List the most similar users, enough to hold the neighbours of the well-filled `items`.
+
+    Returns their number, which is 0 if the list would save less than it costs.
+    """
+    starts, n_users, k = index.raters.starts, len(index.measure.sizes), index.n_neighbors
+    wanted = saved = 0
+    for item in items:
+        n_raters = np.int64(starts[item + 1] - starts[item])
+        needed = _closest_needed(k, n_users, n_raters)
+        if index.dense_slots[item] >= 0 and 3 * needed < n_raters:
+            wanted, saved = max(wanted, needed), saved + n_raters
+    if saved < n_users + 8 * wanted:
+        return 0
+    return select_best(work.similarities, index.all_ids, n_users, wanted, 0.0, work.closest)
+
+
+@inline
+def _closest_needed(k: int, n_users: int, n_raters: int) -> int:
+    """Return a number of users among whom `k` rated an item, unless similar users avoid it."""
+    return int((1.25 * k + 2 * np.sqrt(k)) * n_users / (n_raters + 1))
+
+
+@subroutine
+def _choose_from_closest(
+    index: RaterIndex, dense: DenseItems, item: int, n_closest: int, work: Workspace
+) -> int:
+    """Choose an item's neighbours among the closest users. Only a full set is the right one."""
+    slot, n_raters = dense.slots[item], index.raters.starts[item + 1] - index.raters.starts[item]
+    needed = _closest_needed(index.n_neighbors, len(index.measure.sizes), np.int64(n_raters))
+    if slot < 0 or n_closest < needed:
+        return 0
+    rated, bit, users = dense.rated[slot // 64], np.uint64(slot % 64), work.closest.ids
+    for at in range(n_closest):
+        has_rated = np.int64((rated[users[at]] >> bit) & np.uint64(1))
+        work.scores[at] = work.closest.scores[at] * has_rated
+    n = select_best(work.scores, users, n_closest, index.n_neighbors, 0.0, work.best)
+    for at in range(n):
+        user = np.uint64(work.best.ids[at])
+        work.scores[at] = dense.tiles[user // np.uint64(TILE), slot, user % np.uint64(TILE)]
+    return n
+
+
+@inline
+def _look_up_raters(raters: Rows, item: int, similarities: np.ndarray, out: np.ndarray) -> None:
+    first = np.uint64(raters.starts[item])
+    for at in range(raters.starts[item + 1] - first):
+        out[at] = similarities[raters.columns[first + at]]
 
 
 @subroutine
@@ -122,27 +190,22 @@ def _measure_everyone(
     measure: Measure, sums: Overlaps, size: float, inverse_norm: float, out: np.ndarray
 ) -> None:
     if measure.kind == COSINE:  # a loop of its own, which has no branch and so is vectorised
-        for user in range(len(out)):
+        for user in range(len(measure.sizes)):
             out[user] = similarity(
                 np.int64(COSINE), measure, sums, np.uint32(user), size, inverse_norm
             )
     else:
-        for user in range(len(out)):
+        for user in range(len(measure.sizes)):
             out[user] = similarity(measure.kind, measure, sums, np.uint32(user), size, inverse_norm)
 
 
 @subroutine
-def _measure_some(
-    measure: Measure,
-    sums: Overlaps,
-    size: float,
-    inverse_norm: float,
-    raters: np.ndarray,
-    first: int,
-    n_raters: int,
-    work: Workspace,
+def _measure_raters(
+    index: RaterIndex, item: int, sums: Overlaps, size: float, inverse_norm: float, work: Workspace
 ) -> None:
-    """Write the similarities of `raters[first:first + n_raters]` to `work.scores`."""
+    """Write the similarities of an item's raters to `work.scores`."""
+    (starts, raters, _), measure = index.raters, index.measure
+    first, n_raters = np.uint64(starts[item]), np.int64(starts[item + 1] - starts[item])
     sharers, n_sharers = work.best.ids, np.uint64(0)
     for at in range(n_raters):  # most share no item; listing the others avoids a hard branch
         work.scores[at], sharers[n_sharers] = 0.0, at
