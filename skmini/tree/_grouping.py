@@ -1,8 +1,8 @@
 """Splits a column of categories so that values that behave alike share a branch.
 
 Each value starts as a group. The two groups whose merging loses the least gain are merged, again
-and again, down to two. A coarser grouping gains less, but so many could have been chosen that some
-gain by luck, so each is charged the bits that it takes to single it out.
+and again, down to two, and the best grouping on the way is kept. So many could have been chosen that
+some gain by luck, so each is first charged the bits that it takes to describe it.
 """
 
 import math
@@ -86,13 +86,15 @@ def search_groups(
                 sides += term(measure, group["weight"])
                 gain -= group["impurity"]
         if n_groups >= 2 and not n_small:
-            charge = node["bit_price"] * _grouping_bits(scratch.bits, n_values, n_groups)
+            charge = node["bit_price"] * _grouping_bits(scratch, n_values, n_groups, node, rules)
             balance = impurity(measure, node["weight"], sides)
-            score = _score(gain, charge, balance, n_groups, node, rules)
+            score = gain - charge
+            if rules["use_ratio"] and score > 0:
+                score *= node["impurity"] / (balance + node["tolerance"])  # in the units of a gain
             if score >= best_score - node["tolerance"]:
                 best_score = score
                 split["is_valid"], split["gain"], split["balance"] = 1, gain, balance
-                split["charge"] = charge
+                split["charge"] = charge * rules["charge_bits"]
                 for group in groups:
                     group["best_home"] = group["home"]
         if n_groups <= 2:
@@ -105,26 +107,20 @@ def search_groups(
 
 
 @inline
-def _score(
-    gain: float, charge: float, balance: float, n_groups: int, node: Record, rules: Record
+def _grouping_bits(
+    scratch: Groups, n_values: int, n_groups: int, node: Record, rules: Record
 ) -> float:
-    net = (
-        gain
-        - charge
-        - node["bit_price"]
-        * rules["x0"]
-        * (n_groups - 2)
-        * (node["n_classes"] - 1)
-        * math.log2(node["weight"] / rules["weight_unit"])
-    )
-    return net / balance * node["scale"] * node["weight"] if rules["x1"] and net > 0 else net
+    """Return the bits needed to describe a grouping.
 
-
-@inline
-def _grouping_bits(bits: np.ndarray, n_values: int, n_groups: int) -> float:
-    """Return log₂ of the number of groupings. Past the table, each value picks any group."""
+    They name it among all with as many groups, where each value past the table may join any. Each
+    group after the second also costs ½·log₂(rows) for each of its free class probabilities.
+    """
     tabulated = min(n_values, MAX_GROUPS)
-    return bits[tabulated, n_groups] + (n_values - tabulated) * math.log2(n_groups)
+    choice = scratch.bits[tabulated, n_groups] + (n_values - tabulated) * math.log2(n_groups)
+    if n_groups == 2:
+        return choice
+    n_rows = max(node["weight"] / rules["weight_unit"], 1.0)
+    return choice + (n_groups - 2) * (node["n_classes"] - 1) * math.log2(n_rows) / 2
 
 
 @inline

@@ -1,7 +1,7 @@
 """Draws a fitted tree with matplotlib."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from skmini.tree._wording import Wording
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from skmini.tree._fonts import Typeface
 
 # All lengths are in font sizes.
 _LINE_HEIGHT = 1.25
@@ -88,12 +90,13 @@ def plot_tree(
     fontsize = min(fontsize, *(points / size))
     spare = (points / fontsize - size) / 2
     ax.set(xlim=(-spare[0], size[0] + spare[0]), ylim=(size[1] + spare[1], -spare[1]))
-    for at in range(len(boxes)):
-        _draw_box(ax, boxes, at, layout, face, fontsize)
+    for at, box in enumerate(boxes):
+        _draw_box(ax, box, at, layout, face, fontsize)
+    _draw_branches(ax, boxes, layout, fontsize)
     return ax
 
 
-def _lay_out(boxes: list[Box], face: Any) -> _Layout:
+def _lay_out(boxes: list[Box], face: "Typeface") -> _Layout:
     """Give each level a band of its own, and push subtrees as close together as they can go."""
     width = 2 * _PADDING + np.array(
         [max(face.width(box.title, bold=True), _SMALL * face.width(box.details)) for box in boxes]
@@ -140,13 +143,12 @@ def _offsets_from_parents(boxes: list[Box], reach: np.ndarray) -> np.ndarray:
 
 
 def _draw_box(
-    ax: "Axes", boxes: list[Box], at: int, layout: _Layout, face: Any, fontsize: float
+    ax: "Axes", box: Box, at: int, layout: _Layout, face: "Typeface", fontsize: float
 ) -> None:
-    """Draw a box, its text, and the labelled line from its parent."""
+    """Draw a box, its text, and its branch's label above it."""
     from matplotlib.patches import FancyBboxPatch
 
-    box, x, top, width = boxes[at], layout.x[at], layout.top[at], layout.width[at]
-    stroke: dict[str, Any] = {"linewidth": fontsize / 12, "clip_on": False}
+    x, top, width = layout.x[at], layout.top[at], layout.width[at]
 
     def write(lines: list[str], y: float, scale: float = 1, bold: bool = False) -> float:
         for line in lines:
@@ -154,25 +156,31 @@ def _draw_box(
             face.write(ax, line, x, y - 0.35 * scale, scale * fontsize, bold=bold, color=INK)
         return y
 
-    ax.add_artist(
-        FancyBboxPatch(
-            (x - width / 2, top),
-            width,
-            layout.height[at],
-            "round,pad=0,rounding_size=0.45",
-            facecolor=box.fill,
-            edgecolor=LINE,
-            linestyle="--" if box.is_cut else "-",
-            **stroke,
-        )
+    outline = FancyBboxPatch(
+        (x - width / 2, top),
+        width,
+        layout.height[at],
+        "round,pad=0,rounding_size=0.45",
+        facecolor=box.fill,
+        edgecolor=LINE,
+        linestyle="--" if box.is_cut else "-",
+        linewidth=fontsize / 12,
     )
+    ax.add_artist(outline)
+    write(box.branch, _label_top(box, top))
     write(box.details, write(box.title, top + 0.75 * _PADDING, bold=True), _SMALL)
-    if at:
-        label_top = top - _LINE_HEIGHT * len(box.branch) - 0.2
-        write(box.branch, label_top)
-        parent_x, parent_bottom = (
-            layout.x[box.parent],
-            layout.top[box.parent] + layout.height[box.parent],
-        )
-        ys = parent_bottom, layout.bar[at], layout.bar[at], label_top - 0.1
-        ax.plot((parent_x, parent_x, x, x), ys, color=LINE, zorder=0.5, **stroke)
+
+
+def _draw_branches(ax: "Axes", boxes: list[Box], layout: _Layout, fontsize: float) -> None:
+    """Draw all the lines as one, so that they are no darker where they run together."""
+    xs, ys = [], []
+    for at, box in enumerate(boxes[1:], 1):
+        start = layout.top[box.parent] + layout.height[box.parent]
+        end = _label_top(box, layout.top[at]) - 0.1
+        xs += [layout.x[box.parent], layout.x[box.parent], layout.x[at], layout.x[at], np.nan]
+        ys += [start, layout.bar[at], layout.bar[at], end, np.nan]
+    ax.plot(xs, ys, color=LINE, linewidth=fontsize / 12, zorder=0.5, snap=True)
+
+
+def _label_top(box: Box, top: float) -> float:
+    return top - _LINE_HEIGHT * len(box.branch) - 0.2

@@ -9,16 +9,28 @@ from skmini._core.jit import kernel
 from skmini.tree._records import NO_COLUMN
 from skmini.tree._tree import Tree
 
+_NOISE_PRICE = 5  # chosen on repeated folds of 23 data sets, where 2 did nearly as well
 _TOLERANCE = 1e-10  # the share by which two costs may differ and still be equal
 
 
 def prune_pessimistically(tree: Tree, confidence: float) -> Tree:
-    """Make a leaf of each node that is expected to err no more often than its subtree."""
-    as_leaf = _expected_errors(tree.errors, tree.weight, confidence)
+    """Make a leaf of each node that is expected to err no more often than its subtree.
+
+    That alone leaves many splits that fit noise. So the tree is pruned once more, with a price on
+    each leaf that, like Mallows's Cp, grows with the variance of the first tree's errors.
+    """
+    tree = _prune_by_errors(tree, confidence, leaf_price=0)
+    leaves = tree.column == NO_COLUMN
+    error_rate = tree.errors[leaves].sum() / tree.weight[leaves].sum()
+    return _prune_by_errors(tree, confidence, _NOISE_PRICE * error_rate * (1 - error_rate))
+
+
+def _prune_by_errors(tree: Tree, confidence: float, leaf_price: float) -> Tree:
+    errors = _expected_errors(tree.errors, tree.weight, confidence)
     in_children = np.bincount(tree.parent[1:], tree.weight[1:], len(tree.parent))
     # Rows that stay in a node are predicted by it, and so at its rate of error.
-    as_branch = as_leaf * (1 - in_children / tree.weight)
-    return tree.cut(_cheapest_leaves(tree, as_leaf, as_branch))
+    of_staying_rows = errors * (1 - in_children / tree.weight)
+    return tree.cut(_cheapest_leaves(tree, errors + leaf_price, of_staying_rows))
 
 
 def _expected_errors(errors: np.ndarray, weight: np.ndarray, confidence: float) -> np.ndarray:

@@ -40,7 +40,7 @@ COLUMN = _record("storage slot n_ranks missing_rank zero_rank is_category")
 # The hyperparameters, with sizes and weights in their integer units.
 RULES = _record(
     "use_ratio charge_bits max_depth max_features min_split_size min_size min_weight",
-    "min_gain weight_unit x0 x1 x2 x3 x4",
+    "min_gain weight_unit",
 )
 
 # A node owns the positions `start:stop` of every sorted list.

@@ -20,8 +20,6 @@ from skmini.tree._weights import Weights
 if TYPE_CHECKING:
     from skmini.tree._classifier import ID3Classifier
 
-X = [0, 0, 1, 0, 0]
-
 
 def check_parameters(model: "ID3Classifier") -> None:
     """Refuse parameters that would be wrong for any data."""
@@ -74,8 +72,6 @@ def make_rules(model: "ID3Classifier", weights: Weights, n_columns: int) -> Reco
     rules["min_weight"] = math.ceil(min_weight * (1 - 1e-12))
     rules["min_gain"] = model.min_impurity_decrease * weights.total_weight
     rules["weight_unit"] = weights.weight_unit
-    for i, x in enumerate(X):
-        rules[f"x{i}"] = x
     return rules
 
 

@@ -25,6 +25,8 @@ from skmini.tree._records import (
 )
 from skmini.tree._thresholds import count_boundaries, search_thresholds
 
+_LN_2 = math.log(2)
+
 
 @subroutine
 def open_node(data: Data, work: Workspace, node: Record, rules: Record) -> bool:
@@ -72,9 +74,6 @@ def open_node(data: Data, work: Workspace, node: Record, rules: Record) -> bool:
         node["bit_price"] = rules["weight_unit"] * node["impurity"] / weight / (n_classes - 1)
         node["bit_price"] *= 2 * _LN_2
     return n_classes > 1 and size >= rules["min_split_size"] and node["depth"] < rules["max_depth"]
-
-
-_LN_2 = math.log(2)
 
 
 @subroutine
@@ -157,9 +156,7 @@ def search_columns(
             )
         else:
             if counter is not None and rules["charge_bits"]:
-                split["charge"] = (
-                    node["bit_price"] * np.log2(count_boundaries(entries)) * rules["x2"]
-                )
+                split["charge"] = node["bit_price"] * np.log2(count_boundaries(entries))
             wanted_gain = best_gain + split["charge"]
             search_thresholds(
                 entries, items, column, tallies, measure, node, rules, split, wanted_gain, counter
@@ -236,9 +233,7 @@ def choose_split(splits: np.ndarray, node: Record, rules: Record) -> bool:
                 best_score = split["gain"] / divisor
 
     if node["column"] != NO_COLUMN:
-        gain = (
-            splits[node["column"]]["gain"] + splits[node["column"]]["charge"] * rules["charge_bits"]
-        )
+        gain = splits[node["column"]]["gain"] + splits[node["column"]]["charge"]
         if gain + tolerance >= rules["min_gain"] * node["scale"]:
             node["gain"] = gain
             return True

@@ -11,6 +11,7 @@ from skmini.tree._records import COLUMN, COUNTED, NO_RANK, RANK_SHIFT, SORTED, S
 
 MAX_COUNTED_RANKS = 256  # what a byte holds
 _MAX_BINS = 2**15  # ranks × classes: a histogram should fit in the cache
+_GLANCE = 2048
 _HASH_BITS = 12
 _HASH_FACTOR = 0x2545F491
 _CELLS_PER_CHUNK = 150_000
@@ -61,8 +62,7 @@ def store_columns(features: Features, n_classes: int, may_count: bool, team: Tea
             if features.is_category[index]:
                 _count_codes(cells[index], counted[slot], max_ranks, columns[index])
             else:
-                values = np.add(cells[index], 0.0, dtype=np.float64)  # -0.0 becomes 0.0
-                _count_numbers(values, counted[slot], max_ranks, scratch, columns[index])
+                _count_numbers(cells[index], counted[slot], max_ranks, scratch, columns[index])
             columns[index]["slot"] = slot
 
     team.map(count, len(counted), chunk_size)
@@ -89,16 +89,20 @@ def _count_codes(codes: np.ndarray, ranks: np.ndarray, max_ranks: int, column: n
 
 
 def _count_numbers(
-    values: np.ndarray, ranks: np.ndarray, max_ranks: int, scratch: np.ndarray, column: np.void
+    cells: np.ndarray, ranks: np.ndarray, max_ranks: int, scratch: np.ndarray, column: np.void
 ) -> None:
     """Store a column of numbers as COUNTED, if it has few enough values."""
-    n_found = _number_distinct(values.view(np.int64), ranks, max_ranks, scratch[0], scratch[1])
-    if n_found <= max_ranks:
-        found = scratch[1, :n_found].view(np.float64)
-        levels = np.unique(found)  # all kinds of NaN become one, the last
-        _renumber(ranks, levels.searchsorted(found))
-        column["storage"], column["n_ranks"] = COUNTED, len(levels)
-        column["missing_rank"] = len(levels) - 1 if np.isnan(levels[-1]) else NO_RANK
+    # A glance at the first rows spares most continuous columns from being copied.
+    for part in (cells[:_GLANCE], cells) if len(cells) > 10 * _GLANCE else (cells,):
+        keys = np.add(part, 0.0, dtype=np.float64).view(np.int64)  # -0.0 becomes 0.0
+        n_found = _number_distinct(keys, ranks, max_ranks, scratch[0], scratch[1])
+        if n_found > max_ranks:
+            return
+    found = scratch[1, :n_found].view(np.float64)
+    levels = np.unique(found)  # all kinds of NaN become one, the last
+    _renumber(ranks, levels.searchsorted(found))
+    column["storage"], column["n_ranks"] = COUNTED, len(levels)
+    column["missing_rank"] = len(levels) - 1 if np.isnan(levels[-1]) else NO_RANK
 
 
 @kernel
@@ -139,15 +143,31 @@ def _sort_column(cells: np.ndarray, entries: np.ndarray, column: np.void) -> Non
         entries.sort()
         column["n_ranks"] = (entries[-1] >> RANK_SHIFT) + 1
         return
-    # NumPy's vectorised sort steps aside for NaN, and infinity has been refused, so is free.
-    values = np.fmin(cells, np.inf, dtype=np.float64)
-    rows = values.argsort()
-    values = values[rows]
+    values = np.fmin(cells, np.inf, dtype=np.float64)  # infinity is free to stand for missing
+    rows = _nearly_sorted_rows(values, entries)
+    values = values.take(rows)
+    if (values[1:] < values[:-1]).any():
+        order = values.argsort(kind="stable")  # quick where little is out of place
+        rows, values = rows.take(order), values.take(order)
     entries[0] = 0
-    np.cumsum(values[1:] != values[:-1], out=entries[1:])
+    entries[1:] = values[1:] != values[:-1]
+    entries.cumsum(out=entries)
     column["missing_rank"] = entries[-1] if values[-1] == np.inf else NO_RANK
     entries <<= RANK_SHIFT
     entries |= rows
+
+
+def _nearly_sorted_rows(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Return the rows in the order of their values' leading bits, using `keys` as scratch.
+
+    Each row's number replaces its value's last bits: sorting is several times quicker than argsort.
+    """
+    row_mask = (1 << len(values).bit_length()) - 1
+    np.minimum(values, np.finfo(np.float64).max, out=keys.view(np.float64))
+    keys &= ~row_mask
+    keys |= np.arange(len(values))
+    keys.view(np.float64).sort()
+    return keys & row_mask
 
 
 def _store_sparse(

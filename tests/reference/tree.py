@@ -1,0 +1,254 @@
+"""ID3 as the manual states it, recursive and in plain Python.
+
+A row is a list of cells: None is missing, and a column is a category if it is in `categorical`.
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import combinations, pairwise
+from statistics import NormalDist
+
+EQUAL = 1e-9
+
+
+@dataclass
+class Node:
+    counts: Counter
+    column: int | None = None
+    gain: float = 0.0
+    tests: list = field(default_factory=list)  # a function of a cell for each child
+    children: list = field(default_factory=list)
+
+    @property
+    def weight(self):
+        return self.counts.total()
+
+    def walk(self):
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def path(self, row):
+        for test, child in zip(self.tests, self.children, strict=True):
+            if test(row[self.column]):
+                return [self, *child.path(row)]
+        return [self]
+
+    def make_leaf(self):
+        self.column, self.gain, self.tests, self.children = None, 0.0, [], []
+
+
+@dataclass
+class Split:
+    column: int
+    tests: list
+    parts: list
+    gain: float
+    balance: float
+    charge: float = 0.0
+
+
+@dataclass
+class ID3:
+    categorical: set
+    criterion: str = "entropy"
+    group_categories: bool = False
+    pruning: str | None = None
+    confidence: float = 0.25
+    ccp_alpha: float = 0.0
+    smoothing: float = 0.0
+    max_depth: float = math.inf
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+
+    def fit(self, X, y, weights=None):
+        self.X, self.y, self.weights = X, y, weights or [1] * len(y)
+        self.total = sum(self.weights)
+        self.root = self.grow([row for row in range(len(y)) if self.weights[row]], 0)
+        if self.pruning:
+            self.prune_errors(self.root, 0)
+            leaves = [node for node in self.root.walk() if not node.children]
+            rate = sum(map(errors, leaves)) / sum(leaf.weight for leaf in leaves)
+            self.prune_errors(self.root, 5 * rate * (1 - rate))
+        if self.ccp_alpha:
+            self.prune_cost(self.root)
+        return self
+
+    def predict_proba(self, row):
+        classes, probabilities, m = sorted(set(self.y)), Counter(), 0
+        for node in self.root.path(row):
+            probabilities = {
+                label: (node.counts[label] + m * probabilities[label]) / (node.weight + m)
+                for label in classes
+            }
+            m = self.smoothing
+        return list(probabilities.values())
+
+    def count(self, rows):
+        counts = Counter()
+        for row in rows:
+            counts[self.y[row]] += self.weights[row]
+        return counts
+
+    def impurity(self, rows):
+        """The impurity of rows times their weight."""
+        weights = list(self.count(rows).values())
+        if self.criterion == "gini":
+            return sum(weight * (1 - weight / sum(weights)) for weight in weights)
+        return entropy(weights)
+
+    def size(self, rows):
+        return sum(max(1, self.weights[row]) for row in rows)
+
+    def is_large(self, rows):
+        share = self.count(rows).total() / self.total
+        return (
+            self.size(rows) >= self.min_samples_leaf
+            and share >= self.min_weight_fraction_leaf - EQUAL
+        )
+
+    def bit_price(self, rows):
+        counts = self.count(rows)
+        if self.criterion != "gini":
+            return 1
+        return 2 * math.log(2) * self.impurity(rows) / counts.total() / (len(counts) - 1)
+
+    def grow(self, rows, depth):
+        node = Node(self.count(rows))
+        if len(node.counts) < 2 or depth >= self.max_depth:
+            return node
+        if self.size(rows) < self.min_samples_split:
+            return node
+        split = self.choose([self.best_split(rows, column) for column in range(len(self.X[0]))])
+        if split and split.gain / self.total >= self.min_impurity_decrease - EQUAL:
+            node.column, node.gain, node.tests = split.column, split.gain, split.tests
+            node.children = [self.grow(part, depth + 1) for part in split.parts]
+        return node
+
+    def choose(self, splits):
+        scored = [(split.gain, split) for split in splits if split]
+        if self.pruning:
+            scored = [(gain - split.charge, split) for gain, split in scored]
+            scored = [(gain, split) for gain, split in scored if gain > EQUAL]
+        if self.criterion == "gain_ratio" and scored:
+            mean = sum(gain for gain, _ in scored) / len(scored)
+            scored = [(gain / s.balance, s) for gain, s in scored if gain >= mean - EQUAL]
+        return first_best(scored)
+
+    def try_split(self, rows, column, tests):
+        parts = [[row for row in rows if test(self.X[row][column])] for test in tests]
+        moved = [row for part in parts for row in part]
+        gain = self.impurity(moved) - sum(map(self.impurity, parts))
+        stayed = set(rows) - set(moved)
+        balance = entropy([self.count(part).total() for part in [*parts, stayed] if part])
+        return Split(column, tests, parts, gain, balance)
+
+    def best_split(self, rows, column):
+        cells = {self.X[row][column] for row in rows}
+        values = [None] * (None in cells) + sorted(cells - {None})
+        if len(values) < 2:
+            return None
+        if column not in self.categorical:
+            return self.best_threshold(rows, column, values)
+        rows_of = {value: [row for row in rows if self.X[row][column] == value] for value in values}
+        if self.group_categories:
+            return self.best_grouping(rows, column, rows_of)
+        tests = [{value}.__contains__ for value in values if self.is_large(rows_of[value])]
+        return self.try_split(rows, column, tests) if len(tests) > 1 else None
+
+    def best_threshold(self, rows, column, values):
+        present = [value for value in values if value is not None]
+        middles = [(low + high) / 2 for low, high in pairwise(present)]
+        if values[0] is None:
+            choices = [(middle, "right") for middle in [*middles, math.inf]]
+            choices += [(middle, "left") for middle in middles]
+        else:
+            choices = [(middle, None) for middle in middles]
+        splits = [self.try_split(rows, column, threshold_tests(*choice)) for choice in choices]
+        best = first_best([(s.gain, s) for s in splits if all(map(self.is_large, s.parts))])
+        if best:
+            best.charge = self.bit_price(rows) * math.log2(len(values) - 1)
+        return best
+
+    def best_grouping(self, rows, column, rows_of):
+        def members(*groups):
+            return [row for group in groups for value in group for row in rows_of[value]]
+
+        groups, scored, counts = [{value} for value in rows_of], [], self.count(rows)
+        while len(groups) >= 2:
+            small = [group for group in groups if not self.is_large(members(group))]
+            if not small:
+                split = self.try_split(rows, column, [group.__contains__ for group in groups])
+                bits = math.log2(n_groupings(len(rows_of), len(groups)))
+                n_parameters = (len(groups) - 2) * (len(counts) - 1)
+                bits += n_parameters * math.log2(max(counts.total(), 1)) / 2
+                split.charge = self.bit_price(rows) * bits
+                score = split.gain - split.charge
+                if self.criterion == "gain_ratio" and score > 0:
+                    score /= split.balance
+                scored.insert(0, (score, split))
+            pairs = [(b, a) for a, b in combinations(range(len(groups)), 2)]
+            savings = []
+            for b, a in sorted(pairs):
+                if not small or groups[a] in small or groups[b] in small:
+                    apart = self.impurity(members(groups[a])) + self.impurity(members(groups[b]))
+                    savings.append((apart - self.impurity(members(groups[a], groups[b])), (a, b)))
+            a, b = first_best(savings)
+            groups[a] = groups[a] | groups.pop(b)
+        return first_best(scored)
+
+    def prune_errors(self, node, price):
+        as_leaf = expected_errors(errors(node), node.weight, self.confidence)
+        stayed = 1 - sum(child.weight for child in node.children) / node.weight
+        kept = as_leaf * stayed + sum(self.prune_errors(child, price) for child in node.children)
+        if node.children and kept < as_leaf + price - EQUAL:
+            return kept
+        node.make_leaf()
+        return as_leaf + price
+
+    def prune_cost(self, node):
+        kept = sum(map(self.prune_cost, node.children)) - node.gain / self.total
+        if node.children and kept < self.ccp_alpha - 1e-12:
+            return kept
+        node.make_leaf()
+        return self.ccp_alpha
+
+
+def first_best(scored):
+    best = max((score for score, _ in scored), default=None)
+    return next((choice for score, choice in scored if score >= best - EQUAL), None)
+
+
+def entropy(weights):
+    return sum(weight * math.log2(sum(weights) / weight) for weight in weights)
+
+
+def errors(node):
+    return node.weight - max(node.counts.values())
+
+
+def threshold_tests(threshold, missing_side):
+    return [
+        lambda cell: missing_side == "left" if cell is None else cell <= threshold,
+        lambda cell: missing_side == "right" if cell is None else cell > threshold,
+    ]
+
+
+@cache
+def n_groupings(n_values, n_groups):
+    if n_groups in (1, n_values):
+        return 1
+    return n_groups * n_groupings(n_values - 1, n_groups) + n_groupings(n_values - 1, n_groups - 1)
+
+
+def expected_errors(n_errors, n, confidence):
+    if n_errors < 1:
+        if_none = n * (1 - confidence ** (1 / n))
+        return if_none + n_errors * (expected_errors(1, n, confidence) - if_none)
+    z, f = NormalDist().inv_cdf(1 - confidence), min((n_errors + 0.5) / n, 1)
+    root = math.sqrt(f * (1 - f) / n + z**2 / (4 * n**2))
+    return n * (f + z**2 / (2 * n) + z * root) / (1 + z**2 / n)

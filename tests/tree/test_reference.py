@@ -1,0 +1,117 @@
+"""Every way of growing a tree gives the plain version's tree."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from skmini.tree import ID3Classifier, _probabilities
+from tests.reference.tree import ID3
+from tests.tree.helpers import PATHS, RECOMMENDED, assert_same_tree, random_table, take_path
+
+SETTINGS = [
+    {},
+    {"criterion": "gini"},
+    {"criterion": "gain_ratio"},
+    RECOMMENDED,
+    {**RECOMMENDED, "criterion": "gini", "confidence": 0.1},
+    {"group_categories": True, "min_samples_leaf": 4},
+    {"pruning": "pessimistic", "min_samples_leaf": 3, "smoothing": 2.0},
+    {"max_depth": 2, "smoothing": 0.5},
+    {"min_samples_split": 7, "min_weight_fraction_leaf": 0.05},
+    {"min_impurity_decrease": 0.02},
+    {"ccp_alpha": 0.02, "min_samples_leaf": 2},
+]
+
+
+def make_weights(kind, seed, n_rows):
+    rng = np.random.default_rng(seed)
+    if kind == "whole":
+        return [1, *rng.integers(4, size=n_rows - 1).tolist()]
+    return [n_rows / 4 + 1, *rng.uniform(0.7, 3, n_rows - 1).tolist()] if kind else None
+
+
+def check(X, y, kinds, weights, settings, queries):
+    categorical = {column for column, kind in enumerate(kinds) if kind == "c"}
+    plain = ID3(categorical, **settings).fit(X.tolist(), y.tolist(), weights)
+    model = ID3Classifier(n_jobs=3, categorical_features=sorted(categorical), **settings)
+    tree = model.fit(X, y, weights).tree_
+
+    nodes = list(plain.root.walk())
+    assert tree["column"].tolist() == [-1 if node.column is None else node.column for node in nodes]
+    np.testing.assert_allclose(tree["weight"], [node.weight for node in nodes])
+    gains = [node.gain / node.weight for node in nodes]
+    np.testing.assert_allclose(tree["gain"], gains, atol=1e-9)
+
+    rows = np.vstack([X, queries])
+    expected = [plain.predict_proba(row) for row in rows.tolist()]
+    np.testing.assert_allclose(model.predict_proba(rows), expected, atol=1e-12)
+    number = {id(node): at for at, node in enumerate(nodes)}
+    paths = [[number[id(node)] for node in plain.root.path(row)] for row in rows.tolist()]
+    assert model.apply(rows).tolist() == [path[-1] for path in paths]
+    assert model.decision_path(rows).tolil().rows.tolist() == paths
+
+
+@pytest.mark.parametrize("weighting", [None, "whole", "fractions"])
+@pytest.mark.parametrize("settings", SETTINGS, ids=str)
+def test_every_setting(settings, weighting, monkeypatch):
+    for seed, path in enumerate(PATHS, 7 * SETTINGS.index(settings)):
+        with monkeypatch.context() as patch:
+            take_path(patch, path)
+            X, y = random_table(seed, 50, n_classes=2 + seed % 3)
+            queries, _ = random_table(seed + 1, 30, missing=0.3)
+            check(X, y, "cnfcn", make_weights(weighting, seed, 50), settings, queries)
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 3, 9, 33])
+@pytest.mark.parametrize("kinds", ["c", "n", "f", "nfn", "ccc"])
+def test_every_shape(kinds, n_rows):
+    for seed in range(4):
+        X, y = random_table(seed, n_rows, kinds, n_classes=2 + 5 * (seed == 3), missing=0.3)
+        check(X, y, kinds, None, {}, random_table(seed + 1, 10, kinds)[0])
+
+
+@pytest.mark.parametrize("weighting", [None, "fractions"])
+@pytest.mark.parametrize("criterion", ["entropy", "gain_ratio", "gini"])
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_skipping_blocks_of_thresholds_loses_no_split(n_classes, criterion, weighting, monkeypatch):
+    take_path(monkeypatch, "sorted")
+    X, y = random_table(n_classes, 160, "ffn", n_classes)
+    settings = {"criterion": criterion, "max_depth": 2, "min_samples_leaf": 5}
+    check(X, y, "ffn", make_weights(weighting, 0, 160), settings, X[:1])
+
+
+@pytest.mark.parametrize("smoothing", [0.0, 3.0])
+def test_probabilities_without_a_table(smoothing, monkeypatch):
+    X, y = random_table(1, 60)
+    expected = ID3Classifier(smoothing=smoothing).fit(X, y).predict(X)
+    monkeypatch.setattr(_probabilities, "MAX_TABLE", 0)
+    check(X, y, "cnfcn", None, {"smoothing": smoothing}, random_table(2, 30)[0])
+    np.testing.assert_array_equal(ID3Classifier(smoothing=smoothing).fit(X, y).predict(X), expected)
+
+
+@pytest.mark.parametrize("weighting", [None, "whole"])
+@pytest.mark.parametrize("settings", [{}, {"min_samples_leaf": 3}, RECOMMENDED], ids=str)
+def test_sparse_equals_dense(settings, weighting):
+    rng = np.random.default_rng(0)
+    X = rng.choice([-2, -1, 1, 2.5, np.nan], (200, 30)) * 1.0
+    X[rng.random(X.shape) > np.where(np.arange(30) % 10, 0.04, 0.5)] = 0
+    X[:, 7] = 0
+    y = (np.nan_to_num(X, nan=3).sum(axis=1) + rng.normal(size=200) / 4).clip(-1, 1).astype(int)
+    weights = make_weights(weighting, 0, 200)
+    dense = ID3Classifier(**settings).fit(X, y, weights)
+    model = ID3Classifier(**settings).fit(sparse.csc_array(X), y, weights)
+    assert dense.get_n_leaves() > 3
+    assert_same_tree(model, dense)
+    np.testing.assert_array_equal(model.apply(sparse.coo_matrix(X)), dense.apply(X))
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("criterion", ["entropy", "gain_ratio", "gini"])
+def test_large_table_is_the_same_on_every_path(criterion, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = np.hstack([rng.normal(size=(25_000, 3)), rng.integers(30, size=(25_000, 3)) / 10])
+    y = (X.sum(axis=1) + rng.normal(size=len(X)) / 2).clip(3, 5).astype(int)
+    X[rng.random(X.shape) < 0.02] = np.nan
+    fast = ID3Classifier(criterion=criterion, n_jobs=3).fit(X, y)
+    monkeypatch.setattr("skmini.tree._grower.SMALL_TABLE", X.size)  # no counting and no bounds
+    assert_same_tree(fast, ID3Classifier(criterion=criterion, n_jobs=1).fit(X, y))
