@@ -16,7 +16,7 @@ from sklearn.preprocessing import FunctionTransformer, normalize
 
 from benchmarks.harness import Contest, Workload, n_threads
 from benchmarks.recommender import accuracy, peers, targets
-from benchmarks.recommender.cases import load, sample
+from benchmarks.recommender.cases import REAL, load, sample
 from skmini import UserCFRecommender
 from skmini.recommender import LeaveLastOut, UserKFold, make_ranking_scorer, matrix_to_pairs
 
@@ -69,7 +69,7 @@ def workloads() -> Iterator[Workload]:
         jobs[f"fit + predict, {label}"] = partial(formula, label)
     for label in (*_CONTAINERS, "sparse matrix", "pipeline"):
         jobs[f"fit + predict, {label}"] = partial(container, label)
-    for name in (SMALL, MEDIUM, "dense"):
+    for name in (REAL[0], SMALL, MEDIUM, "dense"):
         jobs[f"top 10 with ridge weights, {name}"] = partial(ridge, name)
     jobs |= {
         "top 10, implicit": partial(targets.top_lists, MEDIUM, feedback="implicit"),
@@ -299,14 +299,17 @@ def last_out() -> Contest:
     frame["timestamp"] = np.random.default_rng(0).permutation(len(frame))
 
     def by_hand():
-        users = frame.sort_values("timestamp").groupby("user")
+        """Like the splitter, it keeps the repeats of a pair together."""
+        pairs = frame.groupby(["user", "item"])
+        users = pairs["timestamp"].max().reset_index().sort_values("timestamp").groupby("user")
         is_last = (users.cumcount(ascending=False) == 0) & (users.cumcount() > 0)
-        return is_last.index[~is_last], is_last.index[is_last]
+        is_held = is_last.sort_index().to_numpy()[pairs.ngroup()]
+        return np.flatnonzero(~is_held), np.flatnonzero(is_held)
 
     return Contest(
         lambda: next(LeaveLastOut().split(frame)),
         {"pandas": by_hand},
-        lambda ours, theirs: np.array_equal(ours[1], np.sort(theirs[1])),
+        lambda ours, theirs: np.array_equal(ours[1], theirs[1]),
     )
 
 

@@ -13,6 +13,7 @@ _BIAS_SWEEPS = 10
 class UserCenters(NamedTuple):
     """Some users' part of the centre, and their histories with the whole centre taken out."""
 
+    has_history: np.ndarray
     offsets: np.ndarray
     scales: np.ndarray
     residuals: csr_array
@@ -22,7 +23,8 @@ class Centering:
     """Writes a rating as `offsets[user] + item_offsets[item] + scales[user] * residual`.
 
     With `center=None` the residuals are the ratings themselves. The offsets are then the users'
-    means, which only a prediction without neighbours uses.
+    means, which only a prediction without neighbours uses. Arrays by user or by item have one
+    more entry at the end, for an unknown one: the number -1 reads it.
     """
 
     def __init__(self, ratings: csr_array, center: str | None, bias_penalty: float) -> None:
@@ -32,12 +34,13 @@ class Centering:
         self.mean = self.lowest + (ratings.data - self.lowest).mean()
         deviations = with_values(ratings, ratings.data - self.mean)
         if center == "baseline":
-            self.item_offsets = _fit_item_biases(deviations, bias_penalty)
-            self.stranger_ratings = self.mean + self.item_offsets
+            item_effects = _fit_item_biases(deviations, bias_penalty)
         else:
-            self.item_offsets = np.zeros(ratings.shape[1])
             counts = np.bincount(ratings.indices, minlength=ratings.shape[1])
-            self.stranger_ratings = self.mean + deviations.sum(axis=0) / np.maximum(counts, 1)
+            item_effects = deviations.sum(axis=0) / np.maximum(counts, 1)
+        item_effects = np.append(item_effects, 0)
+        self.item_offsets = item_effects * (center == "baseline")
+        self.stranger_ratings = self.mean + item_effects
 
     def center_users(self, histories: csr_array) -> UserCenters:
         """Centre the model's own users, or new ones."""
@@ -57,7 +60,8 @@ class Centering:
         if self._center == "zscore":
             scales = np.sqrt(row_sums(histories, residuals**2) / np.maximum(sizes, 1))
             residuals /= np.where(scales > 0, scales, 1).repeat(sizes)
-        return UserCenters(offsets, scales, with_values(histories, residuals))
+        by_user = np.append(sizes > 0, False), np.append(offsets, 0), np.append(scales, 0)
+        return UserCenters(*by_user, with_values(histories, residuals))
 
 
 def row_sums(matrix: csr_array, values: np.ndarray) -> np.ndarray:

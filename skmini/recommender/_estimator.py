@@ -123,6 +123,8 @@ class UserCFRecommender(RegressorMixin, Estimator):
     ['bob']
     """
 
+    n_features_in_: int
+
     def __init__(
         self,
         n_neighbors: int | None = 40,
@@ -302,8 +304,9 @@ class UserCFRecommender(RegressorMixin, Estimator):
             codes = self._runtime.items.encode(_inputs.read_ids(items, "items"))
             allowed = np.zeros(len(self.items_), bool)
             allowed[codes[codes >= 0]] = True
-        options = {"rank_by": rank_by, "exclude_seen": bool(exclude_seen), "allowed": allowed}
-        lists = model.recommend(histories, rows, n, self._team(), **options)
+        lists = model.recommend(
+            histories, rows, n, self._team(), rank_by, bool(exclude_seen), allowed
+        )
         is_filled = np.arange(lists.items.shape[1]) < lists.sizes[:, None]
         owners, places = is_filled.nonzero()
         return {

@@ -165,10 +165,10 @@ def as_histories(users: Any) -> Sequence[Mapping[Any, Any]] | None:
     """Return `users` as a sequence of {item: rating} dicts, or None if it is something else."""
     if isinstance(users, Mapping):
         return [users]
-    if isinstance(users, list | tuple) or getattr(users, "dtype", None) == np.dtype(object):
-        if getattr(users, "ndim", 1) == 1 and isinstance(next(iter(users), None), Mapping):
-            return list(users)
-    return None
+    holds_objects = isinstance(users, list | tuple) or (
+        getattr(users, "ndim", 0) == 1 and users.dtype == object
+    )
+    return list(users) if holds_objects and isinstance(next(iter(users), None), Mapping) else None
 
 
 def read_histories(

@@ -1,13 +1,18 @@
 """Builds and edits CSR matrices in which a stored zero is an entry like any other."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
-from skmini._core.jit import kernel
+from skmini._core.jit import inline, kernel
 
 MAX_RATINGS = 2**31 - 1  # entries are numbered in int32
+
+# Casts for kernels. Arithmetic that mixes signs gives floats, and an unsigned index is faster.
+signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+unsigned: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
 
 
 class Rows(NamedTuple):
@@ -24,6 +29,18 @@ def rows_of(matrix: csr_array) -> Rows:
     for array in arrays:
         array.flags.writeable = False
     return Rows(*map(np.asarray, arrays))
+
+
+@inline
+def row_span(rows: Rows, row: int) -> tuple[int, int]:
+    """Return where a row's entries start and stop."""
+    return signed(rows.starts[row]), signed(rows.starts[row + 1])
+
+
+@inline
+def row_size(rows: Rows, row: int) -> int:
+    """Return the number of a row's entries."""
+    return signed(rows.starts[row + 1] - rows.starts[row])
 
 
 def row_numbers(matrix: csr_array) -> np.ndarray:
@@ -111,7 +128,7 @@ def _merge(old: Rows, new: Rows, merged: Rows) -> None:
     """Merge two matrices row by row. Where both have an entry, `new` wins."""
     n_merged = 0
     for row in range(len(old.starts) - 1):
-        at, stop = np.int64(old.starts[row]), np.int64(old.starts[row + 1])
+        at, stop = row_span(old, row)
         for change in range(new.starts[row], new.starts[row + 1]):
             column = new.columns[change]
             while at < stop and old.columns[at] <= column:
@@ -121,8 +138,8 @@ def _merge(old: Rows, new: Rows, merged: Rows) -> None:
             merged.columns[n_merged], merged.values[n_merged] = column, new.values[change]
             n_merged += 1
         for step in range(stop - at):
-            merged.columns[np.uint64(n_merged + step)] = old.columns[np.uint64(at + step)]
+            merged.columns[unsigned(n_merged + step)] = old.columns[unsigned(at + step)]
         for step in range(stop - at):
-            merged.values[np.uint64(n_merged + step)] = old.values[np.uint64(at + step)]
+            merged.values[unsigned(n_merged + step)] = old.values[unsigned(at + step)]
         n_merged += stop - at
         merged.starts[row + 1] = n_merged

@@ -84,8 +84,7 @@ class Model:
         rows: np.ndarray,
         n: int,
         team: Team,
-        *,
-        rank_by: str = "relevance",
+        rank_by: str,
         exclude_seen: bool = True,
         allowed: np.ndarray | None = None,
     ) -> TopLists:

@@ -6,7 +6,7 @@ import numpy as np
 
 from skmini._core.jit import kernel, subroutine
 from skmini.recommender._likings import BLOCK
-from skmini.recommender._matrix import Rows
+from skmini.recommender._matrix import Rows, row_size, unsigned
 from skmini.recommender._queries import Queries, history_span
 from skmini.recommender._simd import count_bits
 from skmini.recommender._tally import EVERYTHING, Tally, is_few, take_best
@@ -105,7 +105,7 @@ def _count_shared_items(
     starts, choosers, _ = index.choosers
     n_choices = n_head_choices = 0
     for entry in range(start, stop):
-        n = np.int64(starts[items[entry] + 1] - starts[items[entry]])
+        n = row_size(index.choosers, items[entry])
         n_choices += n
         n_head_choices += n if index.slots[items[entry]] >= 0 else 0
     is_listed = is_few(tally, n_choices)
@@ -123,7 +123,7 @@ def _count_shared_items(
             user = choosers[at]
             counts[user] += 1
             if is_listed:
-                tally.touched[np.uint64(n_touched)] = user
+                tally.touched[unsigned(n_touched)] = user
                 n_touched += 1
     for block in range(len(masks)):
         mask, masks[block] = masks[block], 0

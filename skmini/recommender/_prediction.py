@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from skmini._core.threads import Team
 from skmini.recommender._centering import Centering, UserCenters, row_sums
 from skmini.recommender._dense_items import build_dense_items, make_dense_sums, sum_dense_items
-from skmini.recommender._matrix import rows_of, transpose
+from skmini.recommender._matrix import Rows, rows_of, transpose
 from skmini.recommender._queries import Queries, chunk_size, group_by_query
 from skmini.recommender._selection import make_shortlist, padded
 from skmini.recommender._settings import Settings
@@ -20,10 +20,11 @@ class Profiles(NamedTuple):
     """Centred histories. If `are_members`, they are the model's own users."""
 
     centers: UserCenters
+    residuals: Rows
     are_members: bool
 
     def queries(self, rows: np.ndarray) -> Queries:
-        return Queries(rows_of(self.centers.residuals), rows, self.are_members)
+        return Queries(self.residuals, rows, self.are_members)
 
 
 class Evidence(NamedTuple):
@@ -43,7 +44,7 @@ class RatingPredictor:
     def __init__(self, ratings: csr_array, settings: Settings) -> None:
         self._settings = settings
         self._centering = Centering(ratings, settings.center, settings.bias_penalty)
-        self._members = Profiles(self._centering.center_users(ratings), True)
+        self._members = self._center(ratings, are_members=True)
         residuals = self._members.centers.residuals
         by_item, measure = transpose(residuals), _make_measure(residuals, settings)
         self._dense = build_dense_items(by_item, measure.kind in PRODUCT_BASED)
@@ -58,9 +59,7 @@ class RatingPredictor:
 
     def profiles(self, histories: csr_array | None) -> Profiles:
         """Centre new users' histories; None stands for the model's own users."""
-        if histories is None:
-            return self._members
-        return Profiles(self._centering.center_users(histories), False)
+        return self._members if histories is None else self._center(histories, are_members=False)
 
     def predict(
         self, profiles: Profiles, rows: np.ndarray, items: np.ndarray, team: Team
@@ -71,7 +70,7 @@ class RatingPredictor:
         """
         votes = self._collect_votes(profiles, rows, items, team)
         is_backed = votes.counts >= self._settings.min_neighbors
-        bases, scales = self._centers(profiles, rows, items, is_backed)
+        bases, scales = self._baselines(profiles, rows, items, is_backed)
         weights = np.where(is_backed, votes.weights + self._settings.damping, np.inf)
         ratings = bases + scales * (votes.totals / weights)
         return ratings.clip(self._centering.lowest, self._centering.highest), is_backed
@@ -82,7 +81,7 @@ class RatingPredictor:
         work, votes = self._make_workspace(1), _make_votes(1)
         self._vote(profiles.queries(rows), np.array([0, int(item >= 0)]), items, False, work, votes)
         is_backed = votes.counts >= self._settings.min_neighbors
-        bases, scales = self._centers(profiles, rows, items, is_backed)
+        bases, scales = self._baselines(profiles, rows, items, is_backed)
         n = votes.counts[0] * is_backed[0]
         users, similarities, residuals = work.best.ids[:n], work.best.scores[:n], work.scores[:n]
         weights = similarities / (votes.weights[0] + self._settings.damping)
@@ -96,6 +95,10 @@ class RatingPredictor:
         query, work = profiles.queries(np.array([row], np.int32)), self._make_workspace(1)
         self._vote(query, np.array([0, 0]), np.empty(0, np.int32), True, work, _make_votes(0))
         return work.similarities[: len(self._index.all_ids)]
+
+    def _center(self, histories: csr_array, are_members: bool) -> Profiles:
+        centers = self._centering.center_users(histories)
+        return Profiles(centers, rows_of(centers.residuals), are_members)
 
     def _collect_votes(
         self, profiles: Profiles, rows: np.ndarray, items: np.ndarray, team: Team
@@ -136,23 +139,17 @@ class RatingPredictor:
             sum_dense_items(self._dense, batch, work.sums)
             vote(self._index, self._dense, batch, spans, targets, needs_everyone, work, votes)
 
-    def _centers(
+    def _baselines(
         self, profiles: Profiles, rows: np.ndarray, items: np.ndarray, is_backed: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return each pair's b(u, i), or else the best mean known, and its residual's scale."""
-        offsets, scales, residuals = profiles.centers
-        centering, starts = self._centering, residuals.indptr
-        some_rows, some_items = (
-            np.maximum(rows, 0, dtype=np.intp),
-            np.maximum(items, 0, dtype=np.intp),
-        )
-        has_history = (rows >= 0) & (starts[some_rows + 1] > starts[some_rows])
-        personal = offsets[some_rows] + np.where(items >= 0, centering.item_offsets[some_items], 0)
-        general = np.where(items >= 0, centering.stranger_ratings[some_items], centering.mean)
-        bases = np.where(has_history, personal, general)
+        users, centering = profiles.centers, self._centering
+        rows, items = np.maximum(rows, -1, dtype=np.intp), np.maximum(items, -1, dtype=np.intp)
+        personal = users.offsets[rows] + centering.item_offsets[items]
+        bases = np.where(users.has_history[rows], personal, centering.stranger_ratings[items])
         if self._settings.center is None:
             bases[is_backed] = 0
-        return bases, scales[some_rows]
+        return bases, users.scales[rows]
 
     def _make_workspace(self, n_queries: int) -> Workspace:
         measure = self._index.measure

@@ -6,7 +6,7 @@ import numpy as np
 
 from skmini._core.jit import inline
 from skmini._core.threads import Team
-from skmini.recommender._matrix import Rows
+from skmini.recommender._matrix import Rows, row_span
 
 
 class Queries(NamedTuple):
@@ -26,10 +26,15 @@ class Queries(NamedTuple):
 @inline
 def history_span(queries: Queries, query: int) -> tuple[int, int]:
     """Return where a query's history starts and stops in `queries.histories`."""
-    row, starts = queries.rows[query], queries.histories.starts
-    if row < 0:
-        return 0, 0
-    return np.int64(starts[row]), np.int64(starts[row + 1])
+    row = queries.rows[query]
+    return row_span(queries.histories, row) if row >= 0 else (0, 0)
+
+
+def stable_order(keys: np.ndarray) -> np.ndarray:
+    """Argsort int32 keys. Sorting them with their positions attached is several times faster."""
+    packed = keys.astype(np.int64) << 32 | np.arange(len(keys))
+    packed.sort()
+    return packed & 0xFFFFFFFF
 
 
 def group_by_query(owners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -37,14 +42,12 @@ def group_by_query(owners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarr
 
     The positions of `distinct[g]` are `order[starts[g]:starts[g + 1]]`.
     """
-    positions = np.flatnonzero(owners >= 0)
-    keys = owners[positions].astype(np.int64) << 32 | positions
-    keys.sort()  # several times faster than argsort
-    ordered = (keys >> 32).astype(np.int32)
-    is_start = np.ones(len(keys) + 1, bool)
+    order = stable_order(owners)[np.count_nonzero(owners < 0) :]
+    ordered = owners[order]
+    is_start = np.ones(len(order) + 1, bool)
     is_start[1:-1] = ordered[1:] != ordered[:-1]
-    starts = np.flatnonzero(is_start)
-    return keys & 0xFFFFFFFF, ordered[starts[:-1]], starts
+    starts = is_start.nonzero()[0]
+    return order, ordered[starts[:-1]], starts
 
 
 def chunk_size(n_queries: int, steps_per_query: int, team: Team) -> int:

@@ -14,7 +14,13 @@ from skmini.recommender._neighborhoods import (
     find_neighborhoods,
     make_neighborhoods,
 )
-from skmini.recommender._queries import Queries, chunk_size, group_by_query, history_span
+from skmini.recommender._queries import (
+    Queries,
+    chunk_size,
+    group_by_query,
+    history_span,
+    stable_order,
+)
 from skmini.recommender._relevance import (
     Candidates,
     LikingIndex,
@@ -60,9 +66,7 @@ class Ranker:
         self._index = LikingIndex(likings.head_items, likings.head, tail, all_ids)
 
         popularity = np.diff(likings.by_item.indptr)
-        self._popular = np.sort(-popularity.astype(np.int64) << 32 | all_ids[:n_items]).astype(
-            np.uint32
-        )
+        self._popular = stable_order(-popularity).astype(np.uint32)
         discount = 0.0 if self._is_ridge else settings.popularity_discount
         self._discounts = 1 / (1 + popularity / max(1, np.count_nonzero(user_sizes)) * discount)
 

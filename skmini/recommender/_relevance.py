@@ -6,7 +6,7 @@ import numpy as np
 
 from skmini._core.jit import kernel, subroutine
 from skmini.recommender._likings import FULL_LIKING
-from skmini.recommender._matrix import Rows
+from skmini.recommender._matrix import Rows, row_span, signed, unsigned
 from skmini.recommender._neighborhoods import Neighborhoods
 from skmini.recommender._queries import Queries, history_span
 from skmini.recommender._selection import sort_best
@@ -71,7 +71,7 @@ def list_best_items(
         seen = queries.histories.columns[start : stop if candidates.exclude_seen else start]
         for item in seen:
             tally.sums[item] = 0
-        n_best = take_best(tally, n_touched, np.int64(1), candidates.scales, n, index.all_ids)
+        n_best = take_best(tally, n_touched, signed(1), candidates.scales, n, index.all_ids)
         sort_best(tally.best, n_best)
         for at in range(n_best):
             lists.items[query, at] = tally.best.ids[at]
@@ -125,10 +125,10 @@ def add_likings(
 
     # Copying the rows end to end, in whole blocks, leaves one long loop of additions in place of
     # many short ones, each with a mispredicted end.
-    starts, items, likings = index.tail
+    _, items, likings = index.tail
     n_added, is_listed = n_touched, True
     for at in range(size):
-        start, stop = np.int64(starts[users[at]]), np.int64(starts[users[at] + 1])
+        start, stop = row_span(index.tail, users[at])
         if n_touched + stop - start > len(tally.sums):
             _add_listed(tally, n_added, n_touched)
             n_added, n_touched, is_listed = 0, 0, False
@@ -146,7 +146,7 @@ def add_likings(
 
 @subroutine
 def _add_listed(tally: Tally, start: int, stop: int) -> None:
-    for at in range(np.uint64(start), np.uint64(stop)):
+    for at in range(unsigned(start), unsigned(stop)):
         tally.sums[tally.touched[at]] += tally.amounts[at]
 
 
@@ -176,7 +176,7 @@ def _add_popular(
 ) -> None:
     """Lengthen one list with popular items. `marks` has a 0 for each item, before and after."""
     items, n_scored = lists.items[query], lists.sizes[query]
-    _mark(marks, seen, items, n_scored, np.int32(1))
+    _mark(marks, seen, items, n_scored, signed(1))
     size = n_scored
     for item in popular:
         if size == len(items):
@@ -185,7 +185,7 @@ def _add_popular(
             items[size], lists.is_fallback[query, size] = item, True
             size += 1
     lists.sizes[query] = size
-    _mark(marks, seen, items, n_scored, np.int32(0))
+    _mark(marks, seen, items, n_scored, signed(0))
 
 
 @subroutine

@@ -12,6 +12,7 @@ import numpy as np
 
 from skmini._core.jit import kernel, subroutine
 from skmini.recommender._likings import FULL_LIKING
+from skmini.recommender._matrix import signed
 from skmini.recommender._neighborhoods import Neighborhoods, round_weights
 from skmini.recommender._queries import Queries, history_span
 from skmini.recommender._relevance import LikingIndex, add_likings
@@ -111,7 +112,7 @@ def _match_sums(
     for at in range(size):
         user, total = users[at], 0
         for slot in range(len(head_sums)):
-            total += np.int64(head_sums[slot]) * np.int64(index.head[user, slot])
+            total += signed(head_sums[slot]) * signed(index.head[user, slot])
         for entry in range(starts[user], starts[user + 1]):
-            total += np.int64(sums[items[entry]]) * np.int64(likings[entry])
+            total += signed(sums[items[entry]]) * signed(likings[entry])
         matches[at] = total * (unit / FULL_LIKING)

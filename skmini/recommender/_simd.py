@@ -21,7 +21,7 @@ WIDTH = 16
 TILE = 32
 CACHE_LINE = 64  # bytes
 
-_FEATURES = config.CPU_FEATURES
+_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
 _HAS_AVX512 = "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES)
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, date, datetime
+from functools import partial
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -15,6 +16,7 @@ from skmini._core.parameters import check_count, check_flag
 from skmini._core.tables import Table, read_table
 from skmini._core.vocabulary import Vocabulary
 from skmini.recommender._inputs import check_ids, find_id_columns
+from skmini.recommender._queries import stable_order
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -85,7 +87,7 @@ class UserKFold(BaseCrossValidator):
         order = turns
         if self.shuffle:
             draws = check_random_state(self.random_state).permutation(len(users))
-            order = np.argsort(users << 32 | draws)
+            order = _order_by(users, draws)
         folds = np.empty_like(turns)
         folds[order] = turns % self.n_splits  # each user starts where the last one stopped
         folds = folds[pair_of_row]
@@ -163,9 +165,9 @@ class LeaveLastOut(BaseCrossValidator):
         """
         table = _read_table(self, X)
         users, pair_of_row = _number_pairs(self, table)
-        times = np.zeros(len(users), np.int32)
+        times = np.zeros(len(users), np.intp)
         np.maximum.at(times, pair_of_row, _rank_times(table, self._find_time_column(table)))
-        order = np.argsort(users << 32 | times, kind="stable")
+        order = _order_by(users, times)
         sizes = np.bincount(users)
         n_later = sizes.cumsum()[users] - 1 - np.arange(len(users))
         is_last = np.empty(len(users), bool)
@@ -212,8 +214,18 @@ def _number_pairs(splitter: Any, table: Table) -> tuple[np.ndarray, np.ndarray]:
     """Sort the distinct (user, item) pairs; return each pair's user and each row's pair."""
     positions = find_id_columns(table, splitter.user_col, splitter.item_col)
     users, items = (Vocabulary.learn(check_ids(table.column(at)))[1] for at in positions)
-    pairs, pair_of_row = np.unique(users.astype(np.int64) << 32 | items, return_inverse=True)
-    return pairs >> 32, pair_of_row
+    order = _order_by(users, items)
+    users, items = users[order], items[order]
+    is_new = (np.diff(users, prepend=-1) != 0) | (np.diff(items, prepend=-1) != 0)
+    pair_of_row = np.empty_like(order)
+    pair_of_row[order] = is_new.cumsum() - 1
+    return users[is_new], pair_of_row
+
+
+def _order_by(major: np.ndarray, minor: np.ndarray) -> np.ndarray:
+    """A faster `np.lexsort` for two int32 keys."""
+    order = stable_order(minor)
+    return order[stable_order(major[order])]
 
 
 def _rank_times(table: Table, position: int) -> np.ndarray:
@@ -221,11 +233,13 @@ def _rank_times(table: Table, position: int) -> np.ndarray:
     column = _read_times(table, position)
     if (missing := column.missing()).any():
         raise ValueError(f"The time is missing in row {missing.argmax()} of {column.label}.")
-    if column.is_text:
-        # Other text would sort in an order that has nothing to do with time.
-        moments = [_parse_time(text, column.label) for text in np.asarray(column.levels)]
-        column = Column(column.label, np.array(moments)[column.values])
-    return Vocabulary.learn(column)[1]
+    times = column.values
+    if column.levels is not None:
+        # Text in any other format would sort in an order that has nothing to do with time.
+        parse = partial(_parse_time, label=column.label)
+        levels = np.array(list(map(parse, column.levels))) if column.is_text else column.levels
+        times = levels[times]
+    return np.unique(times, return_inverse=True)[1]
 
 
 def _read_times(table: Table, position: int) -> Column:

@@ -6,7 +6,7 @@ import numpy as np
 
 from skmini._core.jit import inline, kernel, subroutine
 from skmini.recommender._dense_items import DenseItems, DenseSums
-from skmini.recommender._matrix import Rows
+from skmini.recommender._matrix import Rows, row_size, signed, unsigned
 from skmini.recommender._queries import Queries, history_span
 from skmini.recommender._selection import Shortlist, select_best
 from skmini.recommender._simd import TILE
@@ -66,7 +66,7 @@ def vote(
     neighbours are left in `work.best`, and their residuals in `work.scores`. If `needs_everyone`,
     so are the last query's similarities in `work.similarities`.
     """
-    starts, measure, best = index.raters.starts, index.measure, work.best
+    measure, best = index.measure, work.best
     for query in range(len(queries.rows)):
         row = 0 if dense is None else query
         sums = Overlaps(work.sums.counts[row], work.sums.products[row], work.moments)
@@ -78,7 +78,7 @@ def vote(
         # Measuring everyone at once, with SIMD, pays if the targets have enough raters.
         first, last, n_asked = target_starts[query], target_starts[query + 1], 0
         for target in range(first, last):
-            n_asked += np.int64(starts[targets[target] + 1] - starts[targets[target]])
+            n_asked += row_size(index.raters, targets[target])
         knows_everyone = needs_everyone or 2 * n_asked > len(measure.sizes)
         size, n_closest = np.float64(stop - start), 0
         if knows_everyone:
@@ -109,8 +109,8 @@ def vote(
 def _choose_from_raters(index: RaterIndex, item: int, work: Workspace) -> int:
     """Choose an item's neighbours, given the similarities of all its raters in `work.scores`."""
     starts, raters, residuals = index.raters
-    first, ids = np.uint64(starts[item]), work.best.ids
-    n_raters = np.int64(starts[item + 1] - starts[item])
+    first, ids = unsigned(starts[item]), work.best.ids
+    n_raters = row_size(index.raters, item)
     n = select_best(work.scores, index.all_ids, n_raters, index.n_neighbors, 0.0, work.best)
     for at in range(n):
         ids[at], work.scores[at] = raters[first + ids[at]], residuals[first + ids[at]]
@@ -123,10 +123,10 @@ def _list_closest(index: RaterIndex, items: np.ndarray, work: Workspace) -> int:
 
     Returns their number, which is 0 if the list would save less than it costs.
     """
-    starts, n_users, k = index.raters.starts, len(index.measure.sizes), index.n_neighbors
+    n_users, k = len(index.measure.sizes), index.n_neighbors
     wanted = saved = 0
     for item in items:
-        n_raters = np.int64(starts[item + 1] - starts[item])
+        n_raters = row_size(index.raters, item)
         needed = _closest_needed(k, n_users, n_raters)
         if index.dense_slots[item] >= 0 and 3 * needed < n_raters:
             wanted, saved = max(wanted, needed), saved + n_raters
@@ -146,24 +146,24 @@ def _choose_from_closest(
     index: RaterIndex, dense: DenseItems, item: int, n_closest: int, work: Workspace
 ) -> int:
     """Choose an item's neighbours among the closest users. Only a full set is the right one."""
-    slot, n_raters = dense.slots[item], index.raters.starts[item + 1] - index.raters.starts[item]
-    needed = _closest_needed(index.n_neighbors, len(index.measure.sizes), np.int64(n_raters))
+    slot, n_raters = dense.slots[item], row_size(index.raters, item)
+    needed = _closest_needed(index.n_neighbors, len(index.measure.sizes), n_raters)
     if slot < 0 or n_closest < needed:
         return 0
-    rated, bit, users = dense.rated[slot // 64], np.uint64(slot % 64), work.closest.ids
+    rated, bit, users = dense.rated[slot // 64], unsigned(slot % 64), work.closest.ids
     for at in range(n_closest):
-        has_rated = np.int64((rated[users[at]] >> bit) & np.uint64(1))
+        has_rated = signed((rated[users[at]] >> bit) & unsigned(1))
         work.scores[at] = work.closest.scores[at] * has_rated
     n = select_best(work.scores, users, n_closest, index.n_neighbors, 0.0, work.best)
     for at in range(n):
-        user = np.uint64(work.best.ids[at])
-        work.scores[at] = dense.tiles[user // np.uint64(TILE), slot, user % np.uint64(TILE)]
+        user = unsigned(work.best.ids[at])
+        work.scores[at] = dense.tiles[user // unsigned(TILE), slot, user % unsigned(TILE)]
     return n
 
 
 @inline
 def _look_up_raters(raters: Rows, item: int, similarities: np.ndarray, out: np.ndarray) -> None:
-    first = np.uint64(raters.starts[item])
+    first = unsigned(raters.starts[item])
     for at in range(raters.starts[item + 1] - first):
         out[at] = similarities[raters.columns[first + at]]
 
@@ -178,7 +178,7 @@ def _add_history(
         item, residual = histories.columns[entry], histories.values[entry]
         squares += residual * residual
         if index.dense_slots[item] < 0:
-            n_met += np.int64(index.raters.starts[item + 1] - index.raters.starts[item])
+            n_met += row_size(index.raters, item)
             add_item(
                 index.measure.kind, index.raters, item, residual, histories.values[start], sums
             )
@@ -192,11 +192,11 @@ def _measure_everyone(
     if measure.kind == COSINE:  # a loop of its own, which has no branch and so is vectorised
         for user in range(len(measure.sizes)):
             out[user] = similarity(
-                np.int64(COSINE), measure, sums, np.uint32(user), size, inverse_norm
+                signed(COSINE), measure, sums, unsigned(user), size, inverse_norm
             )
     else:
         for user in range(len(measure.sizes)):
-            out[user] = similarity(measure.kind, measure, sums, np.uint32(user), size, inverse_norm)
+            out[user] = similarity(measure.kind, measure, sums, unsigned(user), size, inverse_norm)
 
 
 @subroutine
@@ -205,11 +205,11 @@ def _measure_raters(
 ) -> None:
     """Write the similarities of an item's raters to `work.scores`."""
     (starts, raters, _), measure = index.raters, index.measure
-    first, n_raters = np.uint64(starts[item]), np.int64(starts[item + 1] - starts[item])
-    sharers, n_sharers = work.best.ids, np.uint64(0)
+    first, n_raters = unsigned(starts[item]), row_size(index.raters, item)
+    sharers, n_sharers = work.best.ids, unsigned(0)
     for at in range(n_raters):  # most share no item; listing the others avoids a hard branch
         work.scores[at], sharers[n_sharers] = 0.0, at
-        n_sharers += np.uint64(sums.counts[raters[first + np.uint64(at)]] > 0)
+        n_sharers += unsigned(sums.counts[raters[first + unsigned(at)]] > 0)
     for sharer in range(n_sharers):
         at = sharers[sharer]
         user = raters[first + at]
@@ -224,7 +224,7 @@ def _clear(
     starts, raters, _ = index.raters
     if 6 * n_met > len(index.measure.sizes):
         for user in range(len(index.measure.sizes)):
-            clear_user(index.measure.kind, sums, np.uint32(user))
+            clear_user(index.measure.kind, sums, unsigned(user))
     else:
         for entry in range(start, stop):
             item = histories.columns[entry]
