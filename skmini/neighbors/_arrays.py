@@ -33,11 +33,11 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 
 def map_rows(
-    convert: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, team: Team
+    convert: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, team: Team, dtype: Any = None
 ) -> np.ndarray:
     """Return `convert(rows)` as a new C-contiguous array, made a chunk of rows at a time."""
     example = convert(rows[:1])
-    result = np.empty((len(rows), *example.shape[1:]), example.dtype)
+    result = np.empty((len(rows), *example.shape[1:]), dtype or example.dtype)
 
     def fill(start: int, stop: int, _: int) -> None:
         result[start:stop] = convert(rows[start:stop])
@@ -47,8 +47,14 @@ def map_rows(
 
 
 def copy_rows(rows: np.ndarray, team: Team) -> np.ndarray:
-    """Return a read-only C-contiguous copy."""
-    return frozen(map_rows(lambda part: part, rows, team))
+    """Return a read-only C-contiguous copy, in the smaller float type that is exact."""
+    return frozen(map_rows(lambda part: part, rows, team, exact_float(rows.dtype)))
+
+
+def kernel_rows(rows: np.ndarray, team: Team) -> np.ndarray:
+    """Like `copy_rows`, but a view will do."""
+    is_ready = rows.dtype == exact_float(rows.dtype) and rows.flags.c_contiguous
+    return frozen(rows) if is_ready else copy_rows(rows, team)
 
 
 def rows_per_chunk(rows: np.ndarray) -> int:
@@ -58,7 +64,7 @@ def rows_per_chunk(rows: np.ndarray) -> int:
 
 def largest_magnitude(values: np.ndarray) -> float:
     """Return `abs(values).max()`, without a copy."""
-    return float(max(values.max(), -values.min()))
+    return max(float(values.max()), -float(values.min()))
 
 
 def sample_of(numbers: np.ndarray, size: int) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from skmini._core.parameters import check_count
+from skmini._core.targets import read_sample_weight
 from skmini._core.threads import Team
 from skmini.neighbors._base import BaseKNN, accuracy, most_votes, queries_per_vote
 from skmini.neighbors._classifier import KNNClassifier
@@ -261,14 +262,14 @@ class _Fold(KNNClassifier):
         self._multipliers = self._class_weights(electorate)
         self._parts = _split(voters, min(queries_per_vote(self._multipliers), 2**17 // needed + 1))
         self._closeness: dict[tuple[int, Any], Any] = {}
-        truth = self._encode_labels(y, len(y))
+        truth, stakes = self._encode_labels(y, len(y)), read_sample_weight(weights, len(y))
 
         def score(candidate: Candidate) -> float:
             if candidate["n_neighbors"] > most:
                 return np.nan
             self.n_neighbors, self.weights = candidate["n_neighbors"], candidate["weights"]
             if scorer is None:
-                return accuracy(self._poll(X, winners_only=True), truth, weights)
+                return accuracy(self._poll(X, winners_only=True), truth, stakes)
             return scorer(self, X, y, **({} if weights is None else {"sample_weight": weights}))
 
         return [score(candidate) for candidate in candidates]
@@ -283,7 +284,9 @@ class _Fold(KNNClassifier):
             voters, k, weights = self._parts[part], self.n_neighbors, self.weights
             if weights not in (None, "uniform", "distance"):
                 factors = closeness(voters, weights, k)
-            elif (factors := self._closeness.get((part, weights))) is None:  # the same for all k
+            elif (part, weights) in self._closeness:  # these are the same for every k
+                factors = self._closeness[part, weights]
+            else:
                 factors = self._closeness[part, weights] = closeness(voters, weights, k)
             outputs = count_votes(voters, factors, k, self._multipliers)
             return [shares.argmax(axis=1) if winners_only else shares for shares in outputs]

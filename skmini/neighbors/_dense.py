@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from skmini._core.threads import Team
-from skmini.neighbors._arrays import copy_rows, frozen, map_rows, owners_of, sample_of
+from skmini.neighbors._arrays import (
+    copy_rows,
+    frozen,
+    kernel_rows,
+    largest_magnitude,
+    map_rows,
+    owners_of,
+    sample_of,
+)
 from skmini.neighbors._geometries import Geometry
 from skmini.neighbors._index import Found, Index, as_dense, out_of_range
 from skmini.neighbors._lanes import WIDTH
@@ -32,7 +40,8 @@ class DenseIndex(Index):
         self, rows: np.ndarray, chosen: np.ndarray, geometry: Geometry, algorithm: str, team: Team
     ) -> None:
         self._geometry, self._chosen, self._n_columns = geometry, chosen, rows.shape[1]
-        self._rows: np.ndarray | None = rows
+        floats = kernel_rows(self._checked(rows), team)
+        self._rows: np.ndarray | None = floats
         self._tree: Tree | None = None
         self._lock = threading.Lock()
         self._screen: Screen | None = None
@@ -41,8 +50,10 @@ class DenseIndex(Index):
             self._screen = self._make_screen(team)
         if self._screen is None:
             self._tree = self._make_tree(team)
-        has_rows = self._screen is None and geometry.embed is None
-        self._rows = None if has_rows else copy_rows(rows, team)
+        if self._screen is None and geometry.embed is None:
+            self._rows = None  # the tree has them
+        elif np.may_share_memory(floats, rows):
+            self._rows = copy_rows(rows, team)
 
     def take(self, numbers: np.ndarray) -> np.ndarray:
         if self._rows is None:
@@ -65,14 +76,14 @@ class DenseIndex(Index):
         return terms[0] + terms[1] * self._n_columns
 
     def search(self, queries: Any, k: int) -> Found:
-        queries = as_dense(queries)
+        queries = self._checked(as_dense(queries))
         for which, candidates in self._candidates(frozen(self._embed(queries), np.float64), k):
             distances, unsure = self._geometry.distances(candidates.distances)
             if unsure is not None and len(unsure):
                 owners = which.take(owners_of(candidates.offsets).take(unsure))
                 distances[unsure] = self._measure(candidates.rows.take(unsure), queries, owners)
             found = select(candidates._replace(distances=distances), k)
-            if len(found.rows) < k * len(which) or not found.distances.max() < np.inf:
+            if found.distances.max() == np.inf:
                 raise out_of_range()
             yield which, found
 
@@ -94,13 +105,27 @@ class DenseIndex(Index):
         for piece in _pieces(len(rows), self._n_columns):
             taken = frozen(self.take(rows[piece]))
             self._geometry.measure((taken, queries, owners[piece], distances[piece]))
+        if np.isnan(distances).any():
+            raise out_of_range()
         return distances
+
+    def _checked(self, rows: np.ndarray) -> np.ndarray:
+        if self._geometry.largest < np.inf and largest_magnitude(rows) > self._geometry.largest:
+            raise out_of_range()
+        return rows
 
     def _embed(self, rows: np.ndarray) -> np.ndarray:
         return rows if self._geometry.embed is None else self._geometry.embed(rows)
 
     def _points(self, numbers: np.ndarray) -> np.ndarray:
-        return frozen(self._embed(self.take(numbers)))
+        """Return what is searched in place of the rows with these numbers, which must rise."""
+        assert self._rows is not None
+        first, last = numbers[0], numbers[-1]
+        is_run = last - first + 1 == len(numbers)
+        return frozen(self._embed(self._rows[first : last + 1] if is_run else self.take(numbers)))
+
+    def _sample(self, size: int) -> np.ndarray:
+        return frozen(self._embed(self.take(sample_of(self._chosen, size))))
 
     def _get_tree(self) -> Tree:
         # Beside a screen, the tree is built only if some query turns out to need it.
@@ -118,7 +143,7 @@ class DenseIndex(Index):
 
     def _make_screen(self, team: Team) -> Screen | None:
         size = min(max(_CELLS_PER_PIECE // 4 // self._n_columns, 50), 256)
-        grid = fit_grid(self._points(sample_of(self._chosen, size)))
+        grid = fit_grid(self._sample(size))
         if grid is None:
             return None
         return Screen(self._points, self._chosen, grid, self._geometry.tolerance, team)
@@ -131,7 +156,7 @@ class DenseIndex(Index):
         if n_rows < _PROBE_FROM:
             return self._geometry.is_euclidean or self._n_columns > 2 * _FEW_COLUMNS
         size = min(max(n_rows // 32, 2 * FEW_ROWS), 4096)
-        points = self._points(sample_of(self._chosen, size + _PROBE_QUERIES))
+        points = self._sample(size + _PROBE_QUERIES)
         geometry, numbers = self._geometry, np.arange(size, dtype=np.int32)
         probe = Tree(points[:size], numbers, geometry.fold, geometry.slack, Team(1))
         visits = probe.mean_visits(frozen(points[size:], np.float64), 1)

@@ -6,7 +6,15 @@ import numpy as np
 
 from skmini._core.distinct import find_distinct
 from skmini._core.threads import Team
-from skmini.neighbors._arrays import map_rows, offsets_of, ranges, rows_per_chunk, sample_of
+from skmini.neighbors._arrays import (
+    exact_float,
+    frozen,
+    map_rows,
+    offsets_of,
+    ranges,
+    rows_per_chunk,
+    sample_of,
+)
 from skmini.neighbors._selection import Neighbors
 from skmini.neighbors._tree import FEW_ROWS
 
@@ -34,7 +42,8 @@ def has_many_copies(rows: np.ndarray, chosen: np.ndarray) -> bool:
     """
     if len(chosen) <= FEW_ROWS:
         return False
-    hashes = np.sort(_hash(rows[sample_of(chosen, 4 * math.isqrt(len(chosen)))]))
+    sample = rows[sample_of(chosen, 4 * math.isqrt(len(chosen)))]
+    hashes = np.sort(_hash(frozen(sample, exact_float(rows.dtype))))
     earlier_copies = np.arange(len(hashes)) - hashes.searchsorted(hashes)
     return bool(earlier_copies.sum() >= 24)
 

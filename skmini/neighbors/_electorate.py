@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from skmini._core.threads import Team
-from skmini.neighbors._arrays import exact_float, frozen, map_rows, offsets_of, owners_of
+from skmini.neighbors._arrays import kernel_rows, offsets_of, owners_of
 from skmini.neighbors._duplicates import Groups, first_copies, has_many_copies
 from skmini.neighbors._metrics import Metric, build_index
 from skmini.neighbors._selection import Neighbors
@@ -18,7 +18,7 @@ from skmini.neighbors._voting import Voters, merge_voters, reach, starts_tie, to
 class Examples(NamedTuple):
     """Training data as plain arrays."""
 
-    rows: Any  # a 2-D array of numbers, or a float64 CSR array with sorted indices
+    rows: Any  # a 2-D array of numbers, or a sorted float64 CSR array that no one will change
     labels: np.ndarray  # rows x outputs, int32 class codes
     weights: np.ndarray | None  # how many times each row counts; some are positive
 
@@ -54,10 +54,9 @@ class Electorate:
         self._copies: Groups | None = None
         self._blocs: Groups | None = None
         self._bloc_weights = weights
-        if not sparse.issparse(rows):
-            rows = _as_floats(rows, team)
-            if metric.name != "precomputed" and has_many_copies(rows, chosen):
-                chosen = self._group_copies(rows, chosen, team)
+        is_table = not sparse.issparse(rows) and metric.name != "precomputed"
+        if is_table and has_many_copies(rows, chosen):
+            chosen = self._group_copies(kernel_rows(rows, team), chosen, team)
         self._n_indexed = len(chosen)
         self.index = build_index(rows, chosen, metric, algorithm, is_categorical, team)
 
@@ -189,10 +188,3 @@ def _first_rows(found: Neighbors, k: int, own: np.ndarray | None) -> tuple[np.nd
 def _compacted(voters: Voters, n_votes: int) -> Voters:
     has_long_ties = len(voters.distances) > 2 * (n_votes + 8) * (len(voters.offsets) - 1)
     return merge_voters([voters]) if has_long_ties else voters
-
-
-def _as_floats(rows: np.ndarray, team: Team) -> np.ndarray:
-    dtype = exact_float(rows.dtype)
-    if rows.dtype != dtype or not rows.flags.c_contiguous:
-        rows = map_rows(lambda part: part.astype(dtype, copy=False), rows, team)
-    return frozen(rows)

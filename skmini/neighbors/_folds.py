@@ -61,6 +61,8 @@ class RoughPowers(NamedTuple):
     weights: np.ndarray
 
     def step(self, scores: Any, values: Any, target: Any, column: int) -> Any:
+        if not self.weights[column]:  # a power may be infinite
+            return scores
         powers = rough_power(abs(values - target), self.p)
         return scores + lanes.splat(self.weights[column]) * powers
 

@@ -31,6 +31,8 @@ class Geometry:
     tolerance = 0.0
     #: How long a step of the fold takes, compared with one of `Squares`.
     step_cost = 1
+    #: The largest magnitude that a value may have.
+    largest = np.inf
 
     def __init__(self, fold: Any) -> None:
         self.fold = fold
@@ -45,6 +47,14 @@ class Geometry:
     def measure(self, pairs: Pairs) -> None:
         """Run this metric's kernel from `_measures`."""
         raise NotImplementedError
+
+
+class Canberra(Geometry):
+    step_cost = 3
+    largest = 8e307  # so that two magnitudes can be added
+
+    def __init__(self) -> None:
+        super().__init__(folds.Ratios())
 
 
 class Hamming(Geometry):
@@ -91,7 +101,7 @@ class Minkowski(_Remeasured):
 
     def __init__(self, p: float, weights: np.ndarray) -> None:
         super().__init__(folds.RoughPowers(p, frozen(weights)))
-        factor = 2 ** min(2 * folds.rough_power_error(p), 1000)
+        factor = 2 ** (2 * folds.rough_power_error(p))
         margin = TINY ** min(p, 1) * max(1.0, float(weights.sum())) * factor
         self.slack = Slack(factor, margin)
 
@@ -114,16 +124,27 @@ class _Embedded(_Remeasured):
         self.slack = Slack(1.002, 4004 * tolerance * tolerance + TINY)
 
 
-class WeightedEuclidean(_Embedded):
-    """The Euclidean distance between rows times the roots of the columns' weights."""
+class _Linear(_Embedded):
+    """A metric whose points are rows times a matrix, the magnitudes of which add up to `gain`.
+
+    Rounding moves a point by at most n_columns * 2^-53 of its row's largest value times the gain.
+    A query's values exceed the rows' by no more than its distance accounts for.
+    """
+
+    def __init__(self, gain: float, rows: np.ndarray) -> None:
+        super().__init__(largest_magnitude(rows) * gain * rows.shape[1] * 2.0**-50)
+        self.largest = 1e150 / max(gain, 1e-150)
+
+
+class WeightedEuclidean(_Linear):
+    """Its points are rows times the roots of the columns' weights."""
 
     def __init__(self, weights: np.ndarray, rows: np.ndarray) -> None:
         self._weights, self._roots = frozen(weights), np.sqrt(weights)
-        super().__init__(largest_magnitude(rows) * float(self._roots.sum()) * 2.0**-50)
+        super().__init__(float(self._roots.sum()), rows)
 
     def embed(self, rows: np.ndarray) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            return np.nan_to_num(rows * self._roots, copy=False)
+        return rows * self._roots
 
     def measure(self, pairs: Pairs) -> None:
         measures.minkowski(*pairs, 2.0, self._weights, True)
@@ -179,14 +200,13 @@ class Haversine(_Embedded):
         measures.haversine(*pairs)
 
 
-class Mahalanobis(_Embedded):
-    """The Euclidean distance between rows times the Cholesky factor of a precision matrix."""
+class Mahalanobis(_Linear):
+    """Its points are rows times the Cholesky factor of a precision matrix."""
 
     def __init__(self, precision: np.ndarray, rows: np.ndarray) -> None:
         self._precision = frozen(precision)
         self._factor = np.linalg.cholesky((precision + precision.T) / 2)
-        reach = largest_magnitude(rows) * float(np.abs(self._factor).sum())
-        super().__init__(reach * len(precision) * 2.0**-50)
+        super().__init__(float(np.abs(self._factor).sum()), rows)
 
     @staticmethod
     def suits(precision: np.ndarray) -> bool:
@@ -198,8 +218,7 @@ class Mahalanobis(_Embedded):
         return bool(spectrum[0] > len(precision) ** 2 * 1e-9)
 
     def embed(self, rows: np.ndarray) -> np.ndarray:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return np.nan_to_num(rows @ self._factor)
+        return rows @ self._factor
 
     def measure(self, pairs: Pairs) -> None:
         measures.mahalanobis(*pairs, self._precision)

@@ -57,7 +57,7 @@ class ScanIndex(Index):
 
     def __init__(self, rows: Any, chosen: np.ndarray, pair_cost: float, team: Team) -> None:
         """`pair_cost` is about how many nanoseconds one distance takes."""
-        self._rows = rows.copy() if sparse.issparse(rows) else copy_rows(rows, team)
+        self._rows = rows if sparse.issparse(rows) else copy_rows(rows, team)
         self._chosen, self._pair_cost = chosen, pair_cost
 
     def _distances(self, queries: Any, k: int) -> np.ndarray:

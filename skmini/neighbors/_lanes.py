@@ -89,6 +89,14 @@ def _pick(builder: Any, vector: Any, positions: range) -> Any:
     return builder.shuffle_vector(vector, vector, indices)
 
 
+def _halve(builder: Any, vector: Any, comparison: str) -> Any:
+    """Compare a vector's two halves, and keep the winners."""
+    half = vector.type.count // 2
+    a, b = (_pick(builder, vector, range(start, start + half)) for start in (0, half))
+    compare = builder.icmp_signed if vector.type.element == _I32 else builder.fcmp_ordered
+    return builder.select(compare(comparison, a, b), a, b)
+
+
 def _as_mask(builder: Any, flags: Any) -> Any:
     return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), _I64)
 
@@ -173,9 +181,8 @@ def extremes(_: Any, values: Any) -> Any:
         ends = []
         for comparison in "<>":
             left = values
-            while (count := left.type.count) > 1:
-                a, b = (_pick(builder, left, range(at, at + count // 2)) for at in (0, count // 2))
-                left = builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+            while left.type.count > 1:
+                left = _halve(builder, left, comparison)
             ends.append(builder.extract_element(left, _I32(0)))
         return cgutils.pack_array(builder, ends)
 
@@ -291,10 +298,12 @@ def any_within(_: Any, tile: Any, limits: Any, position: Any) -> Any:
     """Tell whether any sum is at most its query's limit, from an int32 array."""
 
     def emit(builder: Any, tile: Any, data: Any, position: Any) -> Any:
-        flags = [
-            builder.icmp_signed("<=", builder.extract_value(tile, at), limit)
-            for at, limit in enumerate(_per_query(builder, data, position))
-        ]
+        flags = []
+        for at, limit in enumerate(_per_query(builder, data, position)):
+            sums = builder.extract_value(tile, at)
+            if TILE_ROWS > 16:  # two registers: a minimum is cheaper than a second comparison
+                sums, limit = _halve(builder, sums, "<"), _pick(builder, limit, range(16))
+            flags.append(builder.icmp_signed("<=", sums, limit))
         return builder.icmp_unsigned("!=", _as_mask(builder, reduce(builder.or_, flags)), _I64(0))
 
     return _emits(types.boolean, _tile, limits, types.intp)(emit)

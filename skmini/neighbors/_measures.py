@@ -1,7 +1,7 @@
 """Exact distances between pairs of dense rows, summed in float64 from the first column to the last.
 
 Each kernel takes candidate `rows`, the `queries`, and for each row the query that `owners` pairs
-it with, and writes one distance for each row.
+it with, and writes one distance for each row: NaN if float64 cannot hold it.
 """
 
 import math
@@ -26,26 +26,23 @@ def minkowski(
 ) -> None:
     """The p-th root of the weighted sum of differences to the power p, or that sum itself.
 
-    Where the sum leaves float64's range, it is taken again in units of the largest difference.
+    Where the sum leaves float64's range, the root is taken in units of the largest difference.
     """
     for pair in range(len(rows)):
-        query, unit = owners[pair], 1.0
-        while True:
-            total = 0.0
-            for column in range(rows.shape[1]):
-                gap = abs(rows[pair, column] - queries[query, column])
-                gap = gap if unit == 1 else gap / unit
-                if weights[column]:
-                    total += weights[column] * (gap * gap if p == 2 else gap**p)
-            if not root or unit != 1 or TINY <= total < np.inf:
-                break
-            unit = 0.0
+        query, unit, total = owners[pair], 1.0, 0.0
+        for column in range(rows.shape[1]):
+            gap = rows[pair, column] - queries[query, column]
+            total += weights[column] * (gap * gap if p == 2 else abs(gap) ** p)
+        if not TINY <= total < np.inf:
+            unit = total = 0.0
             for column in range(rows.shape[1]):
                 gap = abs(rows[pair, column] - queries[query, column])
                 unit = gap if weights[column] and gap > unit else unit
-            if unit == 0 or unit == 1 or unit == np.inf:
-                break
-        if root and total:
+            for column in range(rows.shape[1]):
+                if unit and weights[column]:
+                    gap = abs(rows[pair, column] - queries[query, column])
+                    total += weights[column] * (gap / unit) ** p if root else np.nan
+        if root:
             total = unit * (math.sqrt(total) if p == 2 else total ** (1 / p))
         distances[pair] = total
 
@@ -126,10 +123,11 @@ def mahalanobis(
 ) -> None:
     """The root of gaps @ precision @ gaps."""
     for pair in range(len(rows)):
-        query, total = owners[pair], 0.0
+        query, total, differ = owners[pair], 0.0, False
         for left in range(rows.shape[1]):
-            inner = 0.0
+            inner, gap = 0.0, rows[pair, left] - queries[query, left]
             for right in range(rows.shape[1]):
                 inner += precision[left, right] * (rows[pair, right] - queries[query, right])
-            total += inner * (rows[pair, left] - queries[query, left])
-        distances[pair] = math.sqrt(total)
+            total += inner * gap
+            differ |= gap != 0
+        distances[pair] = np.nan if differ and total < TINY else math.sqrt(total)

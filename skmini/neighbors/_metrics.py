@@ -31,12 +31,14 @@ _BOOLEAN = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "y
 _KEYS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys((*_BOOLEAN, "braycurtis", "canberra", "chebyshev", "correlation"), ("w",)),
     **dict.fromkeys(("cosine", "euclidean", "hamming", "manhattan", "sqeuclidean"), ("w",)),
-    **dict.fromkeys(("haversine", "nan_euclidean", "precomputed"), ()),
+    **dict.fromkeys(("haversine", "precomputed"), ()),
     "gower": ("categorical_features",),
     "mahalanobis": ("V", "VI"),
     "minkowski": ("p", "w"),
+    "nan_euclidean": ("copy", "missing_values", "squared"),
     "seuclidean": ("V",),
 }
+_MAX_POWER = 10_000
 _NAMED_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 _POWERS = {name: p for p, name in _NAMED_POWERS.items()}
 
@@ -71,8 +73,9 @@ def resolve_metric(metric: Any, p: Any = 2, metric_params: Any = None) -> Metric
     if "p" not in keys:
         return Metric(metric, params)
     p, weights = params.get("p", p), params.get("w")
-    if not (isinstance(p, int | float | np.integer | np.floating) and p > 0):
-        raise ValueError(f"p must be a number above 0, or infinity; got {p!r}.")
+    is_number = isinstance(p, int | float | np.integer | np.floating)
+    if not (is_number and (0 < p <= _MAX_POWER or p == np.inf)):
+        raise ValueError(f"p must be above 0 and at most {_MAX_POWER}, or infinity; got {p!r}.")
     if p in _NAMED_POWERS and weights is None:
         return Metric(_NAMED_POWERS[float(p)], {})
     return Metric(metric, {"p": p, "w": weights})
@@ -148,6 +151,8 @@ def _read_params(name: str, params: dict[str, Any], n_columns: int) -> dict[str,
         return {"VI": np.linalg.inv(read("V", 2)) if "V" in params else read("VI", 2)}
     if name == "seuclidean":
         return {"p": 2, "w": 1 / read("V", 1)}
+    if name == "nan_euclidean":
+        return params
     powers = {"p": params["p"]} if name == "minkowski" else {}
     return powers if params.get("w") is None else {**powers, "w": read("w", 1)}
 
@@ -172,7 +177,7 @@ _RATIOS = {
     "nan_euclidean": ratios.NanEuclideanIndex,
 }
 _TUNED: dict[str, Callable[[int], Geometry]] = {
-    "canberra": lambda _: Geometry(folds.Ratios()),
+    "canberra": lambda _: geometries.Canberra(),
     "chebyshev": lambda _: Geometry(folds.Largest()),
     "correlation": geometries.Correlation,
     "cosine": geometries.Cosine,
@@ -185,6 +190,10 @@ _TUNED: dict[str, Callable[[int], Geometry]] = {
 
 
 def _library_pairwise(name: str, params: dict[str, Any]) -> Callable[[Any, Any], np.ndarray]:
+    if name == "nan_euclidean":
+        from sklearn.metrics.pairwise import nan_euclidean_distances
+
+        return partial(nan_euclidean_distances, **{**params, "copy": True})
     from scipy.spatial.distance import cdist
 
     return partial(cdist, metric=name, **params)

@@ -68,7 +68,7 @@ class _RatioIndex(ScanIndex):
 
     def __init__(self, rows: np.ndarray, chosen: np.ndarray, team: Team) -> None:
         super().__init__(rows, chosen, 1 + rows.shape[1] / 10, team)
-        self._groups = pack(frozen(self._prepare(rows)), chosen, team)[0]
+        self._groups = pack(frozen(self._prepare(self._rows)), chosen, team)[0]
 
     def _prepare(self, rows: np.ndarray) -> np.ndarray:
         """Check rows or queries, and return what the folds read."""

@@ -27,7 +27,7 @@ from skmini.neighbors._selection import Neighbors
 
 _RADIUS = 32_000  # |x|^2 / 2 - x.q stays below 1.5 * _RADIUS^2, which is below 2^31
 _OUTSIDE = 2**31 - 1  # the norm of a point that is not scanned: above every limit
-_CELLS_PER_CHUNK = 1 << 17
+_CELLS_PER_CHUNK = 1 << 20
 
 
 class Grid(NamedTuple):

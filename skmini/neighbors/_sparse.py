@@ -40,7 +40,7 @@ class SparseIndex(ScanIndex):
         # Hashed features can have far more columns than cells; those in use are numbered anew.
         self._used = np.unique(columns) if rows.shape[1] > len(columns) else None
         n_columns = rows.shape[1] if self._used is None else len(self._used)
-        cells = values, self._number(columns), starts.astype(self._rows.indptr.dtype)
+        cells = values, self._number(columns), starts.astype(rows.indptr.dtype)
         self._postings = _lines_of(sparse.csr_array(cells, (len(chosen), n_columns + 1)).tocsc())
 
     def search(self, queries: Any, k: int) -> Found:
@@ -72,15 +72,13 @@ class SparseIndex(ScanIndex):
     def _read(self, matrix: sparse.csr_array) -> tuple[_Lines, np.ndarray]:
         """Return the rows and their sizes: sums of squares, or for Manhattan of magnitudes."""
         lines = _lines_of(matrix)
-        owners, magnitudes = owners_of(lines.starts), np.abs(lines.values)
-        if self._metric == "cosine" and not (np.abs(np.frexp(magnitudes)[1]) < 100).all():
-            largest = np.zeros(matrix.shape[0])
-            np.maximum.at(largest, owners, magnitudes)
-            magnitudes = np.ldexp(lines.values, -np.frexp(largest)[1][owners])  # changes no digit
-            lines = lines._replace(values=frozen(magnitudes))
-        with np.errstate(over="ignore"):
-            terms = magnitudes if self._metric == "manhattan" else magnitudes**2
-        sizes = np.bincount(owners, terms, matrix.shape[0]).astype(np.float64, copy=False)
+        sizes = np.empty(matrix.shape[0])
+        _write_sizes(lines, self._metric != "manhattan", sizes)
+        if self._metric == "cosine":
+            filled = sizes[lines.starts[1:] > lines.starts[:-1]]
+            if not ((filled > 1e-60) & (filled < 1e60)).all():
+                lines = _near_one(lines)
+                _write_sizes(lines, True, sizes)
         if sizes.max() > _LARGEST_SIZE:
             raise out_of_range()
         return lines, sizes
@@ -90,6 +88,23 @@ def _lines_of(matrix: Any) -> _Lines:
     return _Lines(
         frozen(matrix.indptr, np.intp), frozen(matrix.indices, np.int32), frozen(matrix.data)
     )
+
+
+def _near_one(lines: _Lines) -> _Lines:
+    """Scale each row by a power of two, which changes no digit, to bring its largest near 1."""
+    owners, largest = owners_of(lines.starts), np.zeros(len(lines.starts))
+    np.maximum.at(largest, owners, np.abs(lines.values))
+    return lines._replace(values=frozen(np.ldexp(lines.values, -np.frexp(largest)[1][owners])))
+
+
+@kernel
+def _write_sizes(lines: _Lines, squared: bool, sizes: np.ndarray) -> None:
+    for row in range(len(sizes)):
+        size = 0.0
+        for cell in range(lines.starts[row], lines.starts[row + 1]):
+            value = float(lines.values[cell])
+            size += value * value if squared else abs(value)
+        sizes[row] = size
 
 
 @kernel
@@ -127,7 +142,7 @@ def _measure_near(
     smallest: np.ndarray,
     block: np.ndarray,
 ) -> bool:
-    """Turn overlaps into exact distances, or infinity for rows that cannot be among the nearest.
+    """Turn overlaps into distances: exact, or too large for rows that cannot be the nearest.
 
     A sum of differences equals the two sizes less twice the overlap. Computed either way, each
     of its fewer than 2^31 terms adds a rounding of at most 2^-53 of twice the sizes, so the two
@@ -142,7 +157,7 @@ def _measure_near(
                 offer(smallest, 0, k, most)
         for row in range(block.shape[1]):
             least = (row_sizes[row] + query_sizes[query]) * (1 - 2.0**-19) - 2 * block[query, row]
-            block[query, row] = np.inf
+            block[query, row] = least + 1  # above both `least` and its root
             if least <= smallest[0, 0] + TINY:
                 total, differ = _sum_gaps(rows, row, queries, query, squared)
                 if squared and differ and total < TINY:

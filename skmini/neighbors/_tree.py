@@ -20,7 +20,9 @@ from skmini.neighbors._smallest import new_smallest, offer, reset
 
 FEW_ROWS = 512  # scanning this many takes no longer than ordering them saves
 _CELLS_PER_CHUNK = 1 << 18
-_MAX_DEPTH = 8
+_COLUMNS_PER_CHECK = 12
+_BELOW = 1 - 2.0**-52
+_MAX_DEPTH = 8  # WIDTH ** 8 leaves are more than the limit on rows
 
 
 class Slack(NamedTuple):
@@ -203,20 +205,25 @@ def _search(
                     return query, n_visits
                 n_visits += 1
                 first = (node - n_nodes) * WIDTH
-                for column in range(n_columns):
-                    values = lanes.load(leaves, first * n_columns + column * WIDTH)
-                    total = step(fold, total, values, lanes.splat(queries[query, column]), column)
-                    if column & 15 == 15 and not lanes.at_most(total, limit):
-                        break
-                hits = lanes.at_most(total, limit) & _first_lanes(n_rows - first)
+                hits, column = _first_lanes(n_rows - first), 0
+                while hits and column < n_columns:
+                    for _ in range(min(n_columns - column, _COLUMNS_PER_CHECK)):
+                        values = lanes.load(leaves, first * n_columns + column * WIDTH)
+                        target = lanes.splat(queries[query, np.uintp(column)])
+                        total = step(fold, total, values, target, column)
+                        column += 1
+                    hits &= lanes.at_most(total, limit)
                 lanes.store(lane_scores, _MAX_DEPTH * WIDTH, total)
+                # Ties with the k-th are only listed: offering them would change nothing.
+                improves = lanes.at_most(total, smallest[0, 0] * _BELOW)
                 while hits:
                     lane = lanes.first_lane(hits)
                     hits &= hits - 1
-                    score = scores[end] = lane_scores[_MAX_DEPTH, lane]
-                    places[end] = first + lane
+                    score = scores[np.uintp(end)] = lane_scores[_MAX_DEPTH, lane]
+                    places[np.uintp(end)] = first + lane
                     end += 1
-                    offer(smallest, 0, k, score)
+                    if improves:
+                        offer(smallest, 0, k, score)
                 limit = smallest[0, 0] * factor + margin
 
             node = -1

@@ -10,6 +10,7 @@ from skmini.neighbors._arrays import offsets_of, owners_of, ranges
 
 # Fractional weights that add up to k but for rounding have reached it.
 NEARLY = 1 - 1e-9
+_ONE = np.uintp(1)  # unsigned positions skip the test for negative ones
 
 
 class Voters(NamedTuple):
@@ -127,23 +128,27 @@ def _count(
     vote stays drawn.
     """
     for query in range(len(votes)):
-        start, end, taken = offsets[query], offsets[query + 1], 0.0
+        start, end, taken = np.uintp(offsets[query]), np.uintp(offsets[query + 1]), 0.0
         while taken < k * NEARLY:
             if start == end:
                 return False
-            stop, weight, share = start, 0.0, closeness[start]
-            while stop < end and (stop == start or distances[stop] == distances[start]):
-                tied[labels[stop]] += weights[stop]
+            stop, weight = start + _ONE, weights[start]
+            while stop < end and distances[stop] == distances[start]:
                 weight += weights[stop]
-                stop += 1
+                stop += _ONE
             left = 1.0
             if taken + weight > k:
                 left = k - taken
                 for label in range(len(tied)):
                     votes[query, label] *= weight
-            for entry in range(start, stop):
-                votes[query, labels[entry]] += tied[labels[entry]] * left * share
-                tied[labels[entry]] = 0.0
+            if stop == start + _ONE:
+                votes[query, np.uint32(labels[start])] += weight * left * closeness[start]
+            else:
+                for entry in range(start, stop):
+                    tied[labels[entry]] += weights[entry]
+                for entry in range(start, stop):
+                    votes[query, labels[entry]] += tied[labels[entry]] * left * closeness[start]
+                    tied[labels[entry]] = 0.0
             start, taken = stop, taken + weight
 
         total = 0.0

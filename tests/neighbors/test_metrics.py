@@ -70,6 +70,12 @@ def test_metric_params(metric, params):
     assert_allclose(model.kneighbors(queries)[0], expected, atol=1e-12)
 
 
+def test_nan_euclidean_takes_another_missing_value():
+    model = KNNClassifier(2, metric="nan_euclidean", metric_params={"missing_values": -1})
+    distances, _ = model.fit([[0, -1], [1, 1]], [0, 1]).kneighbors([[-1, 2]])
+    assert_allclose(distances, [[2**0.5, np.inf]])
+
+
 def test_mahalanobis_takes_a_covariance():
     X, y, queries = make("normal", 50, 3)
     model = KNNClassifier(metric="mahalanobis", metric_params={"V": np.cov(X.T)}).fit(X, y)
@@ -105,6 +111,7 @@ def test_negative_distances_cannot_weigh_votes():
     [
         ({"metric": "euclid"}, "one of .*'euclidean'.*got 'euclid'"),
         ({"p": 0}, "p must be"),
+        ({"p": 1e9}, "or infinity"),
         ({"p": None}, "p must be"),
         ({"metric_params": [1]}, "dict or None"),
         ({"metric_params": {"q": 1}}, r"does not take \['q'\]"),

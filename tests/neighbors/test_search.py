@@ -192,6 +192,9 @@ def test_values_near_the_limits_of_float32():
     [
         ("manhattan", [[1e308], [-1e308]]),
         ("nan_euclidean", [[1e200], [0]]),
+        ("sqeuclidean", [[1e-200], [0]]),
+        ("canberra", [[1e308], [0]]),
+        ("braycurtis", [[1e308], [0]]),
         ("gower", [[1e308], [-1e308]]),
         ("euclidean", sparse.csr_array([[1e200], [0]])),
         ("euclidean", sparse.csr_array([[1e-200], [0]])),
@@ -200,6 +203,32 @@ def test_values_near_the_limits_of_float32():
 def test_distances_beyond_float64_are_refused(metric, X):
     with pytest.raises(ValueError, match="Rescale X"):
         KNNClassifier(2, metric=metric).fit(X, [0, 1]).predict(X)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_mahalanobis_beyond_float64_is_refused(scale):
+    model = KNNClassifier(1, metric="mahalanobis", metric_params={"VI": [[1]]})
+    with pytest.raises(ValueError, match="Rescale X"):
+        model.fit([[0], [scale]], [0, 1]).predict([[0]])
+
+
+@pytest.mark.compiled
+def test_a_column_without_weight_may_overflow():
+    model = KNNClassifier(1, p=100, metric_params={"w": [0, 1]}).fit([[1e9, 1], [0, 2]], [0, 1])
+    assert_array_equal(model.kneighbors([[0, 0]]), [[[1]], [[0]]])
+
+
+@pytest.mark.parametrize("kind", ["normal", "far clusters", "outliers", "copies"])
+@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis", "haversine", "correlation"])
+@pytest.mark.compiled
+def test_searching_points_in_place_of_rows_loses_no_neighbour(metric, algorithm, kind):
+    n_columns = 2 if metric == "haversine" else 4
+    X, y, queries = make(kind, 3000, n_columns, 50)
+    params = {"seuclidean": {"V": [1e-3, 1, 7, 1e4]}, "mahalanobis": {"VI": np.eye(4) + 30}}
+    model = KNNClassifier(metric=metric, metric_params=params.get(metric), algorithm=algorithm)
+    every_row = model.fit(X, y).kneighbors(queries, 3000)
+    assert_array_equal(model.kneighbors(queries), np.array(every_row)[:, :, :5])
 
 
 def test_sparse_cosine_takes_any_magnitude():
