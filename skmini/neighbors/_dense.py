@@ -1,8 +1,12 @@
-"""Searches dense rows: the tree or the screen finds candidates, and exact distances decide."""
+"""Searches dense rows: a fast method finds candidates, and exact distances decide among them.
+
+There are three methods. The *screen* scans rounded copies of the rows, the *sweep* scans the
+tree's leaves, and the *walk* descends the tree. The first two may leave a query unanswered, so the
+methods are tried from the cheapest up, as far as the walk.
+"""
 
 import math
 import threading
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -18,18 +22,19 @@ from skmini.neighbors._arrays import (
     sample_of,
 )
 from skmini.neighbors._geometries import Geometry
-from skmini.neighbors._index import Found, Index, as_dense, out_of_range
+from skmini.neighbors._index import Found, Index, as_dense, out_of_range, queries_per_chunk
 from skmini.neighbors._lanes import WIDTH
 from skmini.neighbors._lists import room_for
 from skmini.neighbors._screen import Screen, fit_grid
 from skmini.neighbors._selection import select
 from skmini.neighbors._tree import FEW_ROWS, Tree
 
-_FEW_COLUMNS = 4  # up to here the tree always wins
+# Nanoseconds for each row that a method looks at, as a + b * columns. They only steer the choice
+# of method and the size of chunks, so they need not fit the machine.
+_ROW_COSTS = {"screen": (0.015, 0.0042), "sweep": (0.1, 0.03), "walk": (2.0, 0.1)}
+_FEW_COLUMNS = 4  # up to here the walk always wins
 _PROBE_FROM = 8192  # with fewer rows than this, choosing well saves less than it costs
 _PROBE_QUERIES = 24
-# Nanoseconds for each row that a method looks at, as a + b * columns. Only their ratios matter.
-_WALK_COST, _SWEEP_COST, _SCREEN_COST = (2.0, 0.1), (0.1, 0.04), (0.015, 0.0042)
 _CELLS_PER_PIECE = 1 << 17
 
 
@@ -44,12 +49,15 @@ class DenseIndex(Index):
         self._rows: np.ndarray | None = floats
         self._tree: Tree | None = None
         self._lock = threading.Lock()
-        self._screen: Screen | None = None
-        self._scans = self._scan_is_faster() if algorithm == "auto" else algorithm == "brute"
-        if self._scans and geometry.is_euclidean:
-            self._screen = self._make_screen(team)
+
+        walk = self._expected_visits(algorithm) * self._row_cost("walk")
+        scans = ("screen", "sweep") if geometry.is_euclidean else ("sweep",)
+        self._methods = [*(m for m in scans if len(chosen) * self._row_cost(m) < walk), "walk"]
+        self._screen = self._make_screen(floats, team) if "screen" in self._methods else None
         if self._screen is None:
+            self._methods = [method for method in self._methods if method != "screen"]
             self._tree = self._make_tree(team)
+
         if self._screen is None and geometry.embed is None:
             self._rows = None  # the tree has them
         elif np.may_share_memory(floats, rows):
@@ -61,23 +69,12 @@ class DenseIndex(Index):
         return self._rows.take(numbers, axis=0)
 
     def query_cost(self, k: int) -> float:
-        n_rows = len(self._chosen)
-        if self._scans:
-            search = n_rows * self._cost(_SWEEP_COST if self._screen is None else _SCREEN_COST)
-        else:
-            search = min(n_rows, (k + WIDTH) << min(self._n_columns, 31)) * self._cost(_WALK_COST)
-        return search * self._geometry.step_cost + k * (100 + self._n_columns)
-
-    def _most_queries(self, k: int) -> int:
-        listed = 2**19 // room_for(k) if self._scans else 2**12
-        return min(listed, 2**16 // k, 2**18 // self._n_columns + 8)
-
-    def _cost(self, terms: tuple[float, float]) -> float:
-        return terms[0] + terms[1] * self._n_columns
+        return self._method_cost(self._methods[0], k) + k * (100 + self._n_columns)
 
     def search(self, queries: Any, k: int) -> Found:
         queries = self._checked(as_dense(queries))
-        for which, candidates in self._candidates(frozen(self._embed(queries), np.float64), k):
+        points = queries if self._geometry.embed is None else as_dense(self._embed(queries))
+        for which, candidates in self._candidates(points, k, self._methods):
             distances, unsure = self._geometry.distances(candidates.distances)
             if unsure is not None and len(unsure):
                 owners = which.take(owners_of(candidates.offsets).take(unsure))
@@ -87,22 +84,24 @@ class DenseIndex(Index):
                 raise out_of_range()
             yield which, found
 
-    def _candidates(self, points: np.ndarray, k: int) -> Found:
-        if not self._scans:
-            yield from self._get_tree().candidates(points, k)
+    def _candidates(self, points: np.ndarray, k: int, methods: list[str]) -> Found:
+        if methods[0] == "walk":
+            yield from self._get_tree().walk(points, k)
             return
-        scan = self._get_tree().sweep if self._screen is None else self._screen.candidates
-        answered, candidates = scan(points, k)
+        screen = self._screen if methods[0] == "screen" else None
+        answered, candidates = (screen.candidates if screen else self._get_tree().sweep)(points, k)
         if len(answered):
             yield answered, candidates
         if len(answered) < len(points):
             rest = np.delete(np.arange(len(points)), answered)
-            for which, candidates in self._get_tree().candidates(frozen(points[rest]), k):
-                yield rest[which], candidates
+            for piece in _pieces(len(rest), queries_per_chunk(self._method_cost(methods[1], k))):
+                part = rest[piece]
+                for which, candidates in self._candidates(frozen(points[part]), k, methods[1:]):
+                    yield part[which], candidates
 
     def _measure(self, rows: np.ndarray, queries: np.ndarray, owners: np.ndarray) -> np.ndarray:
         distances = np.empty(len(rows))
-        for piece in _pieces(len(rows), self._n_columns):
+        for piece in _pieces(len(rows), 1 + _CELLS_PER_PIECE // self._n_columns):
             taken = frozen(self.take(rows[piece]))
             self._geometry.measure((taken, queries, owners[piece], distances[piece]))
         if np.isnan(distances).any():
@@ -115,17 +114,10 @@ class DenseIndex(Index):
         return rows
 
     def _embed(self, rows: np.ndarray) -> np.ndarray:
-        return rows if self._geometry.embed is None else self._geometry.embed(rows)
-
-    def _points(self, numbers: np.ndarray) -> np.ndarray:
-        """Return what is searched in place of the rows with these numbers, which must rise."""
-        assert self._rows is not None
-        first, last = numbers[0], numbers[-1]
-        is_run = last - first + 1 == len(numbers)
-        return frozen(self._embed(self._rows[first : last + 1] if is_run else self.take(numbers)))
+        return frozen(rows if self._geometry.embed is None else self._geometry.embed(rows))
 
     def _sample(self, size: int) -> np.ndarray:
-        return frozen(self._embed(self.take(sample_of(self._chosen, size))))
+        return self._embed(self.take(sample_of(self._chosen, size)))
 
     def _get_tree(self) -> Tree:
         # Beside a screen, the tree is built only if some query turns out to need it.
@@ -141,30 +133,49 @@ class DenseIndex(Index):
             points = frozen(map_rows(geometry.embed, points, team))
         return Tree(points, self._chosen, geometry.fold, geometry.slack, team)
 
-    def _make_screen(self, team: Team) -> Screen | None:
-        size = min(max(_CELLS_PER_PIECE // 4 // self._n_columns, 50), 256)
-        grid = fit_grid(self._sample(size))
-        if grid is None:
-            return None
-        return Screen(self._points, self._chosen, grid, self._geometry.tolerance, team)
+    def _make_screen(self, rows: np.ndarray, team: Team) -> Screen | None:
+        def read(numbers: np.ndarray) -> np.ndarray:
+            first, last = numbers[0], numbers[-1]
+            is_run = last - first + 1 == len(numbers)
+            return self._embed(rows[first : last + 1] if is_run else rows.take(numbers, axis=0))
 
-    def _scan_is_faster(self) -> bool:
-        """Search a tree of a sample, and extrapolate how many leaves the whole one would visit."""
-        n_rows = len(self._chosen)
+        grid = fit_grid(self._sample(min(max(2**15 // self._n_columns, 50), 256)))
+        return grid and Screen(read, self._chosen, grid, self._geometry.tolerance, team)
+
+    def _expected_visits(self, algorithm: str) -> float:
+        """Return about how many rows a walk would look at; for a hint, none or all.
+
+        A tree of a sample is searched, and its visits are assumed to grow as a power of its size.
+        """
+        n_rows, geometry = len(self._chosen), self._geometry
+        if algorithm != "auto":
+            return n_rows * (algorithm == "brute")
         if n_rows <= FEW_ROWS or self._n_columns <= _FEW_COLUMNS:
-            return False
+            return 0
         if n_rows < _PROBE_FROM:
-            return self._geometry.is_euclidean or self._n_columns > 2 * _FEW_COLUMNS
+            return self._most_visits(0)
         size = min(max(n_rows // 32, 2 * FEW_ROWS), 4096)
-        points = self._sample(size + _PROBE_QUERIES)
-        geometry, numbers = self._geometry, np.arange(size, dtype=np.int32)
+        points, numbers = self._sample(size + _PROBE_QUERIES), np.arange(size, dtype=np.int32)
         probe = Tree(points[:size], numbers, geometry.fold, geometry.slack, Team(1))
-        visits = probe.mean_visits(frozen(points[size:], np.float64), 1)
-        growth = math.log(visits) / math.log(size / WIDTH)
-        walk = visits * (n_rows / size) ** growth * WIDTH * self._cost(_WALK_COST)
-        return n_rows * self._cost(_SCREEN_COST if geometry.is_euclidean else _SWEEP_COST) < walk
+        leaves = probe.mean_visits(as_dense(points[size:]), 1)
+        return leaves * WIDTH * (n_rows / size) ** math.log(leaves, size / WIDTH)
+
+    def _most_visits(self, k: int) -> int:
+        """Return how many rows a walk looks at if they fill every dimension evenly."""
+        return min(len(self._chosen), (k + WIDTH) << min(self._n_columns, 31))
+
+    def _method_cost(self, method: str, k: int) -> float:
+        n_rows = self._most_visits(k) if method == "walk" else len(self._chosen)
+        return n_rows * self._row_cost(method)
+
+    def _row_cost(self, method: str) -> float:
+        fixed, per_column = _ROW_COSTS[method]
+        return fixed + per_column * self._n_columns * self._geometry.step_cost
+
+    def _most_queries(self, k: int) -> int:
+        listed = 2**12 if self._methods[0] == "walk" else 2**19 // room_for(k)
+        return min(listed, 2**16 // k, 2**18 // self._n_columns + 8)
 
 
-def _pieces(n_rows: int, n_columns: int) -> Iterator[slice]:
-    step = max(1, _CELLS_PER_PIECE // n_columns)
-    return (slice(start, start + step) for start in range(0, n_rows, step))
+def _pieces(n_items: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, n_items, size)]

@@ -12,7 +12,7 @@ from skmini.neighbors._selection import Neighbors, select_from_block
 
 Found = Iterator[tuple[np.ndarray, Neighbors]]
 
-_SHORTEST_CHUNK, _LONGEST_CHUNK = 2e5, 5e7  # nanoseconds
+_SHORTEST_CHUNK, _USUAL_CHUNK, _LONGEST_CHUNK = 2e5, 5e7, 3e8  # nanoseconds
 _CELLS_PER_BLOCK = 1 << 18
 
 
@@ -36,12 +36,9 @@ class Index:
         Chunks are even, short enough for Ctrl-C, and long enough to be worth a thread.
         """
         cost = self.query_cost(k)
-        largest = max(1, min(int(_LONGEST_CHUNK / cost), self._most_queries(k)))
-        n_chunks = -(-n_queries // largest)
-        n_chunks = max(
-            n_chunks, min(n_chunks + -n_chunks % n_threads, int(n_queries * cost / _SHORTEST_CHUNK))
-        )
-        return -(-n_queries // n_chunks)
+        n_chunks = -(-n_queries // max(1, min(queries_per_chunk(cost), self._most_queries(k))))
+        n_even = min(n_chunks + -n_chunks % n_threads, int(n_queries * cost / _SHORTEST_CHUNK))
+        return -(-n_queries // max(n_chunks, n_even))
 
     def _most_queries(self, k: int) -> int:
         """Return how many queries' working memory makes a few megabytes."""
@@ -81,6 +78,14 @@ class ScanIndex(Index):
             block = queries if n_queries <= step else queries[start : start + step]
             found = select_from_block(self._distances(block, k), self._chosen, k)
             yield np.arange(start, start + block.shape[0]), found
+
+
+def queries_per_chunk(cost: float) -> int:
+    """Return how many queries make one call, given the nanoseconds that each takes.
+
+    A scan of rows too many for the cache is bound by memory unless a few dozen queries share it.
+    """
+    return int(max(1, _USUAL_CHUNK / cost, min(32, _LONGEST_CHUNK / cost)))
 
 
 def as_dense(queries: Any) -> np.ndarray:

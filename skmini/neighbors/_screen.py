@@ -44,8 +44,9 @@ def fit_grid(sample: np.ndarray) -> Grid | None:
         norms = np.linalg.norm(sample - sample.mean(axis=0, dtype=np.float64), axis=1)
         centre = sample[norms.argsort()[: len(norms) // 2 + 1]].mean(axis=0, dtype=np.float64)
         norms = np.sort(np.linalg.norm(sample - centre, axis=1))
-        typical = norms[len(norms) * 49 // 50]
-        scale = _RADIUS / (4 * min(norms[-1], 4 * typical))
+        # Reach every row if that leaves the middling ones enough digits.
+        median, nearly_all = norms[len(norms) // 2], norms[len(norms) * 49 // 50]
+        scale = _RADIUS / (4 * min(norms[-1], 4 * nearly_all, 16 * median or np.inf))
     return Grid(centre, float(scale)) if 1e-100 < scale < 1e100 else None
 
 

@@ -66,11 +66,11 @@ class Tree:
         places[self._order] = np.arange(len(places), dtype=np.int32)
         return places
 
-    def candidates(self, queries: np.ndarray, k: int) -> Iterator[tuple[np.ndarray, Neighbors]]:
+    def walk(self, queries: np.ndarray, k: int) -> Iterator[tuple[np.ndarray, Neighbors]]:
         """Yield positions in `queries` and their candidates, with scores for distances."""
         start, room = 0, (len(queries) + 16) * (k + 4) * 2
         while start < len(queries):
-            offsets, scores, places, _ = self._search(queries[start:], k, room)
+            offsets, scores, places, _ = self._walk(queries[start:], k, room)
             done, end = len(offsets) - 1, offsets[-1]
             if done:
                 found = Neighbors(offsets, scores[:end], self._order.take(places[:end]))
@@ -87,13 +87,13 @@ class Tree:
 
     def mean_visits(self, queries: np.ndarray, k: int) -> float:
         """Return how many leaves a search looks at, on average."""
-        offsets, _, _, n_visits = self._search(queries, k, self._n_chosen + WIDTH)
+        offsets, _, _, n_visits = self._walk(queries, k, self._n_chosen + WIDTH)
         return n_visits / (len(offsets) - 1)
 
-    def _search(self, queries: np.ndarray, k: int, room: int) -> tuple[Any, ...]:
+    def _walk(self, queries: np.ndarray, k: int, room: int) -> tuple[Any, ...]:
         offsets = np.empty(len(queries) + 1, np.intp)
         scores, places = np.empty(room), np.empty(room, np.intp)
-        done, n_visits = _search(
+        done, n_visits = _walk(
             self._fold, *self._slack, self._leaves, self._n_chosen,
             self._lows, self._highs, self._first_child, queries, k, new_smallest(k),
             np.empty((_MAX_DEPTH + 1, WIDTH)), np.empty((_MAX_DEPTH, 2), np.intp),
@@ -155,7 +155,7 @@ def _pack_groups(
 
 
 @kernel
-def _search(
+def _walk(
     fold: Any,
     factor: float,
     margin: float,
