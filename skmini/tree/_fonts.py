@@ -9,6 +9,7 @@ from matplotlib.font_manager import FontProperties, findfont, fontManager, get_f
 from matplotlib.textpath import text_to_path
 
 _MEASURING_SIZE = 100
+_REGULAR = 400
 
 
 class Typeface:
@@ -18,11 +19,13 @@ class Typeface:
     """
 
     def __init__(self, lines: Iterable[str]) -> None:
-        default = FontProperties()
+        chars, default = set("".join(lines)), FontProperties(weight="normal")
         self._families = list(default.get_family())
-        lacking = _lacking(findfont(default), set("".join(lines)))
+        self._has_bold = not _lacking(findfont(FontProperties(weight="bold")), chars)
+        lacking = _lacking(findfont(default), chars)
         for font in fontManager.ttflist:
-            if lacking and font.style == "normal" and not font.name.startswith("Last Resort"):
+            is_regular = font.style == "normal" and font.weight == _REGULAR
+            if lacking and is_regular and not font.name.startswith("Last Resort"):
                 still_lacking = _lacking(font.fname, lacking)
                 if still_lacking != lacking:
                     self._families.append(font.name)
@@ -38,15 +41,16 @@ class Typeface:
         return 1.05 * max(widths, default=0) / _MEASURING_SIZE
 
     def write(
-        self, ax: Axes, line: str, x: float, y: float, size: float, bold: bool, **style: Any
+        self, ax: Axes, lines: list[str], x: float, y: float, size: float, bold: bool, **style: Any
     ) -> None:
-        """Write a line, centred on `x` with its baseline at `y`."""
-        literal: dict[str, Any] = {"parse_math": False, "usetex": False}
-        font = self._font(size, bold)
-        ax.text(x, y, line.translate(self._escapes), font=font, ha="center", **literal, **style)
+        """Write lines, centred on a point."""
+        text = "\n".join(lines).translate(self._escapes)
+        style |= {"ha": "center", "va": "center", "font": self._font(size, bold)}
+        ax.text(x, y, text, parse_math=False, usetex=False, **style)
 
     def _font(self, size: float, bold: bool) -> FontProperties:
-        return FontProperties(self._families, size=size, weight="bold" if bold else "normal")
+        weight = "bold" if bold and self._has_bold else "normal"
+        return FontProperties(family=self._families, size=size, weight=weight)
 
 
 def _lacking(font_path: str, chars: set[str]) -> set[str]:

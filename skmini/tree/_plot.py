@@ -151,10 +151,10 @@ def _draw_box(
     x, top, width = layout.x[at], layout.top[at], layout.width[at]
 
     def write(lines: list[str], y: float, scale: float = 1, bold: bool = False) -> float:
-        for line in lines:
-            y += scale * _LINE_HEIGHT
-            face.write(ax, line, x, y - 0.35 * scale, scale * fontsize, bold=bold, color=INK)
-        return y
+        height = scale * _LINE_HEIGHT * len(lines)
+        if lines:
+            face.write(ax, lines, x, y + height / 2, scale * fontsize, bold=bold, color=INK)
+        return y + height
 
     outline = FancyBboxPatch(
         (x - width / 2, top),

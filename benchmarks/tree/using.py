@@ -1,0 +1,146 @@
+"""Using a fitted tree: predicting through each container, showing it, and saving it."""
+
+import pickle
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from sklearn import tree as sklearn_tree
+
+import skmini.tree
+from benchmarks.harness import Contest, Workload
+from benchmarks.tree.peers import scikit_learn_trees
+from benchmarks.tree.tables import load
+from skmini.tree import ID3Classifier
+
+SETS = ["adult", "connect-4", "covertype-50k", "letter", "continuous 50000x30"]
+
+
+def workloads() -> Iterator[Workload]:
+    for name in SETS:
+        yield Workload(f"id3 predict {name}", partial(call, "predict", name), 2)
+        yield Workload(f"id3 predict one row {name}", partial(call, "predict", name, 1), 3)
+    for container in ("array", "float32", "list", "polars", "arrow"):
+        contest = partial(call, "predict", "letter", container=container)
+        yield Workload(f"id3 predict letter, {container}", contest)
+        yield Workload(f"id3 predict one row letter, {container}", partial(contest, 1))
+    yield Workload("id3 predict 100 rows adult", partial(call, "predict", "adult", 100), 2)
+    yield Workload("id3 predict sparse", partial(call, "predict", "sparse 10000x30000"))
+    for method in ("predict_proba", "predict_log_proba", "apply", "decision_path"):
+        yield Workload(f"id3 {method} letter", partial(call, method, "letter"))
+    yield Workload("id3 explain letter", explain)
+    for function in ("export_text", "export_rules", "export_dict", "export_graphviz"):
+        yield Workload(f"id3 {function} letter", partial(export, function))
+    yield Workload("id3 plot_tree letter", plot)
+    yield Workload("id3 pickle and load letter", reload)
+
+
+def _convert(X: Any, container: str | None) -> Any:
+    if container in ("polars", "arrow"):
+        import polars
+
+        frame = polars.from_pandas(X)
+        return frame if container == "polars" else frame.to_arrow()
+    if container is None:
+        return X
+    array = np.ascontiguousarray(X, np.float32 if container == "float32" else np.float64)
+    return array.tolist() if container == "list" else array
+
+
+@cache
+def _fitted(name: str, container: str | None = None) -> tuple[Any, ID3Classifier, dict[str, Any]]:
+    X, y, *_ = load(name)
+    X = _convert(X, container)
+    trees = {peer: tree.fit(X, y) for peer, tree in scikit_learn_trees(X, y).items()}
+    return X, ID3Classifier().fit(X, y), trees
+
+
+def _same_grouping(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    return abs(len(set(ours)) / len(set(theirs)) - 1) < 0.02
+
+
+def _mostly_equal(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    """Full trees differ on their training rows only where equal rows are of unequal classes."""
+    return np.mean(ours == theirs) > 0.999
+
+
+_AGREEMENTS = {
+    "apply": _same_grouping,
+    "decision_path": lambda ours, theirs: abs(ours.nnz / theirs.nnz - 1) < 0.02,
+}
+
+
+def call(method: str, name: str, n_rows: int | None = None, container: Any = None) -> Contest:
+    X, model, trees = _fitted(name, container)
+    X = X if n_rows is None else X[:n_rows]
+    quietly = np.errstate(divide="ignore")  # scikit-learn warns of the logarithm of 0
+    return Contest(
+        partial(getattr(model, method), X),
+        {peer: partial(quietly(getattr(tree, method)), X) for peer, tree in trees.items()},
+        _AGREEMENTS.get(method, _mostly_equal),
+    )
+
+
+def explain() -> Contest:
+    """scikit-learn has no such method, so its paths are worded as its manual suggests."""
+    X, model, trees = _fitted("letter")
+    X, tree = X[:1000], trees["scikit-learn"]
+
+    def from_paths() -> list[str]:
+        paths, nodes, names = tree.decision_path(X), tree.tree_, list(X)
+        features, thresholds = nodes.feature.tolist(), nodes.threshold.tolist()
+        return [
+            " and ".join(
+                f"{names[features[node]]} {'<=' if child == node + 1 else '>'} {thresholds[node]}"
+                for node, child in zip(path[:-1].tolist(), path[1:].tolist(), strict=True)
+            )
+            for path in np.split(paths.indices, paths.indptr[1:-1])
+        ]
+
+    return Contest(partial(model.explain, X), {"scikit-learn": from_paths}, _same_grouping)
+
+
+def export(function: str) -> Contest:
+    """scikit-learn's export_text is the nearest that it has to rules and to a dict."""
+    _, model, trees = _fitted("letter")
+    theirs = getattr(sklearn_tree, function, sklearn_tree.export_text)
+    n_leaves = model.get_n_leaves()
+
+    def shows_every_leaf(ours: Any, theirs: str) -> bool:
+        n_ours = len(ours["nodes"]) if isinstance(ours, dict) else len(ours.splitlines())
+        return min(n_ours, len(theirs.splitlines())) >= n_leaves
+
+    return Contest(
+        partial(getattr(skmini.tree, function), model, max_depth=100),
+        {"scikit-learn": partial(theirs, trees["scikit-learn"], max_depth=100)},
+        shows_every_leaf,
+    )
+
+
+def plot() -> Contest:
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    _, model, trees = _fitted("letter")
+
+    def draw(function: Any, tree: Any) -> int:
+        canvas = FigureCanvasAgg(Figure((14, 7)))
+        function(tree, max_depth=4, ax=(ax := canvas.figure.add_subplot()))
+        canvas.draw()
+        return len(ax.texts)
+
+    return Contest(
+        partial(draw, skmini.tree.plot_tree, model),
+        {"scikit-learn": partial(draw, sklearn_tree.plot_tree, trees["scikit-learn"])},
+        lambda ours, theirs: min(ours, theirs) >= 31,
+    )
+
+
+def reload() -> Contest:
+    X, model, trees = _fitted("letter")
+    return Contest(
+        lambda: pickle.loads(pickle.dumps(model)),
+        {"scikit-learn": lambda: pickle.loads(pickle.dumps(trees["scikit-learn"]))},
+        lambda ours, theirs: _mostly_equal(ours.predict(X), theirs.predict(X)),
+    )
