@@ -1,5 +1,6 @@
 """Checks of estimators' parameters."""
 
+import math
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -17,20 +18,22 @@ def check_choice(value: object, name: str, choices: Collection[str | None]) -> N
 
 def check_count(value: Any, name: str, minimum: int = 1, *, optional: bool = False) -> None:
     """Require a whole number of at least `minimum`, or None if `optional`."""
-    if not (optional and value is None):
+    is_plainly_valid = type(value) is int and value >= minimum  # check_scalar is slow
+    if not (is_plainly_valid or (optional and value is None)):
         check_scalar(value, name, Integral, min_val=minimum)
 
 
 def check_number(value: Any, name: str, minimum: float = 0, maximum: float | None = None) -> None:
     """Require a finite number between two inclusive limits."""
     check_scalar(value, name, Real, min_val=minimum, max_val=maximum)
-    if not np.isfinite(value):
+    if not math.isfinite(value):
         raise ValueError(f"{name} must be finite; got {value!r}.")
 
 
 def check_flag(value: object, name: str) -> None:
     """Require True or False."""
-    check_scalar(value, name, (bool, np.bool_))
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False; got {value!r}.")
 
 
 def check_n_jobs(n_jobs: Any) -> None:

@@ -106,9 +106,10 @@ class _NarwhalsTable(Table):
 def read_table(X: Any, min_rows: int = 1) -> Table:
     """Wrap a 2-D array, a list of rows, or a pandas, polars or Arrow table."""
     table: Table
-    if nw.dependencies.is_pandas_dataframe(X):
+    may_be_frame = not isinstance(X, (np.ndarray, list))  # quicker than asking narwhals
+    if may_be_frame and nw.dependencies.is_pandas_dataframe(X):
         table = _PandasTable(X)
-    elif not isinstance(X, np.ndarray | list) and nw.dependencies.is_into_dataframe(X):
+    elif may_be_frame and nw.dependencies.is_into_dataframe(X):
         table = _NarwhalsTable(X)
     else:
         array = _read_array(X)

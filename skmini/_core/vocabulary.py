@@ -11,6 +11,8 @@ from skmini._core.distinct import find_distinct
 
 UNSEEN = -2
 
+_FEW_CELLS = 256  # too few to gain from finding the distinct ones first
+
 
 class Vocabulary:
     """Sorted distinct values; a value's code is its position among them.
@@ -39,6 +41,10 @@ class Vocabulary:
 
     def encode(self, column: Column) -> np.ndarray:
         """Return a column's int32 codes, with MISSING and UNSEEN for cells that have none."""
+        cells = column.values
+        are_few = column.levels is None and len(cells) <= _FEW_CELLS
+        if are_few and cells.dtype == self.values.dtype == np.int64:
+            return self._find(cells).astype(np.int32)
         levels, positions = _levels(column)
         self._check_type(levels, column.label)
         return _spread(self._find(levels), positions)
