@@ -18,7 +18,6 @@ from skmini.neighbors._arrays import (
     kernel_rows,
     largest_magnitude,
     map_rows,
-    owners_of,
     sample_of,
 )
 from skmini.neighbors._geometries import Geometry
@@ -26,7 +25,7 @@ from skmini.neighbors._index import Found, Index, as_dense, out_of_range, querie
 from skmini.neighbors._lanes import WIDTH
 from skmini.neighbors._lists import room_for
 from skmini.neighbors._screen import Screen, fit_grid
-from skmini.neighbors._selection import select
+from skmini.neighbors._selection import Neighbors, select
 from skmini.neighbors._tree import FEW_ROWS, Tree
 
 # Nanoseconds for each row that a method looks at, as a + b * columns. They only steer the choice
@@ -74,13 +73,16 @@ class DenseIndex(Index):
     def search(self, queries: Any, k: int) -> Found:
         queries = self._checked(as_dense(queries))
         points = queries if self._geometry.embed is None else as_dense(self._embed(queries))
-        for which, candidates in self._candidates(points, k, self._methods):
-            distances, unsure = self._geometry.distances(candidates.distances)
-            if unsure is not None and len(unsure):
-                owners = which.take(owners_of(candidates.offsets).take(unsure))
-                distances[unsure] = self._measure(candidates.rows.take(unsure), queries, owners)
-            found = select(candidates._replace(distances=distances), k)
-            if found.distances.max() == np.inf:
+        for which, (offsets, scores, rows) in self._candidates(points, k, self._methods):
+            if not len(scores) or not self._geometry.has_exact_scores:
+                distances = self._measure(rows, queries, which.repeat(offsets[1:] - offsets[:-1]))
+            else:
+                distances, unsure = self._geometry.distances(scores)
+                if len(unsure):
+                    owners = which.take(offsets.searchsorted(unsure, "right") - 1)
+                    distances[unsure] = self._measure(rows.take(unsure), queries, owners)
+            found = select(Neighbors(offsets, distances, rows), k)
+            if found.distances[found.distances.argmax()] == np.inf:
                 raise out_of_range()
             yield which, found
 
@@ -104,7 +106,7 @@ class DenseIndex(Index):
         for piece in _pieces(len(rows), 1 + _CELLS_PER_PIECE // self._n_columns):
             taken = frozen(self.take(rows[piece]))
             self._geometry.measure((taken, queries, owners[piece], distances[piece]))
-        if np.isnan(distances).any():
+        if math.isnan(distances[distances.argmax()]):
             raise out_of_range()
         return distances
 

@@ -17,12 +17,15 @@ Pairs = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 # Scores this close, in proportion, may round to the same distance.
 _ROUNDING = 1 + 1e-9
+_NO_POSITIONS = np.empty(0, np.intp)
 
 
 class Geometry:
     """A metric whose distance is the score that its fold gives a row."""
 
     slack = Slack(_ROUNDING, 0.0)
+    #: If not, scores only find the candidates, and `measure` gives all their distances.
+    has_exact_scores = True
     #: The fold is `Squares`, so that the screen can stand in for the tree.
     is_euclidean = False
     #: Maps rows to the points that are searched in their place, if those differ.
@@ -37,12 +40,9 @@ class Geometry:
     def __init__(self, fold: Any) -> None:
         self.fold = fold
 
-    def distances(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """Convert scores; also return the positions, if any, that `measure` must settle.
-
-        A score of 0 may stand for one that is unknown.
-        """
-        return scores, None
+    def distances(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Convert exact scores; also return the positions that `measure` must settle."""
+        return scores, _NO_POSITIONS
 
     def measure(self, pairs: Pairs) -> None:
         """Run this metric's kernel from `_measures`."""
@@ -62,8 +62,8 @@ class Hamming(Geometry):
         super().__init__(folds.Mismatches())
         self._n_columns = n_columns
 
-    def distances(self, scores: np.ndarray) -> tuple[np.ndarray, None]:
-        return scores / self._n_columns, None
+    def distances(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return scores / self._n_columns, _NO_POSITIONS
 
 
 class Euclidean(Geometry):
@@ -83,20 +83,14 @@ class Euclidean(Geometry):
         measures.minkowski(*pairs, *self._parameters)
 
 
-class _Remeasured(Geometry):
-    """A metric whose scores only find the candidates."""
-
-    def distances(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return scores, np.arange(len(scores))
-
-
-class Minkowski(_Remeasured):
+class Minkowski(Geometry):
     """Scored with rough powers, each within a factor F of the true one, and so is their sum.
 
     The true k-th sum is at most F times the k-th score, and a row or box that reaches it scores
     at most F times that. The margin covers powers and differences too small to be normal numbers.
     """
 
+    has_exact_scores = False
     step_cost = 10
 
     def __init__(self, p: float, weights: np.ndarray) -> None:
@@ -109,13 +103,14 @@ class Minkowski(_Remeasured):
         measures.minkowski(*pairs, self.fold.p, self.fold.weights, True)
 
 
-class _Embedded(_Remeasured):
+class _Embedded(Geometry):
     """A metric that rises with the Euclidean distance between points that `embed` makes.
 
     With t the tolerance and e the k-th distance between points, the candidates reach to e + 2t,
     and (e + 2t)^2 <= 1.001 e^2 + 4004 t^2. The factor is wider still, for relative errors.
     """
 
+    has_exact_scores = False
     is_euclidean = True
 
     def __init__(self, tolerance: float) -> None:

@@ -60,7 +60,7 @@ def _bad_cells(values: np.ndarray, metric: Metric) -> np.ndarray | None:
     good = ~np.isinf(values) if metric.takes_nan else np.isfinite(values)
     if metric.name == "precomputed":
         good &= values >= 0
-    return None if good.all() else ~good
+    return None if np.count_nonzero(good) == good.size else ~good
 
 
 def _bad_value(value: float, where: str, metric: Metric) -> ValueError:

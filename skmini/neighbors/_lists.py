@@ -40,7 +40,7 @@ def new_lists(limits: np.ndarray, k: int) -> Lists:
 
 def collect(lists: Lists, numbers: np.ndarray) -> tuple[np.ndarray, Neighbors]:
     """Return the queries that are not closed, and their scores and rows, as `numbers[place]`."""
-    (which,), total = (lists.limits != CLOSED).nonzero(), lists.counts.sum()
+    (which,), total = (lists.limits != CLOSED).nonzero(), np.add.reduce(lists.counts)
     offsets, scores, rows = (
         np.empty(len(which) + 1, np.intp),
         np.empty(total),

@@ -81,7 +81,7 @@ class Screen:
         self._has_outsiders = self._half_norms[: len(chosen)].max() == _OUTSIDE
 
     def candidates(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, Neighbors]:
-        """Return the queries that are answered, and their candidates, with scores of 0."""
+        """Return the queries that are answered, and their candidates, with no scores."""
         shape = -(-len(queries) // TILE_QUERIES), self._blocks.shape[1], TILE_QUERIES
         groups, norms = np.empty(shape, np.int32), np.empty(shape[0] * TILE_QUERIES, np.int32)
         _round(queries, self._grid.centre, -self._grid.scale, groups, norms)
@@ -91,9 +91,8 @@ class Screen:
         if self._has_outsiders:
             reach = np.sqrt(np.maximum(2.0 * lists.limits + norms + 2, 0))
             lists.limits[reach + np.sqrt(norms) >= _RADIUS] = CLOSED
-        answered, candidates = collect(lists, self._chosen)
-        candidates.distances.fill(0)
-        return answered, candidates
+        answered, (offsets, scores, rows) = collect(lists, self._chosen)
+        return answered, Neighbors(offsets, scores[:0], rows)
 
 
 def _round(
