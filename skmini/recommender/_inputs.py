@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 
-from skmini._core.columns import MISSING, Column, read_column
+from skmini._core.columns import MISSING, Column, ColumnTypeError, read_column
 from skmini._core.sparse import read_sparse, read_stored
 from skmini._core.tables import Table, read_table
 from skmini._core.targets import read_target_columns
@@ -15,6 +15,7 @@ from skmini._core.vocabulary import Vocabulary
 from skmini.recommender._matrix import build_matrix, check_size, row_numbers
 
 MAX_RATING = 1e100  # leaves room to sum squares in float64
+MAX_EMPTY_LINES = 50_000_000  # each row and column of a matrix costs about 100 bytes
 
 _HOW_TO_PASS = (
     "Pass a table of (user, item) rows with the ratings as y: fit(ratings[['user', 'item']], "
@@ -63,6 +64,12 @@ def read_matrix(R: Any, is_implicit: bool, min_rows: int = 1) -> csr_array:
     """Return a checked float64 copy of a sparse users × items matrix."""
     stored = read_stored(R, min_rows)
     check_size(stored.nnz)
+    if max(R.shape) > stored.nnz + MAX_EMPTY_LINES:
+        raise ValueError(
+            f"A matrix of shape {R.shape} with {stored.nnz:,} ratings is past the limit of "
+            f"{MAX_EMPTY_LINES:,} empty rows or columns. Pass the ids as a table, which costs "
+            "nothing for the unused ones: for a COO array, fit(np.column_stack(R.coords), R.data)."
+        )
     if stored.format != "coo" and stored.has_canonical_format:
         by_row = stored.tocsr()
         indices, starts = by_row.indices.astype(np.int32), by_row.indptr.astype(np.int32)
@@ -104,13 +111,7 @@ def read_values(table: Table, y: Any, is_implicit: bool) -> np.ndarray:
 
 def refuse_dense_matrix(table: Table, positions: tuple[int, int]) -> None:
     """Refuse clicks that look less like (user, item) rows than like a users × items array."""
-    columns = [table.column(position) for position in positions]
-    if table.n_columns == 2 or any(column.is_text for column in columns):
-        return
-    cells = np.concatenate([column.to_numbers() for column in columns])
-    is_pivot = getattr(getattr(table.source, "columns", None), "name", None) is not None
-    is_wide = table.names is None and table.n_columns > 4
-    if is_pivot or is_wide or np.mean(~(cells > 0) & ~(cells < 0)) >= 0.4 or cells.max() <= 1:
+    if table.n_columns > 2 and _looks_like_matrix(table, positions):
         raise ValueError(
             f"X, of shape {table.shape}, looks like a dense users × items matrix. {_HOW_TO_PASS} "
             "If X is a table of clicks after all, pass only its user and item columns."
@@ -189,6 +190,22 @@ def read_histories(
     codes = items.encode(read_ids(ids, "the histories' items"))
     known = codes >= 0
     return build_matrix(rows[known], codes[known], values[known], (len(histories), len(items)))
+
+
+def _looks_like_matrix(table: Table, id_positions: tuple[int, int]) -> bool:
+    """A matrix holds numbers only, and is as full of holes in one column as in another."""
+    others = [at for at in range(min(table.n_columns, 6)) if at not in id_positions]
+    try:
+        parts = [
+            np.concatenate([table.column(at).to_numbers() for at in positions])
+            for positions in (id_positions, others)
+        ]
+    except ColumnTypeError:
+        return False
+    is_pivot = getattr(getattr(table.source, "columns", None), "name", None) is not None
+    is_wide = table.names is None and table.n_columns > 4
+    has_holes = all(np.mean(np.nan_to_num(cells) == 0) >= 0.2 for cells in parts)
+    return is_pivot or is_wide or has_holes
 
 
 def _cell(entries: Any, at: int) -> str:

@@ -73,7 +73,7 @@ def build_matrix(
     # Two transposes are two counting sorts, several times faster than sorting each row.
     one_per_row = values, columns.astype(np.int32, copy=False), _count_to(len(values))
     by_column = csr_array(one_per_row, shape=(len(values), shape[1])).tocsc()
-    owners = rows.astype(np.int32, copy=False).take(by_column.indices)
+    owners = rows.astype(np.int32, copy=False)[by_column.indices]
     matrix = csc_array((by_column.data, owners, by_column.indptr), shape=shape).tocsr()
     return matrix if matrix.has_canonical_format else _average_repeats(matrix)
 
@@ -87,7 +87,7 @@ def renumber(
     starts = np.zeros(shape[0] + 1, np.int32)
     starts[new_rows + 1] = np.diff(matrix.indptr)
     unmoved = new_columns[-1] == len(new_columns) - 1
-    columns = matrix.indices if unmoved else new_columns.take(matrix.indices)
+    columns = matrix.indices if unmoved else new_columns[matrix.indices]
     return csr_array((matrix.data, columns, starts.cumsum(dtype=np.int32)), shape=shape)
 
 

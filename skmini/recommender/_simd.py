@@ -80,7 +80,9 @@ def _compiles(function: Any, result: Any) -> Callable[[Callable[..., Any]], None
     """Make `emit(builder, *arguments)` a function's compiled form; arrays arrive as pointers."""
 
     def register(emit: Callable[..., Any]) -> None:
-        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def lower(
+            context: Any, builder: Any, signature: Any, values: Any
+        ) -> Any:  # pragma: no cover
             arguments = [
                 context.make_array(kind)(context, builder, value).data
                 if isinstance(kind, types.Array)

@@ -145,6 +145,13 @@ def test_too_many_ratings_are_refused(monkeypatch):
         UserCFRecommender().fit(sparse.csr_array((y, X.T)))
 
 
+def test_huge_row_numbers_are_sent_to_a_table():
+    R = sparse.coo_array(([4.0], ([2 * 10**9], [3])))
+    with pytest.raises(ValueError, match=r"empty rows or columns.*R\.coords"):
+        UserCFRecommender().fit(R)
+    assert UserCFRecommender().fit(np.column_stack(R.coords), R.data).ratings_.shape == (1, 1)
+
+
 def test_an_unfitted_model_says_so():
     model = UserCFRecommender()
     for ask in (model.recommend, model.similar_users, model.predict, model.score):

@@ -98,11 +98,11 @@ def test_implicit_counts(shape, weights):
     assert_allclose(model.predict(pairs), expected, atol=TOLERANCES[weights])
 
 
-def test_clicks_need_no_y():
-    X, _ = ratings()
-    timed = np.column_stack([X + 1, np.arange(len(X))])
-    clicks = UserCFRecommender(feedback="implicit").fit(timed)
-    ones = UserCFRecommender(feedback="implicit").fit(X + 1, np.ones(len(X)))
+@pytest.mark.parametrize("when", [1700000000, "today", pd.Timestamp(0)])
+def test_clicks_need_no_y(when):
+    X = pd.DataFrame({"user": [0, 0, 1, 1, 2], "item": [0, 1, 0, 2, 0], "when": when})
+    clicks = UserCFRecommender(feedback="implicit").fit(X)
+    ones = UserCFRecommender(feedback="implicit").fit(X, np.ones(len(X)))
     assert_same_columns(clicks.recommend([1, 2]), ones.recommend([1, 2]))
 
 
