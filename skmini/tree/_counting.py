@@ -6,7 +6,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import overload
 
-from skmini._core.jit import inline, subroutine
+from skmini._core.jit import inline
 from skmini.tree._records import ITEM_MASK, RANK_SHIFT, Items, Record, size_of, weight_of
 
 
@@ -21,12 +21,12 @@ class Counter(NamedTuple):
     items: Items
 
 
-class Sieve(NamedTuple):
-    """The SPARSE columns, and one thread's scratch arrays for picking out a node's rows."""
+class SparseList(NamedTuple):
+    """The SPARSE columns, and one thread's scratch arrays for reading them."""
 
-    offsets: np.ndarray  # where each slot begins in `stored`
-    stored: np.ndarray  # sorted entries
-    is_member: np.ndarray  # whether each row is in the node
+    stored: np.ndarray  # entries, by node and then by rank
+    offsets: np.ndarray  # for the position at which a node starts, where its part of `stored` does
+    buffer: np.ndarray  # room for `stored`
     entries: np.ndarray
     items: Items
 
@@ -39,10 +39,11 @@ def make_counter(ranks: np.ndarray, n_ranks: int, n_classes: int) -> Counter:
     return Counter(ranks, weights, sizes, is_used, *_make_items(n_bins + 1))
 
 
-def make_sieve(offsets: np.ndarray, stored: np.ndarray, n_rows: int, n_classes: int) -> Sieve:
-    """Allocate for the longest of the columns."""
-    n_items = int(np.diff(offsets).max(initial=0)) + n_classes
-    return Sieve(offsets, stored, np.zeros(n_rows, bool), *_make_items(n_items))
+def make_sparse_list(stored: np.ndarray, offsets: np.ndarray, n_classes: int) -> SparseList:
+    """Allocate for columns that may have a cell in every row."""
+    return SparseList(
+        stored, offsets, np.empty_like(stored), *_make_items(len(offsets) + n_classes)
+    )
 
 
 def _make_items(n_items: int) -> tuple[np.ndarray, Items]:
@@ -125,44 +126,46 @@ def _compile_lowest_bit(word: Any) -> Any:
     return lowest_bit
 
 
-@subroutine
-def sift_column(
-    sieve: Sieve, column: Record, rows: Items, tallies: np.ndarray, node: Record
+@inline
+def find_stored(sparse: SparseList, column: Record, node: Record) -> tuple[int, int]:
+    """Return the range of `sparse.stored` that holds one column of one node."""
+    start, end = sparse.offsets[node["start"]], sparse.offsets[node["stop"]]
+    start += np.searchsorted(sparse.stored[start:end], column["first_rank"] << RANK_SHIFT)
+    stop = start
+    while stop < end and sparse.stored[stop] >> RANK_SHIFT <= column["missing_rank"]:
+        stop += 1
+    return start, stop
+
+
+@inline
+def add_zeros(
+    sparse: SparseList, column: Record, rows: Items, tallies: np.ndarray, node: Record
 ) -> int:
     """Write an entry for each of the node's stored cells and each class's zeros; return how many.
 
-    If all the cells are zero, none is written.
+    The zeros are whatever the stored cells leave of the node's totals.
     """
-    stored = sieve.stored[sieve.offsets[column["slot"]] : sieve.offsets[column["slot"] + 1]]
-    entries, items = sieve.entries, sieve.items
-    n_stored = n_negative = 0
-    for position in range(len(stored)):
-        entries[n_stored] = stored[position]
-        n_stored += sieve.is_member[stored[position] & ITEM_MASK]
-    if not n_stored:
-        return 0
-
+    start, stop = find_stored(sparse, column, node)
+    stored, entries, items = sparse.stored[start:stop], sparse.entries, sparse.items
     for tally in tallies:
         tally["block"] = tally["total"]
-    zeros_size = node["size"]
-    for item in range(n_stored):
-        row = entries[item] & ITEM_MASK
-        entries[item] += item - row
+    zeros_size, n_negative = node["size"], 0
+    for item in range(len(stored)):
+        row = stored[item] & ITEM_MASK
         items.labels[item], items.weights[item] = rows.labels[row], weight_of(rows, row)
         items.sizes[item] = size_of(rows, row)
         tallies[rows.labels[row]]["block"] -= items.weights[item]
         zeros_size -= items.sizes[item]
-        n_negative += entries[item] >> RANK_SHIFT < column["zero_rank"]
+        n_negative += stored[item] >> RANK_SHIFT < column["zero_rank"]
 
-    n_items = n_stored
+    n_zeros = 0
     for label in range(len(tallies)):
         if tallies[label]["block"]:
-            items.labels[n_items], items.weights[n_items] = label, tallies[label]["block"]
-            items.sizes[n_items], zeros_size = zeros_size, 0  # only a rank's whole size matters
-            n_items += 1
-    n_zeros = n_items - n_stored
-    for position in range(n_stored - 1, n_negative - 1, -1):
-        entries[position + n_zeros] = entries[position]
-    for zero in range(n_zeros):
-        entries[n_negative + zero] = column["zero_rank"] << RANK_SHIFT | (n_stored + zero)
-    return n_items
+            item = len(stored) + n_zeros
+            items.labels[item], items.weights[item] = label, tallies[label]["block"]
+            items.sizes[item], zeros_size = zeros_size, 0  # only a rank's whole size matters
+            entries[n_negative + n_zeros] = column["zero_rank"] << RANK_SHIFT | item
+            n_zeros += 1
+    for item in range(len(stored)):
+        entries[item + n_zeros * (item >= n_negative)] = stored[item] & ~ITEM_MASK | item
+    return len(stored) + n_zeros

@@ -1,6 +1,7 @@
 """Exports a fitted tree as indented text, as rules, and as plain data."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from skmini._core.columns import MISSING
 from skmini.tree._classifier import ID3Classifier
 from skmini.tree._records import NO_COLUMN
+from skmini.tree._tree import Tree
 from skmini.tree._wording import Interval, Wording, cut_mark
 
 
@@ -145,24 +147,38 @@ def export_dict(
     words = Wording(model, feature_names, class_names)
     tree, nodes = words.tree, words.nodes_down_to(max_depth)
     records = []
-    for node, outcome in zip(nodes.tolist(), words.outcomes(nodes), strict=True):
-        weights = tree.class_weights(node, len(words.classes))
+    columns, gains, impurities = tree.column.tolist(), tree.gain.tolist(), tree.impurity.tolist()
+    counts = _count_classes(tree.cut(tree.depth == max_depth))
+    for node, outcome, weights in zip(nodes.tolist(), words.outcomes(nodes), counts, strict=True):
         record = {
             "id": node,
             "prediction": words.classes[outcome.class_],
             "support": outcome.support,
             "confidence": outcome.confidence,
-            "impurity": float(tree.impurity[node]),
-            "counts": [[words.classes[at], float(weights[at])] for at in weights.nonzero()[0]],
+            "impurity": impurities[node],
+            "counts": [
+                [words.classes[at], weights[at] / tree.weight_unit] for at in sorted(weights)
+            ],
         }
         if n_hidden := words.n_hidden_leaves(node, max_depth):
             record["hidden_leaves"] = n_hidden
-        elif tree.column[node] != NO_COLUMN:
-            record["feature"] = words.columns[tree.column[node]]
-            record["gain"] = float(tree.gain[node])
+        elif columns[node] != NO_COLUMN:
+            record["feature"] = words.columns[columns[node]]
+            record["gain"] = gains[node]
             record["branches"] = [_describe_branch(words, child) for child in tree.children(node)]
         records.append(record)
     return {"features": words.columns, "classes": words.classes, "nodes": records}
+
+
+def _count_classes(tree: Tree) -> list[dict[int, int]]:
+    """Return the weight of each class that is present, for each node."""
+    pairs = list(zip(tree.count_class.tolist(), tree.count_weight.tolist(), strict=True))
+    counts = [dict(pairs[start:stop]) for start, stop in pairwise(tree.count_offsets.tolist())]
+    for parent, own in zip(tree.parent[:0:-1].tolist(), counts[:0:-1], strict=True):
+        total = counts[parent]
+        for class_, weight in own.items():
+            total[class_] = total.get(class_, 0) + weight
+    return counts
 
 
 def _describe_branch(words: Wording, node: int) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from skmini._core.jit import kernel
 from skmini._core.threads import Team
 from skmini.tree._categories import Branches, make_branches
-from skmini.tree._counting import Counter, Sieve, make_counter, make_sieve
+from skmini.tree._counting import Counter, SparseList, make_counter, make_sparse_list
 from skmini.tree._grouping import Groups, make_groups
 from skmini.tree._impurity import tabulated, untabulated
 from skmini.tree._partition import assign_branches, partition_lists
@@ -53,7 +53,7 @@ class _Tools(NamedTuple):
 
     work: Workspace
     counter: Counter | None
-    sieve: Sieve | None
+    sparse: SparseList | None
     branches: Branches | None
     groups: Groups | None
 
@@ -84,22 +84,26 @@ def grow_tree(
     storage = store_columns(features, n_classes, not is_plain, team)
     columns, total = storage.columns, weights.total_weight
     measure = tabulated(total, is_gini) if is_small(total, n_rows) else untabulated(is_gini)
-    data = Data(classes.astype(np.uint32), columns, storage.lists, measure)
+    n_sparse, n_stored = np.count_nonzero(columns["storage"] == SPARSE), len(storage.sparse_entries)
+    row_cells = n_columns - int(n_sparse) + n_stored // n_rows + 1
+    data = Data(classes.astype(np.uint32), columns, storage.lists, measure, row_cells)
+    sparse_offsets = np.zeros(n_rows + 1 if n_sparse else 1, np.int64)
+    sparse_offsets[-1] = n_stored
 
     def make_tools() -> _Tools:
         work = _make_workspace(n_rows, n_columns, n_classes, weights)
-        counter = sieve = branches = groups = None
+        counter = sparse = branches = groups = None
         if not is_plain:
             n_ranks = columns["n_ranks"][columns["storage"] == COUNTED].max(initial=0)
             counter = make_counter(storage.counted, int(n_ranks), n_classes)
-        if (columns["storage"] == SPARSE).any():
-            sieve = make_sieve(storage.sparse_offsets, storage.sparse_entries, n_rows, n_classes)
+        if n_sparse:
+            sparse = make_sparse_list(storage.sparse_entries, sparse_offsets, n_classes)
         if has_categories:
             branches = make_branches(columns["n_ranks"].max())
             groups = make_groups(n_classes) if group_categories else None
-        return _Tools(work, counter, sieve, branches, groups)
+        return _Tools(work, counter, sparse, branches, groups)
 
-    n_threads = team.size if n_rows * n_columns > THREADED_TABLE else 1
+    n_threads = team.size if n_rows * row_cells > THREADED_TABLE else 1
     root = _Task(np.array([(0, n_rows, 0, seed)], PENDING), np.full(n_columns, NEVER))
     with team.progress(n_rows, "Growing") as advance:
         grower = _Grower(data, rules, [make_tools() for _ in range(n_threads)], team, advance)
@@ -145,7 +149,7 @@ class _Grower:
         large = [root]
         while large:
             roots, constant_at = large.pop()
-            is_large = _n_rows(roots) * len(constant_at) > SHARED_NODE
+            is_large = _n_rows(roots) * self._data.row_cells > SHARED_NODE
             if not is_large.all():
                 self._waiting.append(_Task(roots[~is_large], constant_at))
             large += [self._split_together(node, constant_at.copy()) for node in roots[is_large]]
@@ -180,7 +184,7 @@ class _Grower:
         nodes, edges = np.empty(_NODES_PER_STEP, NODE), np.empty(2 * n_rows, EDGE)
         step = _CELLS_PER_STEP
         if len(self._tools) > 1:
-            step = min(step, self._data.lists.shape[1] * len(task.constant_at) // 2)
+            step = min(step, self._data.lists.shape[1] * self._data.row_cells // 2 + 1)
 
         while n_pending and self._n_unfinished > 0:
             n_pending, n_nodes, n_edges = _grow_step(
@@ -216,7 +220,7 @@ class _Grower:
         node, n_rows = nodes[0], int(_n_rows(pending))
         children, edges = np.empty(n_rows, PENDING), np.empty(n_rows, EDGE)
         n_children = n_edges = 0
-        chunk_size = max(1, min(_CELLS_PER_STEP // n_rows, len(constant_at) // 8))
+        chunk_size = max(1, len(constant_at) // max(8, n_rows * data.row_cells // _CELLS_PER_STEP))
 
         if _open_node(data, tools.work, node, rules):
             _order_columns(tools.work, constant_at, node, rules)
@@ -227,7 +231,7 @@ class _Grower:
 
         def partition(start: int, stop: int, thread: int) -> None:
             own = self._tools[thread]
-            scratch = tools.work.branch_of_row, own.work.buffer, own.branches
+            scratch = tools.work.branch_of_row, own.work.buffer, own.sparse, own.branches
             _partition_lists(
                 data, *scratch, constant_at, node, rules, children, start - 1, stop - 1
             )
@@ -272,7 +276,7 @@ def _grow_step(
     data: Data,
     work: Workspace,
     counter: Counter | None,
-    sieve: Sieve | None,
+    sparse: SparseList | None,
     branches: Branches | None,
     groups: Groups | None,
     constant_at: np.ndarray,
@@ -297,10 +301,10 @@ def _grow_step(
         node["depth"], node["seed"] = pending["depth"], pending["seed"]
         if not open_node(data, work, node, rules):
             continue
-        n_cells -= (node["stop"] - node["start"]) * len(constant_at)
+        n_cells -= (node["stop"] - node["start"]) * data.row_cells + len(constant_at)
         order_columns(work, constant_at, node, rules)
         search_columns(
-            data, work, counter, sieve, branches, groups, constant_at, node, rules, work.order
+            data, work, counter, sparse, branches, groups, constant_at, node, rules, work.order
         )
         if not choose_split(work.splits, node, rules):
             continue
@@ -308,7 +312,7 @@ def _grow_step(
             data,
             work,
             counter,
-            sieve,
+            sparse,
             branches,
             groups,
             node,
@@ -321,6 +325,7 @@ def _grow_step(
             data,
             work.branch_of_row,
             work.buffer,
+            sparse,
             branches,
             constant_at,
             node,

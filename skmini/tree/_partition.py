@@ -4,7 +4,7 @@ import numpy as np
 
 from skmini._core.jit import subroutine
 from skmini.tree._categories import Branches
-from skmini.tree._counting import Counter, Sieve, count_column
+from skmini.tree._counting import Counter, SparseList, count_column, find_stored
 from skmini.tree._grouping import Groups
 from skmini.tree._impurity import Measure
 from skmini.tree._records import (
@@ -29,7 +29,7 @@ def assign_branches(
     data: Data,
     work: Workspace,
     counter: Counter | None,
-    sieve: Sieve | None,
+    sparse: SparseList | None,
     branches: Branches | None,
     groups: Groups | None,
     node: Record,
@@ -51,8 +51,8 @@ def assign_branches(
         for position in range(len(members)):
             row = members[position] & ITEM_MASK
             entries[position] = np.int64(ranks[row]) << RANK_SHIFT | row
-    elif sieve is not None and column["storage"] == SPARSE:
-        _read_sparse_rows(sieve, column, members, branch_of_row, entries)
+    elif sparse is not None and column["storage"] == SPARSE:
+        _read_sparse_rows(sparse, column, node, members, branch_of_row, entries)
     else:
         entries = data.lists[column["slot"], start:stop]
 
@@ -93,11 +93,17 @@ def assign_branches(
 
 @subroutine
 def _read_sparse_rows(
-    sieve: Sieve, column: Record, members: np.ndarray, rank_of_row: np.ndarray, entries: np.ndarray
+    sparse: SparseList,
+    column: Record,
+    node: Record,
+    members: np.ndarray,
+    rank_of_row: np.ndarray,
+    entries: np.ndarray,
 ) -> None:
     for row in members:
         rank_of_row[row] = column["zero_rank"]
-    for entry in sieve.stored[sieve.offsets[column["slot"]] : sieve.offsets[column["slot"] + 1]]:
+    start, stop = find_stored(sparse, column, node)
+    for entry in sparse.stored[start:stop]:
         rank_of_row[entry & ITEM_MASK] = entry >> RANK_SHIFT
     for position, row in enumerate(members):
         entries[position] = np.int64(rank_of_row[row]) << RANK_SHIFT | row
@@ -142,6 +148,7 @@ def partition_lists(
     data: Data,
     branch_of_row: np.ndarray,
     buffer: np.ndarray,
+    sparse: SparseList | None,
     branches: Branches | None,
     constant_at: np.ndarray,
     node: Record,
@@ -152,9 +159,13 @@ def partition_lists(
 ) -> None:
     """Reorder the node's part of some lists by branch, keeping the order within each branch.
 
-    `first:last` are column numbers, with -1 for the list of rows.
+    `first:last` are column numbers, with -1 for the list of rows and the sparse list.
     """
     start, stop = node["start"], node["stop"]
+    if sparse is not None and first < 0:
+        stored = sparse.stored[sparse.offsets[start] : sparse.offsets[stop]]
+        n_right = _partition_two_ways(stored, branch_of_row, sparse.buffer)
+        sparse.offsets[children[1]["start"]] = sparse.offsets[stop] - n_right
     for index in range(first, last):
         slot = 0
         if index >= 0:
@@ -166,17 +177,23 @@ def partition_lists(
         entries = data.lists[slot, start:stop]
         if branches is not None and (len(children) > 2 or children[0]["start"] > start):
             _partition_many_ways(entries, branch_of_row, buffer, branches.cursors, children, start)
-            continue
+        else:
+            _partition_two_ways(entries, branch_of_row, buffer)
 
-        # Every entry is written to both sides, and one side moves on: there is nothing to predict.
-        n_right = 0
-        for position in range(len(entries)):
-            entry = entries[position]
-            entries[np.uint64(position - n_right)] = buffer[np.uint64(n_right)] = entry
-            n_right += np.int64(branch_of_row[entry & ITEM_MASK]) - LEFT
-        right = entries[len(entries) - n_right :]
-        for position in range(n_right):
-            right[position] = buffer[position]
+
+@subroutine
+def _partition_two_ways(entries: np.ndarray, branch_of_row: np.ndarray, buffer: np.ndarray) -> int:
+    """Put the left branch's entries first, and return the number of the others."""
+    # Every entry is written to both sides, and one side moves on: there is nothing to predict.
+    n_right = 0
+    for position in range(len(entries)):
+        entry = entries[position]
+        entries[np.uint64(position - n_right)] = buffer[np.uint64(n_right)] = entry
+        n_right += np.int64(branch_of_row[entry & ITEM_MASK]) - LEFT
+    right = entries[len(entries) - n_right :]
+    for position in range(n_right):
+        right[position] = buffer[position]
+    return n_right
 
 
 @subroutine

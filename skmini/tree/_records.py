@@ -20,7 +20,7 @@ ITEM_MASK = 2**RANK_SHIFT - 1
 # How a column is stored.
 SORTED = 0  # as entries, sorted once and kept in order by stable partitions
 COUNTED = 1  # as a byte a row, counted afresh in each node
-SPARSE = 2  # as the sorted entries of the cells that are not zero
+SPARSE = 2  # like SORTED, without the zeros, and in one list with the other SPARSE columns
 
 # A node's branches count from 1. Rows with no branch stay in the node.
 STAY, LEFT, RIGHT = 0, 1, 2
@@ -34,8 +34,9 @@ def _record(integers: str, floats: str = "") -> np.dtype:
     return np.dtype(fields, align=True)
 
 
-# `slot` is the column's index in its storage. Missing numbers have the last rank.
-COLUMN = _record("storage slot n_ranks missing_rank zero_rank is_category")
+# `slot` is the column's index in its storage. Missing numbers have the last rank. Ranks count from
+# 0, except that each SPARSE column's follow the last one's, from `first_rank` to `missing_rank`.
+COLUMN = _record("storage slot n_ranks first_rank zero_rank missing_rank is_category")
 
 # The hyperparameters, with sizes and weights in their integer units.
 RULES = _record(
@@ -79,6 +80,7 @@ class Data(NamedTuple):
     columns: np.ndarray  # COLUMN
     lists: np.ndarray  # list 0 holds the rows in their own order, the rest the SORTED columns
     measure: Measure
+    row_cells: int  # how many cells a row has in storage, on average
 
 
 class Workspace(NamedTuple):

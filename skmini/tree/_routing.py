@@ -65,9 +65,8 @@ def route_rows(
                 tests, edges, numbers, used_codes, start, stop, nodes, np.empty(_BLOCK, np.uint32)
             )
         else:
-            _descend_sparse(
-                tests, numbers.indptr, numbers.indices, numbers.data, start, stop, nodes
-            )
+            cells = numbers.indptr[start:], numbers.indices, numbers.data
+            _descend_sparse(tests, *cells, nodes[start:stop], np.zeros(numbers.shape[1]))
 
     if len(tests) > 1:
         team.map(descend, len(nodes), _BLOCK + int(_STEPS_PER_CHUNK / mean_depth), "Predicting")
@@ -131,23 +130,25 @@ def _descend_sparse(
     offsets: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
-    start: int,
-    stop: int,
     nodes: np.ndarray,
+    dense_row: np.ndarray,
 ) -> None:
-    """Move the rows of a CSR matrix, whose indices are sorted, to their last node."""
-    for row in range(start, stop):
+    """Move the rows of a CSR matrix to their last node, spreading each over `dense_row` in turn."""
+    for row in range(len(nodes)):
+        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            dense_row[np.uint64(columns[at])] += values[at]
         target = 0
         while target >= 0:
-            test = tests[target]
-            at, length = int(offsets[row]), int(offsets[row + 1] - offsets[row])
-            while length > 1:
-                half = length >> 1
-                at += half * (columns[np.uint64(at + half)] <= test["column"])
-                length -= half
-            value = values[at] if length and columns[at] == test["column"] else 0.0
-            target = test["targets"][int(value > test["threshold"]) + 2 * (value != value)]
+            test = tests[np.uint64(target)]
+            value = dense_row[np.uint64(test["column"])]
+            # Most cells are zero, so here the CPU guesses well, and branches beat arithmetic.
+            if value <= test["threshold"]:
+                target = test["targets"][0]
+            else:
+                target = test["targets"][1 + (value != value)]
         nodes[row] = ~target
+        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
+            dense_row[np.uint64(columns[at])] = 0
 
 
 def trace_paths(tree: Tree, nodes: np.ndarray, team: Team) -> sparse.csr_array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from skmini._core.jit import subroutine
 from skmini.tree._categories import Branches, search_values
-from skmini.tree._counting import Counter, Sieve, count_column, sift_column
+from skmini.tree._counting import Counter, SparseList, add_zeros, count_column
 from skmini.tree._grouping import Groups, search_groups
 from skmini.tree._impurity import LARGEST_TERM, TIE_TOLERANCE, Measure, impurity, term
 from skmini.tree._records import (
@@ -110,7 +110,7 @@ def search_columns(
     data: Data,
     work: Workspace,
     counter: Counter | None,
-    sieve: Sieve | None,
+    sparse: SparseList | None,
     branches: Branches | None,
     groups: Groups | None,
     constant_at: np.ndarray,
@@ -126,9 +126,6 @@ def search_columns(
     members = data.lists[0, node["start"] : node["stop"]]
     tallies = work.tallies[: node["n_classes"]]
     measure = Measure(data.measure.table, data.measure.is_gini, node["scale"])
-    if sieve is not None:
-        for member in members:
-            sieve.is_member[member] = True
 
     n_varying, best_gain, is_found = 0, 0.0, False
     for at in range(len(columns)):
@@ -140,12 +137,12 @@ def search_columns(
         if counter is not None and column["storage"] == COUNTED:
             n_items = count_column(counter, column, members, work.rows, len(tallies))
             entries, items = counter.entries[:n_items], counter.items
-        elif sieve is not None and column["storage"] == SPARSE:
-            n_items = sift_column(sieve, column, work.rows, tallies, node)
-            entries, items = sieve.entries[:n_items], sieve.items
+        elif sparse is not None and column["storage"] == SPARSE:
+            n_items = add_zeros(sparse, column, work.rows, tallies, node)
+            entries, items = sparse.entries[:n_items], sparse.items
         else:
             entries = data.lists[column["slot"], node["start"] : node["stop"]]
-        if not len(entries) or entries[0] >> RANK_SHIFT == entries[-1] >> RANK_SHIFT:
+        if entries[0] >> RANK_SHIFT == entries[-1] >> RANK_SHIFT:
             constant_at[index] = node["depth"]
             continue
 
@@ -176,9 +173,6 @@ def search_columns(
         elif is_found and best_gain >= node["impurity"]:
             break  # later columns could only draw
 
-    if sieve is not None:
-        for member in members:
-            sieve.is_member[member] = False
     return n_varying
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from skmini._core.jit import kernel
+from skmini._core.tables import MAX_ROWS
 from skmini._core.threads import Team
 from skmini.tree._records import COLUMN, COUNTED, NO_RANK, RANK_SHIFT, SORTED, SPARSE
 
@@ -33,7 +34,6 @@ class Storage(NamedTuple):
     columns: np.ndarray  # COLUMN
     lists: np.ndarray
     counted: np.ndarray
-    sparse_offsets: np.ndarray
     sparse_entries: np.ndarray
 
 
@@ -43,11 +43,11 @@ def store_columns(features: Features, n_classes: int, may_count: bool, team: Tea
     columns = np.zeros(len(features.is_category), COLUMN)
     columns["is_category"] = features.is_category
     dense = np.arange(len(columns))
-    offsets, entries = np.zeros(1, np.int64), np.empty(0, np.int64)
+    entries = np.empty(0, np.int64)
     if sparse.issparse(numbers):
         numbers = numbers.tocsc()  # type: ignore[union-attr]
         is_dense = np.diff(numbers.indptr) > n_rows // _DENSE_RATIO
-        offsets, entries = _store_sparse(numbers[:, ~is_dense], columns, np.flatnonzero(~is_dense))
+        entries = _store_sparse(numbers[:, ~is_dense], columns, np.flatnonzero(~is_dense))
         dense, numbers = dense[is_dense], numbers[:, is_dense].toarray(order="F")
 
     sources = iter(numbers.T), iter(features.codes.T)
@@ -77,7 +77,7 @@ def store_columns(features: Features, n_classes: int, may_count: bool, team: Tea
             columns[index]["slot"] = slot
 
     team.map(sort, len(to_sort), max(1, chunk_size // 4))
-    return Storage(columns, lists, counted, offsets, entries)
+    return Storage(columns, lists, counted, entries)
 
 
 def _count_codes(codes: np.ndarray, ranks: np.ndarray, max_ranks: int, column: np.void) -> None:
@@ -170,17 +170,18 @@ def _nearly_sorted_rows(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
     return keys & row_mask
 
 
-def _store_sparse(
-    matrix: sparse.csc_array, columns: np.ndarray, indices: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Store the columns `indices` as SPARSE; return their offsets and entries.
-
-    Ranks may have gaps, so all these columns share one ranking.
-    """
-    levels, ranks = np.unique(np.append(matrix.data, [0.0, np.nan]), return_inverse=True)
+def _store_sparse(matrix: sparse.csc_array, columns: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """Store the columns `indices` as SPARSE, and return their list of entries."""
     slots = np.arange(len(indices))
-    entries = ranks[:-2].astype(np.int64) << RANK_SHIFT | matrix.indices
-    order = np.lexsort((entries, slots.repeat(np.diff(matrix.indptr))))
-    columns["storage"][indices], columns["slot"][indices] = SPARSE, slots
-    columns["zero_rank"][indices], columns["missing_rank"][indices] = ranks[-2], len(levels) - 1
-    return matrix.indptr.astype(np.int64), entries[order]
+    # Each column gets a zero and a missing value too, so that both have a rank.
+    values = np.concatenate([matrix.data, np.repeat([0.0, np.nan], len(slots))])
+    if len(values) > MAX_ROWS:
+        raise ValueError(f"X has {matrix.nnz:,} stored cells, past the limit of {MAX_ROWS:,}.")
+    levels = np.unique(values)
+    owners = np.concatenate([slots.repeat(np.diff(matrix.indptr)), slots, slots])
+    _, ranks = np.unique(owners << RANK_SHIFT | levels.searchsorted(values), return_inverse=True)
+    zero_ranks, missing_ranks = ranks[matrix.nnz :].reshape(2, len(slots))
+    columns["storage"][indices], columns["zero_rank"][indices] = SPARSE, zero_ranks
+    columns["missing_rank"][indices] = missing_ranks
+    columns["first_rank"][indices[1:]] = missing_ranks[:-1] + 1
+    return np.sort(ranks[: matrix.nnz] << RANK_SHIFT | matrix.indices)

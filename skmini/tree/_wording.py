@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -68,7 +68,7 @@ class Wording:
 
     def n_hidden_leaves(self, node: int, max_depth: int | None) -> int:
         """Return the number of leaves that a cut at this depth hides below a node."""
-        if self.tree.depth[node] != max_depth:
+        if max_depth is None or self._depths[node] != max_depth:
             return 0
         return int(np.count_nonzero(self.tree.column[node + 1 : self.tree.end[node]] == NO_COLUMN))
 
@@ -170,6 +170,10 @@ class Wording:
             yield [test for _, test in path[-1][1].values()]
 
     @cached_property
+    def _depths(self) -> list[int]:
+        return self.tree.depth.tolist()
+
+    @cached_property
     def _links(self) -> list[tuple[int, int, float, int]]:
         """Each node's parent, with its column, threshold and branch for missing numbers."""
         tree = self.tree
@@ -198,6 +202,7 @@ def _choose_names(given: Any, own: Any, parameter: str) -> list[Any]:
     return np.asarray(own if given is None else given, dtype=object).tolist()
 
 
+@lru_cache(maxsize=1024, typed=True)
 def quote(value: Any) -> str:
     """Show a name or value on one line, in quotes if it could be misread without them."""
     text = str(value)
