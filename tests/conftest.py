@@ -12,9 +12,10 @@ import pytest
 
 def pytest_configure():
     if numba.config.DISABLE_JIT:
-        from tests.reference import neighbors_lanes
+        from tests.reference import neighbors_lanes, recommender_lanes
 
         neighbors_lanes.install()
+        recommender_lanes.install()
 
 
 def pytest_runtest_setup(item):

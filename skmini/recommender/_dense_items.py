@@ -10,16 +10,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from skmini._core.jit import kernel
+from skmini.recommender._buffers import CACHE_LINE, aligned_zeros
+from skmini.recommender._lanes import TILE, combine_rows, count_bits, prefetch
 from skmini.recommender._matrix import Rows, rows_of
 from skmini.recommender._queries import Queries, history_span
-from skmini.recommender._simd import (
-    CACHE_LINE,
-    TILE,
-    aligned_zeros,
-    combine_rows,
-    count_bits,
-    prefetch,
-)
 
 _DENSE_SHARE = 1 / 6
 _FEWEST_USERS = 256  # with fewer, compiling these kernels would cost more than they ever save

@@ -1,6 +1,7 @@
 """Builds and edits CSR matrices in which a stored zero is an entry like any other."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,7 +51,9 @@ def row_numbers(matrix: csr_array) -> np.ndarray:
 
 def with_values(matrix: csr_array, values: np.ndarray) -> csr_array:
     """Return a matrix with the same entries and other values."""
-    return csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+    twin = copy(matrix)  # skips the checks of the constructor
+    twin.data = values
+    return twin
 
 
 def keep_entries(matrix: csr_array, keep: np.ndarray) -> csr_array:
@@ -71,7 +74,8 @@ def build_matrix(
     """Return a new matrix with sorted int32 indices. Values for the same cell are averaged."""
     check_size(len(values))
     # Two transposes are two counting sorts, several times faster than sorting each row.
-    one_per_row = values, columns.astype(np.int32, copy=False), _count_to(len(values))
+    starts = np.arange(len(values) + 1, dtype=np.int32)
+    one_per_row = values, columns.astype(np.int32, copy=False), starts
     by_column = csr_array(one_per_row, shape=(len(values), shape[1])).tocsc()
     owners = rows.astype(np.int32, copy=False)[by_column.indices]
     matrix = csc_array((by_column.data, owners, by_column.indptr), shape=shape).tocsr()
@@ -102,20 +106,19 @@ def overwrite(matrix: csr_array, changes: csr_array) -> csr_array:
     return csr_array((values, columns, starts), shape=matrix.shape)
 
 
+def starts_pair(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Mark the first of each run of equal (row, column) pairs."""
+    return (np.diff(rows, prepend=-1) != 0) | (np.diff(columns, prepend=-1) != 0)
+
+
 def check_size(n_ratings: int) -> None:
     """Refuse more ratings than can be numbered."""
     if n_ratings > MAX_RATINGS:
         raise ValueError(f"{n_ratings:,} ratings are past the limit of {MAX_RATINGS:,}.")
 
 
-def _count_to(last: int) -> np.ndarray:
-    return np.arange(last + 1, dtype=np.int32)
-
-
 def _average_repeats(matrix: csr_array) -> csr_array:
-    is_first = (np.diff(matrix.indices, prepend=-1) != 0) | (
-        np.diff(row_numbers(matrix), prepend=-1) != 0
-    )
+    is_first = starts_pair(row_numbers(matrix), matrix.indices)
     cells = is_first.cumsum() - 1
     averaged = keep_entries(matrix, is_first)
     # Measured from each cell's first value, so that equal repeats average to exactly that value.

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.jit import kernel, subroutine
+from skmini.recommender._lanes import count_bits
 from skmini.recommender._likings import BLOCK
 from skmini.recommender._matrix import Rows, row_size, unsigned
 from skmini.recommender._queries import Queries, history_span
-from skmini.recommender._simd import count_bits
 from skmini.recommender._tally import EVERYTHING, Tally, is_few, take_best
 
 # The similarity is shared / (size_u ** (1 - SIZE_POWER) * (size_v + shrinkage) ** SIZE_POWER).

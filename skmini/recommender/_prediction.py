@@ -6,11 +6,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from skmini._core.threads import Team
+from skmini.recommender._buffers import padded
 from skmini.recommender._centering import Centering, UserCenters, row_sums
 from skmini.recommender._dense_items import build_dense_items, make_dense_sums, sum_dense_items
 from skmini.recommender._matrix import Rows, rows_of, transpose
 from skmini.recommender._queries import Queries, chunk_size, group_by_query
-from skmini.recommender._selection import make_shortlist, padded
+from skmini.recommender._selection import make_shortlist
 from skmini.recommender._settings import Settings
 from skmini.recommender._similarity import PEARSON, PRODUCT_BASED, SIMILARITIES, Measure
 from skmini.recommender._voting import RaterIndex, Votes, Workspace, vote

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from skmini._core.threads import Team
+from skmini.recommender._buffers import aligned_zeros, with_padding
 from skmini.recommender._likings import FULL_LIKING, Likings, find_slots
 from skmini.recommender._matrix import Rows, rows_of
 from skmini.recommender._neighborhoods import (
@@ -31,7 +32,6 @@ from skmini.recommender._relevance import (
 )
 from skmini.recommender._ridge import N_VECTORS, solve_ridge
 from skmini.recommender._settings import Settings
-from skmini.recommender._simd import WIDTH, aligned_zeros
 from skmini.recommender._tally import Tally, make_tally
 
 _RIDGE_SHRINKAGE = 40.0  # a neighbour's penalty grows with the length of its history plus this
@@ -62,7 +62,7 @@ class Ranker:
             settings.min_overlap,
         )
         starts, *entries = rows_of(likings.tail)
-        tail = Rows(starts, *[np.append(cells, np.zeros(WIDTH, cells.dtype)) for cells in entries])
+        tail = Rows(starts, *map(with_padding, entries))
         self._index = LikingIndex(likings.head_items, likings.head, tail, all_ids)
 
         popularity = np.diff(likings.by_item.indptr)
@@ -127,7 +127,7 @@ class Ranker:
         masks = np.zeros(n_blocks, np.uint64)
         find_neighborhoods(self._choices, queries, masks, make_tally(n_users), found)
         if self._is_ridge:
-            vectors = np.empty((N_VECTORS, self._n_neighbors))
+            vectors = tuple(np.empty((N_VECTORS, self._n_neighbors)))
             solve_ridge(self._index, queries, self._penalties, *item_scratch, vectors, found)
         return found
 

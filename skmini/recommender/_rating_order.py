@@ -4,12 +4,13 @@ import numpy as np
 
 from skmini._core.jit import kernel
 from skmini._core.threads import Team
+from skmini.recommender._buffers import with_padding
 from skmini.recommender._prediction import Profiles, RatingPredictor
 from skmini.recommender._queries import Queries, chunk_size, history_span
 from skmini.recommender._relevance import Candidates, TopLists, make_top_lists
-from skmini.recommender._selection import Shortlist, make_shortlist, padded, select_best, sort_best
+from skmini.recommender._selection import Shortlist, make_shortlist, select_best, sort_best
 
-_STEPS_PER_PAIR = 2000  # more than one takes, so that the predictions of a chunk stay in cache
+_STEPS_PER_PAIR = 2000  # overstated, so that a chunk is small enough to stay in the cache
 
 
 def list_by_rating(
@@ -34,7 +35,7 @@ def list_by_rating(
         ratings, is_backed = predictor.predict(profiles, *pairs, Team(1))
         _list_highest(
             profiles.queries(part),
-            np.pad(ratings.reshape(shape), [(0, 0), (0, padded(0))]),
+            with_padding(ratings.reshape(shape)),
             is_backed.reshape(shape),
             items,
             seen_places,

@@ -30,17 +30,11 @@ def solve_ridge(
     penalties: np.ndarray,
     head_sums: np.ndarray,
     tally: Tally,
-    vectors: np.ndarray,
+    vectors: tuple[np.ndarray, ...],
     found: Neighborhoods,
 ) -> None:
-    """Replace the weights in `found`. `vectors` is N_VECTORS × neighbours of scratch space."""
-    weights, residual, direction, product, penalty = (
-        vectors[0],
-        vectors[1],
-        vectors[2],
-        vectors[3],
-        vectors[4],
-    )
+    """Replace the weights in `found`. Each of the N_VECTORS `vectors` is scratch space."""
+    weights, residual, direction, product, penalty = vectors
     for query in range(len(queries.rows)):
         users, rounded, size = found.users[query], found.weights[query], found.sizes[query]
         _match_history(index, queries, query, users, size, head_sums, tally, residual)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.jit import inline, subroutine
-from skmini.recommender._simd import WIDTH, compare, count_bits, list_lanes, pack
+from skmini.recommender._buffers import padded
+from skmini.recommender._lanes import WIDTH, compare, count_bits, list_lanes, pack
 
 
 class Shortlist(NamedTuple):
@@ -17,11 +18,6 @@ class Shortlist(NamedTuple):
     scores: np.ndarray
     ids: np.ndarray
     spare: np.ndarray
-
-
-def padded(size: int) -> int:
-    """Return the length of an array that holds `size` values, for SIMD steps to work on."""
-    return size + WIDTH
 
 
 def make_shortlist(n_candidates: int) -> Shortlist:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.jit import inline, subroutine
-from skmini.recommender._matrix import Rows
+from skmini.recommender._matrix import Rows, signed, unsigned
 
 SIMILARITIES = ("cosine", "pearson", "msd", "jaccard")
 COSINE, PEARSON, MSD, JACCARD = range(len(SIMILARITIES))
@@ -71,15 +71,12 @@ def similarity(
 
     `size` and `inverse_norm` describe the query's whole profile.
     """
-    n, product, norm = (
-        np.float64(sums.counts[user]),
-        sums.products[user],
-        measure.inverse_norms[user],
-    )
+    n, product = np.float64(sums.counts[user]), sums.products[user]
+    other_inverse_norm = measure.inverse_norms[user]  # read before the branch, for SIMD
     if n < measure.min_overlap:
         return 0.0
     if kind == COSINE:
-        plain = product * inverse_norm * norm
+        plain = product * inverse_norm * other_inverse_norm
         plain = plain if plain > _NOISE else 0.0
     elif kind == PEARSON:
         plain = _correlation(n, product, sums.moments, user)
@@ -91,6 +88,20 @@ def similarity(
     # Veltkamp's split rounds to 40 bits, so that ties fall to the id and not to rounding error.
     split = shrunk * 8193.0
     return split - (split - shrunk)
+
+
+@subroutine
+def measure_everyone(
+    measure: Measure, sums: Overlaps, size: float, inverse_norm: float, out: np.ndarray
+) -> None:
+    """Write the `similarity` of every user."""
+    kind, cosine = measure.kind, signed(COSINE)
+    if kind == cosine:  # a loop of its own, which has no branch and so is vectorised
+        for user in range(len(measure.sizes)):
+            out[user] = similarity(cosine, measure, sums, unsigned(user), size, inverse_norm)
+    else:
+        for user in range(len(measure.sizes)):
+            out[user] = similarity(kind, measure, sums, unsigned(user), size, inverse_norm)
 
 
 @subroutine

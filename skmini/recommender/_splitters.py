@@ -16,6 +16,7 @@ from skmini._core.parameters import check_count, check_flag
 from skmini._core.tables import Table, read_table
 from skmini._core.vocabulary import Vocabulary
 from skmini.recommender._inputs import check_ids, find_id_columns
+from skmini.recommender._matrix import starts_pair
 from skmini.recommender._queries import stable_order
 
 Split = tuple[np.ndarray, np.ndarray]
@@ -216,7 +217,7 @@ def _number_pairs(splitter: Any, table: Table) -> tuple[np.ndarray, np.ndarray]:
     users, items = (Vocabulary.learn(check_ids(table.column(at)))[1] for at in positions)
     order = _order_by(users, items)
     users, items = users[order], items[order]
-    is_new = (np.diff(users, prepend=-1) != 0) | (np.diff(items, prepend=-1) != 0)
+    is_new = starts_pair(users, items)
     pair_of_row = np.empty_like(order)
     pair_of_row[order] = is_new.cumsum() - 1
     return users[is_new], pair_of_row

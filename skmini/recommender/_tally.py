@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.jit import inline, subroutine
-from skmini.recommender._selection import Shortlist, make_shortlist, padded, select_best
+from skmini.recommender._buffers import padded
+from skmini.recommender._selection import Shortlist, make_shortlist, select_best
 
 EVERYTHING = -1
 

@@ -6,16 +6,16 @@ import numpy as np
 
 from skmini._core.jit import inline, kernel, subroutine
 from skmini.recommender._dense_items import DenseItems, DenseSums
+from skmini.recommender._lanes import TILE
 from skmini.recommender._matrix import Rows, row_size, signed, unsigned
 from skmini.recommender._queries import Queries, history_span
 from skmini.recommender._selection import Shortlist, select_best
-from skmini.recommender._simd import TILE
 from skmini.recommender._similarity import (
-    COSINE,
     Measure,
     Overlaps,
     add_item,
     clear_user,
+    measure_everyone,
     similarity,
 )
 
@@ -82,7 +82,7 @@ def vote(
         knows_everyone = needs_everyone or 2 * n_asked > len(measure.sizes)
         size, n_closest = np.float64(stop - start), 0
         if knows_everyone:
-            _measure_everyone(measure, sums, size, inverse_norm, work.similarities)
+            measure_everyone(measure, sums, size, inverse_norm, work.similarities)
             if dense is not None:
                 n_closest = _list_closest(index, targets[first:last], work)
 
@@ -183,20 +183,6 @@ def _add_history(
                 index.measure.kind, index.raters, item, residual, histories.values[start], sums
             )
     return n_met, 1 / np.sqrt(squares) if squares > 0 else 0.0
-
-
-@subroutine
-def _measure_everyone(
-    measure: Measure, sums: Overlaps, size: float, inverse_norm: float, out: np.ndarray
-) -> None:
-    if measure.kind == COSINE:  # a loop of its own, which has no branch and so is vectorised
-        for user in range(len(measure.sizes)):
-            out[user] = similarity(
-                signed(COSINE), measure, sums, unsigned(user), size, inverse_norm
-            )
-    else:
-        for user in range(len(measure.sizes)):
-            out[user] = similarity(measure.kind, measure, sums, unsigned(user), size, inverse_norm)
 
 
 @subroutine

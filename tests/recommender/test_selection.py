@@ -5,9 +5,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from skmini.recommender import _simd
-from skmini.recommender._selection import make_shortlist, padded, select_best, sort_best
-from skmini.recommender._simd import TILE, WIDTH, combine_rows, compare, list_lanes, pack, scale
+from skmini._core import simd
+from skmini.recommender import _lanes
+from skmini.recommender._buffers import padded
+from skmini.recommender._lanes import TILE, WIDTH
+from skmini.recommender._selection import make_shortlist, select_best, sort_best
+from tests.reference import recommender_lanes
 
 
 @numba.njit
@@ -41,19 +44,23 @@ def test_selection_equals_sorting(pattern, n):
         assert_array_equal(best.scores[:size], scores[order[:k]])
 
 
-def use_every_step(values, bytes_, rows, packed, lanes, scaled, combined):
-    above, below = compare(values, 3, 0.0)
-    pack(values, 3, above, packed, 1)
-    list_lanes(below, 70, lanes, 2)
-    scale(bytes_, 1, -5, scaled, 0)
-    combine_rows(values.reshape(-1, TILE), rows, values, len(rows), combined, 0)
-    return above, below
+def use_every_step(steps):
+    def use(values, bytes_, rows, packed, lanes, scaled, combined):
+        above, below = steps.compare(values, 3, 0.0)
+        steps.pack(values, 3, above, packed, 1)
+        steps.list_lanes(below, 70, lanes, 2)
+        steps.scale(bytes_, 1, -5, scaled, 0)
+        steps.prefetch(values, 10**9)
+        steps.combine_rows(values.reshape(-1, TILE), rows, values, len(rows), combined, 0)
+        return above, below, steps.count_bits(above)
+
+    return use
 
 
 @pytest.mark.compiled
-@pytest.mark.parametrize("has_avx512", sorted({False, _simd._HAS_AVX512}))
-def test_compiled_steps_match_their_definitions(has_avx512, monkeypatch):
-    monkeypatch.setattr(_simd, "_HAS_AVX512", has_avx512)
+@pytest.mark.parametrize("has_avx512", sorted({False, simd.HAS_AVX512}))
+def test_intrinsics_match_their_stand_ins(has_avx512, monkeypatch):
+    monkeypatch.setattr(simd, "HAS_AVX512", has_avx512)
     rng = np.random.default_rng(0)
     inputs = (
         rng.integers(-2, 3, 4 * TILE) / 3,
@@ -61,9 +68,9 @@ def test_compiled_steps_match_their_definitions(has_avx512, monkeypatch):
         np.array([3, 0]),
     )
     answers = []
-    for function in (use_every_step, numba.njit(use_every_step)):
+    for function in (use_every_step(recommender_lanes), numba.njit(use_every_step(_lanes))):
         packed, lanes, scaled, combined = (np.zeros(2 * WIDTH, t) for t in ("f8", "u4", "i4", "f8"))
-        above, below = function(*inputs, packed, lanes, scaled, combined)
-        kept = packed[: 1 + above.bit_count()], lanes[: 2 + below.bit_count()]
+        above, below, n_above = function(*inputs, packed, lanes, scaled, combined)
+        kept = packed[: 1 + n_above], lanes[: 2 + below.bit_count()]
         answers.append(np.concatenate([[above, below], *kept, scaled, combined]))
     assert_array_equal(*answers)

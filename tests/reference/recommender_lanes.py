@@ -1,0 +1,61 @@
+"""NumPy stand-ins for the recommender's intrinsics, which cannot run with compilation off.
+
+They also state what each intrinsic must compute: the real ones are tested against them.
+"""
+
+import sys
+
+import numpy as np
+
+from skmini.recommender import _lanes
+from skmini.recommender._lanes import TILE, WIDTH
+
+_BITS = 1 << np.arange(WIDTH)
+
+
+def _block(array, start, count=WIDTH):
+    assert 0 <= start <= len(array) - count
+    return array[start : start + count]
+
+
+def count_bits(word):
+    return int(word).bit_count()
+
+
+def compare(values, start, bound):
+    block = _block(values, start)
+    return int(_BITS @ (block > bound)), int(_BITS @ (block < bound))
+
+
+def pack(source, start, mask, target, position):
+    marked = _block(source, start)[(mask & _BITS) > 0]
+    _block(target, position)[: len(marked)] = marked
+
+
+def list_lanes(mask, first, target, position):
+    pack(first + np.arange(WIDTH), 0, mask, target, position)
+
+
+def scale(source, start, factor, target, position):
+    _block(target, position)[:] = _block(source, start).astype(np.int64) * factor
+
+
+def combine_rows(tile, rows, factors, n, out, at):
+    _block(out, at, TILE)[:] = (factors[:n, None] * tile[rows[:n]]).sum(axis=0)
+
+
+def prefetch(values, position):
+    pass
+
+
+STAND_INS = count_bits, compare, pack, list_lanes, scale, combine_rows, prefetch
+
+
+def install():
+    """Put the stand-ins in place of the intrinsics, wherever those were imported."""
+    modules = [module for name, module in sys.modules.items() if "skmini.recommender." in name]
+    for function in STAND_INS:
+        real = getattr(_lanes, function.__name__)
+        for module in modules:
+            if getattr(module, function.__name__, None) is real:
+                setattr(module, function.__name__, function)
