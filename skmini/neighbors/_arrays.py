@@ -15,7 +15,7 @@ _CELLS_PER_CHUNK = 1 << 19
 def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     """Return a read-only C-contiguous view or copy, so that a kernel sees one array type."""
     view = np.ascontiguousarray(array, dtype).view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 

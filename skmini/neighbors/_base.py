@@ -137,11 +137,11 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
         indices = np.empty((n_queries, k), np.intp)
         distances = np.empty((n_queries, k if return_distance else 0))
 
-        def work(start: int, chunk: Any, own: np.ndarray | None) -> None:
+        def work(positions: np.ndarray, chunk: Any, own: np.ndarray | None) -> None:
             for which, found_distances, found_rows in electorate.nearest(chunk, int(k), own):
-                indices[start + which] = found_rows
+                indices[positions[which]] = found_rows
                 if return_distance:
-                    distances[start + which] = found_distances
+                    distances[positions[which]] = found_distances
 
         electorate.map(work, queries, int(k), team)
         return (distances, indices) if return_distance else indices
@@ -185,11 +185,11 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
             for classes in class_weights
         ]
 
-        def work(start: int, chunk: Any, own: np.ndarray | None) -> None:
+        def work(positions: np.ndarray, chunk: Any, own: np.ndarray | None) -> None:
             for which, voters in electorate.voters(chunk, votes_needed(weights, k), own):
                 outputs = vote(voters, k, weights, class_weights)
                 for result, shares in zip(results, outputs, strict=True):
-                    result[start + which] = shares.argmax(axis=1) if winners_only else shares
+                    result[positions[which]] = shares.argmax(axis=1) if winners_only else shares
 
         electorate.map(work, queries, k, team, queries_per_vote(class_weights))
         return results

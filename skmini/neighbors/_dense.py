@@ -1,12 +1,14 @@
 """Searches dense rows: a fast method finds candidates, and exact distances decide among them.
 
-There are three methods. The *screen* scans rounded copies of the rows, the *sweep* scans the
-tree's leaves, and the *walk* descends the tree. The first two may leave a query unanswered, so the
-methods are tried from the cheapest up, as far as the walk.
+There are four methods: *bytes* and *screen* scan the rows as 8-bit and 16-bit integers, the *sweep*
+scans the tree's leaves, and the *walk* descends the tree. A scan may leave a query unanswered, so
+the methods are tried from the cheapest up, as far as the walk. What a later one needs is built
+only if some query gets that far.
 """
 
 import math
 import threading
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,17 +26,24 @@ from skmini.neighbors._geometries import Geometry
 from skmini.neighbors._index import Found, Index, as_dense, out_of_range, queries_per_chunk
 from skmini.neighbors._lanes import WIDTH
 from skmini.neighbors._lists import room_for
-from skmini.neighbors._screen import Screen, fit_grid
+from skmini.neighbors._ordering import kd_order
+from skmini.neighbors._screen import Screen, fit_byte_grid, fit_grid
 from skmini.neighbors._selection import Neighbors, select
 from skmini.neighbors._tree import FEW_ROWS, Tree
 
 # Nanoseconds for each row that a method looks at, as a + b * columns. They only steer the choice
 # of method and the size of chunks, so they need not fit the machine.
-_ROW_COSTS = {"screen": (0.015, 0.0042), "sweep": (0.1, 0.03), "walk": (2.0, 0.1)}
+_ROW_COSTS = {
+    "bytes": (0.015, 0.0022),
+    "screen": (0.015, 0.0042),
+    "sweep": (0.1, 0.03),
+    "walk": (2.0, 0.1),
+}
+_GRIDS = {"bytes": fit_byte_grid, "screen": fit_grid}
 _FEW_COLUMNS = 4  # up to here the walk always wins
 _PROBE_FROM = 8192  # with fewer rows than this, choosing well saves less than it costs
 _PROBE_QUERIES = 24
-_CELLS_PER_PIECE = 1 << 17
+_CELLS_PER_PIECE, _CELLS_PER_BATCH = 1 << 17, 1 << 20
 
 
 class DenseIndex(Index):
@@ -47,17 +56,21 @@ class DenseIndex(Index):
         floats = kernel_rows(self._checked(rows), team)
         self._rows: np.ndarray | None = floats
         self._tree: Tree | None = None
+        self._screens: dict[str, Screen | None] = {}
         self._lock = threading.Lock()
 
-        walk = self._expected_visits(algorithm) * self._row_cost("walk")
+        self._visits = self._expected_visits(algorithm)
+        walk = self._visits * self._row_cost("walk")
         scans = ("screen", "sweep") if geometry.is_euclidean else ("sweep",)
         self._methods = [*(m for m in scans if len(chosen) * self._row_cost(m) < walk), "walk"]
-        self._screen = self._make_screen(floats, team) if "screen" in self._methods else None
-        if self._screen is None:
-            self._methods = [method for method in self._methods if method != "screen"]
+        if self._methods[0] == "screen" and geometry.embed is None:
+            self._methods.insert(0, "bytes")
+        while self._methods[0] in _GRIDS and self._get_screen(self._methods[0], team) is None:
+            del self._methods[0]
+        if self._methods[0] not in _GRIDS:
             self._tree = self._make_tree(team)
 
-        if self._screen is None and geometry.embed is None:
+        if self._tree is not None and geometry.embed is None:
             self._rows = None  # the tree has them
         elif np.may_share_memory(floats, rows):
             self._rows = copy_rows(rows, team)
@@ -69,6 +82,16 @@ class DenseIndex(Index):
 
     def query_cost(self, k: int) -> float:
         return self._method_cost(self._methods[0], k) + k * (100 + self._n_columns)
+
+    def arrange(self, queries: Any, team: Team) -> np.ndarray | None:
+        is_large = len(self._chosen) * self._n_columns > _CELLS_PER_PIECE
+        if self._methods[0] != "walk" or not is_large or not isinstance(queries, np.ndarray):
+            return None
+        order, size = np.empty(len(queries), np.int32), 1 + _CELLS_PER_BATCH // self._n_columns
+        for piece in _pieces(len(queries), size):
+            batch = kernel_rows(queries[piece], team)
+            order[piece] = piece.start + kd_order(batch, np.arange(len(batch)), 4 * WIDTH, team)
+        return order
 
     def search(self, queries: Any, k: int) -> Found:
         queries = self._checked(as_dense(queries))
@@ -90,8 +113,12 @@ class DenseIndex(Index):
         if methods[0] == "walk":
             yield from self._get_tree().walk(points, k)
             return
-        screen = self._screen if methods[0] == "screen" else None
-        answered, candidates = (screen.candidates if screen else self._get_tree().sweep)(points, k)
+        if methods[0] == "sweep":
+            answered, candidates = self._get_tree().sweep(points, k)
+        elif screen := self._get_screen(methods[0], Team(1)):
+            answered, candidates = screen.candidates(points, k)
+        else:
+            answered = np.empty(0, np.intp)
         if len(answered):
             yield answered, candidates
         if len(answered) < len(points):
@@ -122,7 +149,6 @@ class DenseIndex(Index):
         return self._embed(self.take(sample_of(self._chosen, size)))
 
     def _get_tree(self) -> Tree:
-        # Beside a screen, the tree is built only if some query turns out to need it.
         with self._lock:
             if self._tree is None:
                 self._tree = self._make_tree(Team(1))
@@ -135,14 +161,27 @@ class DenseIndex(Index):
             points = frozen(map_rows(geometry.embed, points, team))
         return Tree(points, self._chosen, geometry.fold, geometry.slack, team)
 
-    def _make_screen(self, rows: np.ndarray, team: Team) -> Screen | None:
-        def read(numbers: np.ndarray) -> np.ndarray:
-            first, last = numbers[0], numbers[-1]
-            is_run = last - first + 1 == len(numbers)
-            return self._embed(rows[first : last + 1] if is_run else rows.take(numbers, axis=0))
+    def _get_screen(self, method: str, team: Team) -> Screen | None:
+        with self._lock:
+            if method not in self._screens:
+                grid = _GRIDS[method](self._grid_sample)
+                tolerance = self._geometry.tolerance
+                screen = grid and Screen(self._read, self._chosen, grid, tolerance, team)
+                # Unlike a far row, one that is not bytes may be anyone's neighbour.
+                is_unfit = screen is not None and method == "bytes" and screen.has_outsiders
+                self._screens[method] = None if is_unfit else screen
+            return self._screens[method]
 
-        grid = fit_grid(self._sample(min(max(2**15 // self._n_columns, 50), 256)))
-        return grid and Screen(read, self._chosen, grid, self._geometry.tolerance, team)
+    @cached_property
+    def _grid_sample(self) -> np.ndarray:
+        return self._sample(min(max(2**15 // self._n_columns, 50), 256))
+
+    def _read(self, numbers: np.ndarray) -> np.ndarray:
+        """Return the points for rising row numbers."""
+        first, last = numbers[0], numbers[-1]
+        if self._rows is not None and last - first + 1 == len(numbers):
+            return self._embed(self._rows[first : last + 1])
+        return self._embed(self.take(numbers))
 
     def _expected_visits(self, algorithm: str) -> float:
         """Return about how many rows a walk would look at; for a hint, none or all.
@@ -167,7 +206,9 @@ class DenseIndex(Index):
         return min(len(self._chosen), (k + WIDTH) << min(self._n_columns, 31))
 
     def _method_cost(self, method: str, k: int) -> float:
-        n_rows = self._most_visits(k) if method == "walk" else len(self._chosen)
+        n_rows: float = len(self._chosen)
+        if method == "walk":  # queries unlike the sample may take far longer than it did
+            n_rows = min(self._most_visits(k), 8 * k * self._visits or np.inf)
         return n_rows * self._row_cost(method)
 
     def _row_cost(self, method: str) -> float:

@@ -14,6 +14,10 @@ from skmini.neighbors._metrics import Metric, build_index
 from skmini.neighbors._selection import Neighbors
 from skmini.neighbors._voting import Voters, merge_voters, reach, starts_tie, too_few_listed
 
+Work = Callable[[np.ndarray, Any, np.ndarray | None], Any]
+
+_FEW_QUERIES = 4096
+
 
 class Examples(NamedTuple):
     """Training data as plain arrays."""
@@ -79,22 +83,22 @@ class Electorate:
         return [np.bincount(codes, self.weights) for codes in self.labels.T]
 
     def map(
-        self,
-        work: Callable[[int, Any, np.ndarray | None], Any],
-        queries: Any,
-        k: int,
-        team: Team,
-        most_at_once: int = 2**31,
+        self, work: Work, queries: Any, k: int, team: Team, most_at_once: int = 2**31
     ) -> list[Any]:
-        """Call `work(first position, chunk, own)` on chunks of `queries`, or of the own rows."""
+        """Call `work(positions, chunk, own)` on chunks of `queries`, or of the own rows if None."""
 
         def run(start: int, stop: int, _: int) -> Any:
+            positions = np.arange(start, stop) if order is None else order[start:stop]
             if queries is None:
-                own = np.arange(start, stop)
-                return work(start, self.index.take(own), own)
-            return work(start, queries if stop - start == n_queries else queries[start:stop], None)
+                return work(positions, self.index.take(positions), positions)
+            if order is not None:
+                return work(positions, queries[positions], None)
+            return work(
+                positions, queries if stop - start == n_queries else queries[start:stop], None
+            )
 
         n_queries = len(self.labels) if queries is None else queries.shape[0]
+        order = self.index.arrange(queries, team) if n_queries > _FEW_QUERIES else None
         chunk_size = 1 if n_queries == 1 else self.index.chunk_size(k, n_queries, team.size)
         return team.map(run, n_queries, min(chunk_size, most_at_once), "Searching")
 
@@ -111,9 +115,11 @@ class Electorate:
     def all_voters(self, queries: Any, n_votes: int, team: Team) -> Voters:
         """Return every query's voters, compacted and in order."""
 
-        def work(start: int, chunk: Any, own: np.ndarray | None) -> list[tuple[Any, Voters]]:
+        def work(
+            positions: np.ndarray, chunk: Any, own: np.ndarray | None
+        ) -> list[tuple[Any, Voters]]:
             pieces = self.voters(chunk, n_votes, own)
-            return [(start + which, _compacted(voters, n_votes)) for which, voters in pieces]
+            return [(positions[which], _compacted(voters, n_votes)) for which, voters in pieces]
 
         pieces = [piece for chunk in self.map(work, queries, n_votes, team) for piece in chunk]
         positions, parts = zip(*pieces, strict=True)

@@ -44,6 +44,10 @@ class Index:
         """Return how many queries' working memory makes a few megabytes."""
         return 2**15 // k
 
+    def arrange(self, queries: Any, team: Team) -> np.ndarray | None:
+        """Return an order in which successive queries read the same memory, if there is one."""
+        return None
+
     def search(self, queries: Any, k: int) -> Found:
         """Yield positions in `queries`, each once, with their k nearest rows and any ties."""
         raise NotImplementedError

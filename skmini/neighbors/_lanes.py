@@ -21,7 +21,10 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 _FEATURES = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
-_HAS_AVX512 = "+avx512bw" in (get_host_cpu_features() if _FEATURES is None else _FEATURES)
+if _FEATURES is None:
+    _FEATURES = get_host_cpu_features()
+_HAS_AVX512 = "+avx512bw" in _FEATURES
+HAS_BYTE_PRODUCTS = _HAS_AVX512 and "+avx512vnni" in _FEATURES
 
 intrinsic: Any = numba.extending.intrinsic  # callers do not pass the first argument
 
@@ -261,6 +264,26 @@ def _per_query(builder: Any, data: Any, position: Any) -> list[Any]:
     return [_repeat(builder, builder.load(address), TILE_ROWS) for address in addresses]
 
 
+def _add_pair_products(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
+    """LLVM turns this pattern into one instruction: vpdpwssd, or pmaddwd on older x86."""
+    narrow, wide = (ir.VectorType(kind, 2 * TILE_ROWS) for kind in (_I16, _I32))
+    products = builder.mul(*(builder.sext(builder.bitcast(v, narrow), wide) for v in (rows, query)))
+    even, odd = (_pick(builder, products, range(first, 2 * TILE_ROWS, 2)) for first in (0, 1))
+    return builder.add(sums, builder.add(even, odd))
+
+
+def _add_byte_products(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
+    halves = []
+    for register in (range(16), range(16, 32)):
+        start = _pick(builder, sums, register)
+        factors = (
+            builder.bitcast(_pick(builder, words, register), ir.VectorType(ir.IntType(8), 64))
+            for words in (query, rows)
+        )
+        halves.append(_call(builder, "llvm.x86.avx512.vpdpbusd.512", start.type, start, *factors))
+    return builder.shuffle_vector(*halves, _SUMS(list(range(TILE_ROWS))))
+
+
 @intrinsic
 def start_tile(_: Any, array: Any, position: Any) -> Any:
     """Start every query's sums from the same TILE_ROWS values of an int32 array."""
@@ -273,21 +296,19 @@ def start_tile(_: Any, array: Any, position: Any) -> Any:
 
 @intrinsic
 def add_products(_: Any, tile: Any, rows: Any, row: Any, queries: Any, query: Any) -> Any:
-    """Add the dot product of each query's and each row's pair of int16, packed in an int32.
+    """Add the dot product of each query's word and each row's.
 
-    LLVM turns this pattern into one instruction: vpdpwssd, or pmaddwd on older x86.
+    An int32 word holds two int16. A uint32 word, which needs HAS_BYTE_PRODUCTS, holds four bytes:
+    signed ones for rows and unsigned ones for queries.
     """
-
-    def widen(builder: Any, pairs: Any) -> Any:
-        halves = builder.bitcast(pairs, ir.VectorType(_I16, 2 * TILE_ROWS))
-        return builder.sext(halves, ir.VectorType(_I32, 2 * TILE_ROWS))
+    add = _add_byte_products if rows.dtype == types.uint32 else _add_pair_products
 
     def emit(builder: Any, tile: Any, rows: Any, row: Any, queries: Any, query: Any) -> Any:
-        left, sums = widen(builder, _read(builder, rows, row, _SUMS)), []
-        for at, right in enumerate(_per_query(builder, queries, query)):
-            products = builder.mul(left, widen(builder, right))
-            even, odd = (_pick(builder, products, range(i, 2 * TILE_ROWS, 2)) for i in (0, 1))
-            sums.append(builder.add(builder.extract_value(tile, at), builder.add(even, odd)))
+        words = _read(builder, rows, row, _SUMS)
+        sums = [
+            add(builder, builder.extract_value(tile, at), words, repeated)
+            for at, repeated in enumerate(_per_query(builder, queries, query))
+        ]
         return cgutils.pack_array(builder, sums)
 
     return _emits(_tile, _tile, rows, types.intp, queries, types.intp)(emit)

@@ -50,12 +50,13 @@ def test_float_lanes():
         assert_array_equal(actual, expected)
 
 
-def test_integer_tiles():
+@pytest.mark.parametrize("word", [np.int32, np.uint32][: 1 + _lanes.HAS_BYTE_PRODUCTS])
+def test_integer_tiles(word):
     programs = numba.njit(tile_program(_lanes)), tile_program(neighbors_lanes)
     rng, outcomes = np.random.default_rng(0), set()
-    for level in np.linspace(-1e9, 0, 50):
+    for level in np.linspace(-1e9, 2e8, 50):
         starts = rng.integers(0, 2**28, TILE_ROWS + 1, np.int32)
-        rows, queries = rng.integers(-22_000, 22_000, (2, 80), np.int16).view(np.int32)
+        rows, queries = rng.integers(-22_000, 22_000, (2, 80), np.int16).view(word)
         limits = rng.normal(level, 1e7, TILE_QUERIES + 1).astype(np.int32)
         sums, masks = (
             np.empty((2, TILE_QUERIES, TILE_ROWS), np.int32),

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skmini import KNNClassifier
-from skmini.neighbors import _duplicates
+from skmini.neighbors import _duplicates, _lanes
 from skmini.neighbors._arrays import sample_of
 from tests.neighbors.data import COMPILED, KINDS, make
 from tests.reference import neighbors as reference
@@ -71,7 +71,7 @@ def test_large_inputs_on_any_number_of_threads(kind, n_columns):
 def test_the_method_follows_the_columns_that_vary(n_live_columns, uses_screen):
     X, y, _ = make("normal", 8200, 8)
     X[:, n_live_columns:] = 0
-    assert (index_of(KNNClassifier().fit(X, y))._screen is not None) == uses_screen
+    assert ("screen" in index_of(KNNClassifier().fit(X, y))._methods) == uses_screen
 
 
 @pytest.mark.parametrize("kind", ["far clusters", "outliers"])
@@ -80,14 +80,41 @@ def test_what_the_screen_cannot_answer_goes_to_the_tree(kind):
     queries[2] = X[np.abs(X).sum(axis=1).argmax()]
     model = KNNClassifier(algorithm="brute")
     assert_exact(model, X, y, queries, reference.distances(queries, X))
-    assert index_of(model)._screen is not None
+    assert index_of(model)._methods[0] == "screen"
     assert index_of(model)._tree is not None
+
+
+@pytest.mark.skipif(not _lanes.HAS_BYTE_PRODUCTS, reason="needs AVX-512 VNNI")
+@pytest.mark.parametrize(("low", "high"), [(0, 1), (0, 255), (-128, 127), (1000, 1064)])
+def test_rows_that_are_bytes(low, high):
+    rows = np.random.default_rng(0).integers(low, high + 1, (306, 13)).astype(float)
+    X, y, queries = rows[6:], np.arange(300) % 3, rows[:6]
+    model = KNNClassifier(algorithm="brute")
+    assert_exact(model, X, y, queries, reference.distances(queries, X))
+    assert list(index_of(model)._screens) == ["bytes"]
+
+    queries[:3, 5] += [0.4, 256, 1e-13]
+    assert_exact(model, X, y, queries, reference.distances(queries, X))
+    assert list(index_of(model)._screens) == ["bytes", "screen"]
+
+    X[np.setdiff1d(np.arange(300), sample_of(np.arange(300), 256))[0]] = queries[3] + 0.1
+    assert_exact(model, X, y, queries, reference.distances(queries, X))
+    assert index_of(model)._methods[0] == "screen"
+
+
+@pytest.mark.compiled
+def test_many_queries_come_back_in_their_own_order():
+    X, y, queries = make("normal", 70_000, 3, 400_000)
+    model = KNNClassifier().fit(X, y)
+    assert_array_equal(
+        np.array(model.kneighbors(queries))[:, ::999], model.kneighbors(queries[::999])
+    )
 
 
 def test_a_row_just_outside_the_screen_is_found():
     X, y, _ = make("normal", 2000, 6)
     model = KNNClassifier(1, algorithm="brute").fit(X, y)
-    grid = index_of(model)._screen._grid
+    grid = index_of(model)._screens["screen"]._grid
     unsampled = np.setdiff1d(np.arange(2000), sample_of(np.arange(2000), 256))[0]
     edge = np.eye(6)[0] * 32_000 / grid.scale
     X[unsampled], query = grid.centre + 1.01 * edge, grid.centre + 0.9 * edge

@@ -85,9 +85,10 @@ def start_tile(array, position):
 
 
 def add_products(tile, rows, row, queries, query):
-    left = _span(queries, query, TILE_QUERIES).view(np.int16).reshape(-1, 2).astype(np.int32)
-    right = _span(rows, row, TILE_ROWS).view(np.int16).reshape(-1, 2).astype(np.int32)
-    return tile + left @ right.T
+    query_cell, row_cell = (np.uint8, np.int8) if rows.dtype == np.uint32 else (np.int16, np.int16)
+    left = _span(queries, query, TILE_QUERIES).view(query_cell).reshape(TILE_QUERIES, -1)
+    right = _span(rows, row, TILE_ROWS).view(row_cell).reshape(TILE_ROWS, -1)
+    return tile + left.astype(np.int32) @ right.T
 
 
 def any_within(tile, limits, position):
