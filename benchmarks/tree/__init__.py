@@ -1,4 +1,4 @@
-"""ID3Classifier beside scikit-learn's tree. `python -m benchmarks.tree.accuracy` compares quality."""
+"""ID3Classifier beside scikit-learn's tree. The module `accuracy` compares their quality."""
 
 from collections.abc import Iterator
 

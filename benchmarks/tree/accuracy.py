@@ -6,7 +6,6 @@ Each repeat is `StratifiedKFold(5, shuffle=True, random_state=repeat)` over the 
 import argparse
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 from scipy.stats import gmean
 from sklearn.metrics import log_loss
@@ -21,6 +20,7 @@ from skmini.tree import ID3Classifier
 SETS = ["adult", "car", "connect-4", "credit-g", "mushroom", "tic-tac-toe", "vote"]
 LARGE = 10_000  # rows, past which one repeat is steady enough
 SMOOTHING = 4
+SMOOTHINGS = [0.01, 1, SMOOTHING, 10, 30, 100]
 LEAF_SIZES = [1, 2, 5, 10, 20, 50, 100, 200, 500]
 
 
@@ -38,8 +38,9 @@ def score_folds(name: str, n_repeats: int) -> Iterator[dict[str, object]]:
             model = ID3Classifier(**RECOMMENDED).fit(X_train, y_train)
             scores["ID3 %"] = 100 * model.score(X_test, y_test)
             scores["ID3 leaves"] = model.get_n_leaves()
-            model.set_params(smoothing=SMOOTHING).fit(X_train, y_train)
-            scores["ID3 loss"] = log_loss(y_test, model.predict_proba(X_test))
+            for smoothing in SMOOTHINGS:
+                model.set_params(smoothing=smoothing).fit(X_train, y_train)
+                scores[f"smoothing {smoothing}"] = log_loss(y_test, model.predict_proba(X_test))
 
             accuracy, scores["J48 leaves"] = weka.j48(X, y, train, test)
             scores["J48 %"] = 100 * accuracy
@@ -55,11 +56,14 @@ def score_folds(name: str, n_repeats: int) -> Iterator[dict[str, object]]:
 
 
 def summarise(folds: pd.DataFrame) -> str:
-    """Average over folds and sets. scikit-learn gets the leaf size that did best on the test rows."""
+    """Average over folds and sets. A tuned loss is that of the setting best for the test rows."""
     means = folds.drop(columns="repeat").groupby("set").mean()
-    means["sklearn loss"] = means[[f"loss {size}" for size in LEAF_SIZES]].min(axis=1)
+    means["ID3 loss"] = means[f"smoothing {SMOOTHING}"]
+    means["ID3 loss tuned"] = means[[f"smoothing {value}" for value in SMOOTHINGS]].min(axis=1)
+    means["sklearn loss tuned"] = means[[f"loss {size}" for size in LEAF_SIZES]].min(axis=1)
     leaves = [f"{tree} leaves" for tree in ("ID3", "J48", "sklearn")]
-    means = means[["ID3 %", "J48 %", "sklearn %", *leaves, "ID3 loss", "sklearn loss"]]
+    losses = ["ID3 loss", "ID3 loss tuned", "sklearn loss tuned"]
+    means = means[["ID3 %", "J48 %", "sklearn %", *leaves, *losses]]
     means.loc["mean"] = {**means.mean(), **dict(zip(leaves, gmean(means[leaves]), strict=True))}
     decimals = {name: {"%": 2, "leaves": 1, "loss": 4}[name.split()[1]] for name in means}
     return means.round(decimals).to_string(index_names=False)
@@ -71,7 +75,8 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     folds = pd.DataFrame(row for name in options.sets for row in score_folds(name, options.repeats))
-    print(f"Leaves are averaged geometrically over the sets. Log loss has smoothing={SMOOTHING}.")
+    print(f"The mean of leaves is geometric. ID3's log loss is with smoothing={SMOOTHING}.")
+    print("Tuned, it has each set's best smoothing, and scikit-learn its best min_samples_leaf.")
     print(f"\nFirst repeat\n{summarise(folds[folds['repeat'] == 0])}")
     print(f"\n{options.repeats} repeats (one past {LARGE:,} rows)\n{summarise(folds)}")
 

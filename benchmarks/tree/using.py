@@ -29,7 +29,9 @@ def workloads() -> Iterator[Workload]:
     yield Workload("id3 predict sparse", partial(call, "predict", "sparse 10000x30000"))
     for method in ("predict_proba", "predict_log_proba", "apply", "decision_path"):
         yield Workload(f"id3 {method} letter", partial(call, method, "letter"))
-    yield Workload("id3 explain letter", explain)
+    yield Workload("id3 score letter", score)
+    yield Workload("id3 explain letter", partial(explain, 1000))
+    yield Workload("id3 explain one row letter", partial(explain, 1))
     for function in ("export_text", "export_rules", "export_dict", "export_graphviz"):
         yield Workload(f"id3 {function} letter", partial(export, function))
     yield Workload("id3 plot_tree letter", plot)
@@ -82,10 +84,17 @@ def call(method: str, name: str, n_rows: int | None = None, container: Any = Non
     )
 
 
-def explain() -> Contest:
+def score() -> Contest:
+    X, model, trees = _fitted("letter")
+    y = load("letter").y
+    peers = {peer: partial(tree.score, X, y) for peer, tree in trees.items()}
+    return Contest(partial(model.score, X, y), peers, np.isclose)
+
+
+def explain(n_rows: int) -> Contest:
     """scikit-learn has no such method, so its paths are worded as its manual suggests."""
     X, model, trees = _fitted("letter")
-    X, tree = X[:1000], trees["scikit-learn"]
+    X, tree = X[:n_rows], trees["scikit-learn"]
 
     def from_paths() -> list[str]:
         paths, nodes, names = tree.decision_path(X), tree.tree_, list(X)

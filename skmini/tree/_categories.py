@@ -74,7 +74,7 @@ def search_values(
 def count_value(
     entries: np.ndarray, start: int, items: Items, tallies: np.ndarray
 ) -> tuple[int, int, int]:
-    """Add one value's items to the tallies' `block`; return where they end, their weight and size."""
+    """Add one value's items to the tallies' `block`; return their end, weight and size."""
     rank, stop = entries[start] >> RANK_SHIFT, start
     weight = size = 0
     while stop < len(entries) and entries[stop] >> RANK_SHIFT == rank:

@@ -1,6 +1,7 @@
 """The ID3 estimator."""
 
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +20,7 @@ from skmini._core.targets import (
     read_target_columns,
 )
 from skmini._core.threads import Team
+from skmini._core.vocabulary import UNSEEN, Vocabulary
 from skmini.tree._grower import grow_tree
 from skmini.tree._probabilities import Probabilities
 from skmini.tree._pruning import cost_complexity_path, prune_by_cost, prune_pessimistically
@@ -31,11 +33,13 @@ from skmini.tree._weights import weigh_rows
 from skmini.tree._wording import Wording
 
 
-class _Runtime(NamedTuple):
+@dataclass
+class _Runtime:
     tree: Tree
     schema: Schema
     routes: Routes
     probabilities: Probabilities
+    wording: Wording | None = None  # made by the first call of `explain`
 
 
 class ID3Classifier(ClassifierMixin, Estimator):
@@ -62,7 +66,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
         Let values that behave alike share a branch.
     pruning : {"pessimistic"} or None, default=None
         ``"pessimistic"`` makes a split pay, out of its gain, for the choice of its threshold or
-        grouping, and then removes the subtrees that are not expected to lower the error.
+        grouping, and then removes the subtrees that are not expected to lower the error enough.
     confidence : float, default=0.25
         The confidence level of pessimistic pruning, above 0 and at most 0.5. Lower prunes more.
     ccp_alpha : float, default=0.0
@@ -240,6 +244,32 @@ class ID3Classifier(ClassifierMixin, Estimator):
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            Rows with the columns seen in fit.
+        y : array-like of shape (n_samples,)
+            Their true classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts.
+
+        Returns
+        -------
+        float
+            The share of the rows that are predicted correctly.
+        """
+        # Comparing codes skips scikit-learn's checks of labels, which outlast a small predict.
+        predicted = self._fitted().probabilities.most_likely(self.apply(X))
+        (labels,) = read_target_columns(y, len(predicted))
+        truth = Vocabulary(self.classes_).encode(labels)
+        if (truth == UNSEEN).any():
+            encode_classes(labels)  # refuses a continuous target
+        weights = read_sample_weight(sample_weight, len(predicted))
+        return float(np.average(predicted == truth, weights=weights))
+
     def apply(self, X: Any) -> np.ndarray:
         """Return the node in which each row ends: a leaf, or a node with no branch for the row.
 
@@ -283,10 +313,11 @@ class ID3Classifier(ClassifierMixin, Estimator):
         -------
         ndarray of str objects, of shape (n_samples,)
             Rules as :func:`skmini.tree.export_rules` words them. For a row that stops before a
-            leaf, the last condition names the column that had no branch for it.
+            leaf, the last condition names the column whose value matched no branch.
         """
         nodes, positions = np.unique(self.apply(X), return_inverse=True)
-        return np.array(Wording(self).rules(nodes), dtype=object)[positions]
+        words = self._runtime.wording = self._runtime.wording or Wording(self)
+        return np.array(words.rules(nodes), dtype=object)[positions]
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Return the values of ``ccp_alpha`` at which the tree for these data changes.
@@ -339,15 +370,15 @@ class ID3Classifier(ClassifierMixin, Estimator):
 
     def _read_training_table(self, X: Any, team: Team) -> Features:
         """Read X, and record its columns and their categories."""
-        if sparse.issparse(X) and isinstance(self.categorical_features, str):
-            if self.categorical_features == "from_dtype":
-                matrix = _read_finite_sparse(X)
-                check_columns(self, matrix, reset=True)
-                self.categories_: list[np.ndarray | None] = [None] * matrix.shape[1]
-                return Features(matrix, _no_codes(matrix), np.zeros(matrix.shape[1], bool))
+        chosen = self.categorical_features
+        if sparse.issparse(X) and isinstance(chosen, str) and chosen == "from_dtype":
+            matrix = _read_finite_sparse(X)
+            check_columns(self, matrix, reset=True)
+            self.categories_: list[np.ndarray | None] = [None] * matrix.shape[1]
+            return Features(matrix, _no_codes(matrix), np.zeros(matrix.shape[1], bool))
         table = read_table(read_sparse(X).toarray() if sparse.issparse(X) else X)
         check_columns(self, table, reset=True)
-        schema, (numbers, codes) = Schema.learn(table, self.categorical_features, team)
+        schema, (numbers, codes) = Schema.learn(table, chosen, team)
         self.categories_ = schema.categories
         return Features(numbers, codes, schema.is_categorical)
 

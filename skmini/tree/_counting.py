@@ -7,7 +7,16 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import overload
 
 from skmini._core.jit import inline
-from skmini.tree._records import ITEM_MASK, RANK_SHIFT, Items, Record, size_of, weight_of
+from skmini.tree._records import (
+    ITEM_MASK,
+    RANK_SHIFT,
+    Items,
+    Record,
+    signed,
+    size_of,
+    unsigned,
+    weight_of,
+)
 
 
 class Counter(NamedTuple):
@@ -66,7 +75,7 @@ def count_column(
         for position in range(len(members)):
             row = members[position] & ITEM_MASK
             _add_row(
-                counter, np.int64(ranks[row]) << label_bits | np.int64(rows.labels[row]), rows, row
+                counter, signed(ranks[row]) << label_bits | signed(rows.labels[row]), rows, row
             )
         for rank in range(column["n_ranks"]):
             for label in range(n_classes):
@@ -76,14 +85,14 @@ def count_column(
     # Most bins will be empty, so mark the others and visit only those.
     for position in range(len(members)):
         row = members[position] & ITEM_MASK
-        at = np.int64(ranks[row]) << label_bits | np.int64(rows.labels[row])
+        at = signed(ranks[row]) << label_bits | signed(rows.labels[row])
         _add_row(counter, at, rows, row)
-        counter.is_used[np.uint64(at >> 6)] |= np.uint64(1) << np.uint64(at & 63)
+        counter.is_used[unsigned(at >> 6)] |= unsigned(1) << unsigned(at & 63)
     for word in range((column["n_ranks"] << label_bits) // 64 + 1):
         marks, counter.is_used[word] = counter.is_used[word], 0
         while marks:
             at = 64 * word + _lowest_bit(marks)
-            marks &= marks - np.uint64(1)
+            marks &= marks - unsigned(1)
             rank, label = at >> label_bits, at & ((1 << label_bits) - 1)
             n_items += _take_bin(counter, rank, label, label_bits, is_weighted, n_items)
     return n_items
@@ -92,10 +101,10 @@ def count_column(
 @inline
 def _add_row(counter: Counter, at: int, rows: Items, row: int) -> None:
     if len(rows.weights):
-        counter.weights[np.uint64(at)] += rows.weights[row]
-        counter.sizes[np.uint64(at)] += rows.sizes[row]
+        counter.weights[unsigned(at)] += rows.weights[row]
+        counter.sizes[unsigned(at)] += rows.sizes[row]
     else:
-        counter.weights[np.uint64(at)] += 1
+        counter.weights[unsigned(at)] += 1
 
 
 @inline
@@ -103,7 +112,7 @@ def _take_bin(
     counter: Counter, rank: int, label: int, label_bits: int, is_weighted: bool, item: int
 ) -> bool:
     """Empty a bin into an item, and tell whether it held anything."""
-    at, to = np.uint64(rank << label_bits | label), np.uint64(item)
+    at, to = unsigned(rank << label_bits | label), unsigned(item)
     weight = size = counter.weights[at]
     counter.weights[at] = 0
     if is_weighted:
@@ -118,10 +127,10 @@ def _lowest_bit(word: Any) -> int:
     return (int(word) & -int(word)).bit_length() - 1
 
 
-@overload(_lowest_bit, jit_options={"_nrt": False})
+@overload(_lowest_bit, jit_options={"_nrt": False})  # type: ignore[typeddict-unknown-key]
 def _compile_lowest_bit(word: Any) -> Any:
     def lowest_bit(word: Any) -> Any:
-        return np.int64(trailing_zeros(word))
+        return signed(trailing_zeros(word))  # type: ignore[call-arg]
 
     return lowest_bit
 

@@ -2,7 +2,7 @@
 
 import colorsys
 import textwrap
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Box(NamedTuple):
 def make_boxes(words: Wording, max_depth: int | str | None) -> list[Box]:
     """Return the boxes of a tree cut at a depth, each after its parent and its elder siblings."""
     tree = words.tree
-    depth = _slide_depth(words) if max_depth == "auto" else max_depth
+    depth: Any = _slide_depth(words) if max_depth == "auto" else max_depth
     nodes = words.nodes_down_to(depth)
     outcomes = dict(zip(nodes.tolist(), words.outcomes(nodes), strict=True))
     boxes: list[Box] = []

@@ -1,8 +1,8 @@
 """Splits a column of categories so that values that behave alike share a branch.
 
 Each value starts as a group. The two groups whose merging loses the least gain are merged, again
-and again, down to two, and the best grouping on the way is kept. So many could have been chosen that
-some gain by luck, so each is first charged the bits that it takes to describe it.
+and again, down to two, and the best grouping on the way is kept. So many could have been chosen
+that some gain by luck, so each is first charged the bits that it takes to describe it.
 """
 
 import math
@@ -71,6 +71,8 @@ def search_groups(
     """Write the best grouping of a column's `n_values` values to `split` and `branches`."""
     n_slots = _start_groups(entries, items, tallies, measure, branches, scratch, n_values)
     groups, counts = scratch.groups[:n_slots], scratch.counts[:, : len(tallies)]
+    if rules["charge_bits"] and _is_hopeless(groups, scratch, n_values, node, rules):
+        return
     for second in range(n_slots):
         for first in range(second):
             scratch.losses[second, first] = _merging_loss(groups, counts, first, second, measure)
@@ -104,6 +106,23 @@ def search_groups(
 
     if split["is_valid"]:
         _number_branches(groups, branches, n_values)
+
+
+@inline
+def _is_hopeless(
+    groups: np.ndarray, scratch: Groups, n_values: int, node: Record, rules: Record
+) -> bool:
+    """Tell whether no grouping can pay its charge.
+
+    Merging never adds gain, and the charge, being concave, is least at the most or fewest groups.
+    """
+    gain = node["impurity"]
+    for group in groups:
+        gain -= group["impurity"]
+    for n_groups in (2, len(groups)):
+        if gain > node["bit_price"] * _grouping_bits(scratch, n_values, n_groups, node, rules):
+            return False
+    return True
 
 
 @inline

@@ -33,7 +33,7 @@ from skmini.tree._weights import Weights, is_small
 
 # All in cells, that is rows × columns.
 SMALL_TABLE = 5_000  # up to here, compiling the shortcuts would take longer than they could save
-THREADED_TABLE = 40_000
+CELLS_PER_THREAD = 40_000
 SHARED_NODE = 1_500_000  # a larger node is split by all threads together
 _CELLS_PER_STEP = 1_000_000
 
@@ -80,6 +80,7 @@ def grow_tree(
     """Grow a tree until the rules stop it."""
     n_rows, n_columns = len(classes), len(features.is_category)
     has_categories = bool(features.is_category.any())
+    # A plain table gets no counter, which leaves most of the kernels' code uncompiled.
     is_plain = n_rows * n_columns <= SMALL_TABLE and not (has_categories or rules["charge_bits"])
     storage = store_columns(features, n_classes, not is_plain, team)
     columns, total = storage.columns, weights.total_weight
@@ -103,7 +104,7 @@ def grow_tree(
             groups = make_groups(n_classes) if group_categories else None
         return _Tools(work, counter, sparse, branches, groups)
 
-    n_threads = team.size if n_rows * row_cells > THREADED_TABLE else 1
+    n_threads = min(team.size, 1 + n_rows * row_cells // CELLS_PER_THREAD)
     root = _Task(np.array([(0, n_rows, 0, seed)], PENDING), np.full(n_columns, NEVER))
     with team.progress(n_rows, "Growing") as advance:
         grower = _Grower(data, rules, [make_tools() for _ in range(n_threads)], team, advance)
@@ -181,7 +182,10 @@ class _Grower:
         n_pending, n_rows = len(task.roots), int(_n_rows(task.roots).sum())
         stack = np.empty(n_rows, PENDING)
         stack[:n_pending] = task.roots
-        nodes, edges = np.empty(_NODES_PER_STEP, NODE), np.empty(2 * n_rows, EDGE)
+        nodes, edges = (
+            np.empty(_NODES_PER_STEP, NODE),
+            np.empty(2 * n_rows if tools.branches else 0, EDGE),
+        )
         step = _CELLS_PER_STEP
         if len(self._tools) > 1:
             step = min(step, self._data.lists.shape[1] * self._data.row_cells // 2 + 1)
@@ -248,14 +252,12 @@ class _Grower:
         opened = {0}
 
         def search(start: int, stop: int, thread: int) -> int:
-            work, *others = self._tools[thread]
+            own = self._tools[thread]
             if thread not in opened:
                 opened.add(thread)
-                _open_node(data, work, nodes.copy()[0], rules)
-            work = work._replace(splits=shared.splits)
-            return _search_columns(
-                data, work, *others, constant_at, nodes[0], rules, batch[start:stop]
-            )
+                _open_node(data, own.work, nodes.copy()[0], rules)
+            own = own._replace(work=own.work._replace(splits=shared.splits))
+            return _search_columns(data, *own, constant_at, nodes[0], rules, batch[start:stop])
 
         untried, n_wanted = shared.order, int(rules["max_features"])
         while len(untried) and (n_wanted > 0 or not shared.splits["is_valid"].any()):
@@ -331,7 +333,7 @@ def _grow_step(
             node,
             rules,
             children,
-            np.int64(-1),
+            -1,
             len(constant_at),
         )
         n_pending += n_children

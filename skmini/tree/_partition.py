@@ -20,6 +20,8 @@ from skmini.tree._records import (
     Data,
     Record,
     Workspace,
+    signed,
+    unsigned,
 )
 from skmini.tree._search import scramble, search_categories
 
@@ -50,7 +52,7 @@ def assign_branches(
         ranks = counter.ranks[column["slot"]]
         for position in range(len(members)):
             row = members[position] & ITEM_MASK
-            entries[position] = np.int64(ranks[row]) << RANK_SHIFT | row
+            entries[position] = signed(ranks[row]) << RANK_SHIFT | row
     elif sparse is not None and column["storage"] == SPARSE:
         _read_sparse_rows(sparse, column, node, members, branch_of_row, entries)
     else:
@@ -106,7 +108,7 @@ def _read_sparse_rows(
     for entry in sparse.stored[start:stop]:
         rank_of_row[entry & ITEM_MASK] = entry >> RANK_SHIFT
     for position, row in enumerate(members):
-        entries[position] = np.int64(rank_of_row[row]) << RANK_SHIFT | row
+        entries[position] = signed(rank_of_row[row]) << RANK_SHIFT | row
 
 
 @subroutine
@@ -123,7 +125,7 @@ def _assign_by_value(
     for branch in range(n_values + 1):
         n_rows_of[branch] = 0
     for position in range(len(entries)):
-        branch = np.uint64(branches.of_rank[np.uint64(entries[position] >> RANK_SHIFT)])
+        branch = unsigned(branches.of_rank[unsigned(entries[position] >> RANK_SHIFT)])
         branch_of_row[entries[position] & ITEM_MASK] = branch
         n_rows_of[branch] += 1
 
@@ -188,8 +190,8 @@ def _partition_two_ways(entries: np.ndarray, branch_of_row: np.ndarray, buffer: 
     n_right = 0
     for position in range(len(entries)):
         entry = entries[position]
-        entries[np.uint64(position - n_right)] = buffer[np.uint64(n_right)] = entry
-        n_right += np.int64(branch_of_row[entry & ITEM_MASK]) - LEFT
+        entries[unsigned(position - n_right)] = buffer[unsigned(n_right)] = entry
+        n_right += signed(branch_of_row[entry & ITEM_MASK]) - LEFT
     right = entries[len(entries) - n_right :]
     for position in range(n_right):
         right[position] = buffer[position]
@@ -210,7 +212,7 @@ def _partition_many_ways(
         cursors[branch + 1] = children[branch]["start"] - start
     for position in range(len(entries)):
         branch = branch_of_row[entries[position] & ITEM_MASK]
-        buffer[np.uint64(cursors[branch])] = entries[position]
+        buffer[unsigned(cursors[branch])] = entries[position]
         cursors[branch] += 1
     for position in range(len(entries)):
         entries[position] = buffer[position]

@@ -86,7 +86,7 @@ def plot_tree(
         inches = size * min(fontsize / 72, _MAX_INCHES / size.max())
         ax = plt.figure(figsize=tuple(inches)).add_axes((0, 0, 1, 1))
     ax.set_axis_off()
-    points = ax.get_window_extent().size * 72 / ax.figure.dpi
+    points = np.multiply(ax.get_window_extent().size, 72 / ax.figure.dpi)
     fontsize = min(fontsize, *(points / size))
     spare = (points / fontsize - size) / 2
     ax.set(xlim=(-spare[0], size[0] + spare[0]), ylim=(size[1] + spare[1], -spare[1]))

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from skmini._core.jit import inline, kernel
 from skmini._core.threads import Team
-from skmini.tree._records import LEFT, NO_COLUMN, RIGHT
+from skmini.tree._records import LEFT, NO_COLUMN, RIGHT, signed, unsigned
 from skmini.tree._tree import Tree
 
 _BLOCK = 128  # rows that descend side by side
@@ -94,33 +94,33 @@ def _descend(
         for at in range(n_moving):
             moving[at] = first + at
         while n_moving:
-            n_still_moving = np.uint64(0)
+            n_still_moving = unsigned(0)
             for at in range(n_moving):
                 row = moving[at]
-                test = tests[np.uint64(nodes[row])]
+                test = tests[unsigned(nodes[row])]
                 if codes is not None and test["column"] < 0:
-                    target = _follow_code(test, edges, codes[row, np.uint64(~test["column"])])
+                    target = _follow_code(test, edges, codes[row, unsigned(~test["column"])])
                 else:
-                    value = np.float64(numbers[row, np.uint64(test["column"])])
+                    value = np.float64(numbers[row, unsigned(test["column"])])
                     target = test["targets"][int(value > test["threshold"]) + 2 * (value != value)]
                 nodes[row] = target if target >= 0 else ~target
                 moving[n_still_moving] = row
-                n_still_moving += np.uint64(target >= 0)
-            n_moving = np.int64(n_still_moving)
+                n_still_moving += unsigned(target >= 0)
+            n_moving = signed(n_still_moving)
 
 
 @inline
 def _follow_code(test: np.void, edges: np.ndarray, code: int) -> int:
-    """Find a category among a node's edges: where it would be if none were absent, or by halving."""
-    first, stop = np.int64(test["targets"][0]), np.int64(test["targets"][1])
-    at = min(first + max(code - edges[np.uint64(first)]["code"], 0), stop - 1)
-    if edges[np.uint64(at)]["code"] != code:
+    """Look for a category's edge where it would be if none were absent, and then by halving."""
+    first, stop = signed(test["targets"][0]), signed(test["targets"][1])
+    at = min(first + max(code - edges[unsigned(first)]["code"], 0), stop - 1)
+    if edges[unsigned(at)]["code"] != code:
         at, length = first, stop - first
         while length > 1:
             half = length >> 1
-            at += half * (edges[np.uint64(at + half)]["code"] <= code)
+            at += half * (edges[unsigned(at + half)]["code"] <= code)
             length -= half
-    edge = edges[np.uint64(at)]
+    edge = edges[unsigned(at)]
     return edge["target"] if edge["code"] == code else test["targets"][2]
 
 
@@ -135,20 +135,20 @@ def _descend_sparse(
 ) -> None:
     """Move the rows of a CSR matrix to their last node, spreading each over `dense_row` in turn."""
     for row in range(len(nodes)):
-        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
-            dense_row[np.uint64(columns[at])] += values[at]
+        for at in range(unsigned(offsets[row]), unsigned(offsets[row + 1])):
+            dense_row[unsigned(columns[at])] += values[at]
         target = 0
         while target >= 0:
-            test = tests[np.uint64(target)]
-            value = dense_row[np.uint64(test["column"])]
+            test = tests[unsigned(target)]
+            value = dense_row[unsigned(test["column"])]
             # Most cells are zero, so here the CPU guesses well, and branches beat arithmetic.
             if value <= test["threshold"]:
                 target = test["targets"][0]
             else:
                 target = test["targets"][1 + (value != value)]
         nodes[row] = ~target
-        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
-            dense_row[np.uint64(columns[at])] = 0
+        for at in range(unsigned(offsets[row]), unsigned(offsets[row + 1])):
+            dense_row[unsigned(columns[at])] = 0
 
 
 def trace_paths(tree: Tree, nodes: np.ndarray, team: Team) -> sparse.csr_array:
@@ -171,5 +171,5 @@ def _climb(parent: np.ndarray, nodes: np.ndarray, offsets: np.ndarray, visited: 
     for row in range(len(nodes)):
         node = nodes[row]
         for at in range(offsets[row + 1] - 1, offsets[row] - 1, -1):
-            visited[np.uint64(at)] = node
-            node = parent[np.uint64(node)]
+            visited[unsigned(at)] = node
+            node = parent[unsigned(node)]

@@ -66,7 +66,8 @@ def make_rules(model: "ID3Classifier", weights: Weights, n_columns: int) -> Reco
     rules["max_depth"] = min(model.max_depth or NEVER, NEVER)
     rules["max_features"] = _count_features(model.max_features, n_columns)
     rules["min_size"] = size(model.min_samples_leaf)
-    rules["min_split_size"] = size(model.min_samples_split)
+    two_leaves = min(2 * size(model.min_samples_leaf), NEVER)
+    rules["min_split_size"] = max(size(model.min_samples_split), two_leaves)
     # A hair less, so that a branch of exactly this share is not lost to rounding.
     min_weight = model.min_weight_fraction_leaf * weights.total_weight
     rules["min_weight"] = math.ceil(min_weight * (1 - 1e-12))
@@ -79,7 +80,6 @@ def _count_features(max_features: Any, n_columns: int) -> int:
     if max_features is None:
         return n_columns
     if isinstance(max_features, str):
-        count = math.sqrt(n_columns) if max_features == "sqrt" else math.log2(n_columns)
-    else:
-        count = max_features if isinstance(max_features, Integral) else max_features * n_columns
+        return max(1, int({"sqrt": math.sqrt, "log2": math.log2}[max_features](n_columns)))
+    count = max_features if isinstance(max_features, Integral) else max_features * n_columns
     return max(1, min(int(count), n_columns))

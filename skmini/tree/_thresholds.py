@@ -12,9 +12,14 @@ from skmini.tree._records import (
     STAY,
     Items,
     Record,
+    signed,
     size_of,
     weight_of,
 )
+
+# A bound costs a few steps for each class, so it pays only for blocks and columns this long.
+_ITEMS_PER_CLASS = 4
+_MIN_BLOCKS = 4
 
 
 @subroutine
@@ -28,42 +33,44 @@ def search_thresholds(
     rules: Record,
     split: Record,
     wanted_gain: float,
-    counter: object,
+    shortcuts: object | None,
 ) -> None:
     """Write the threshold with the highest gain to `split`; of equal ones, the lowest.
 
     Items move one by one from the right branch to the left. If some are missing, which puts them
-    last, a second sweep moves those first. Given a `block_size`, blocks of items are skipped where
-    a bound shows that no threshold among them reaches `wanted_gain` or the best gain so far.
+    last, a second sweep moves those first. Gains below `wanted_gain` are ignored. Unless
+    `shortcuts` is None, a block of items moves at once if a bound rules out all its thresholds.
     """
     n_present = len(entries)
     while entries[n_present - 1] >> RANK_SHIFT == column["missing_rank"]:
         n_present -= 1
     n_missing = len(entries) - n_present
     total, tolerance = node["weight"], node["tolerance"]
-    cost_to_beat = node["impurity"] - wanted_gain + 2 * tolerance
+    cost_to_beat = node["impurity"] - wanted_gain + 2 * tolerance  # a draw must still be found
+    best_weight = 0
 
     for sweep in range(2 if n_missing else 1):
-        for tally in tallies:
-            tally["left"] = 0
+        for label in range(len(tallies)):
+            tallies[label]["left"] = 0
         weight = size = 0
         start = -sweep * n_missing  # negative positions count from the end
         end = n_present - 1 if sweep or not n_missing else n_present
         while start < end:
             stop = end
-            if counter is not None and end > 16 * len(tallies):
-                stop = min(end, start + max(4 * len(tallies), int(np.sqrt(end))))
+            if shortcuts is not None and end > _MIN_BLOCKS * _ITEMS_PER_CLASS * len(tallies):
+                stop = min(end, start + max(_ITEMS_PER_CLASS * len(tallies), int(np.sqrt(end))))
                 if start >= 0:
-                    block_weight, block_size_sum = _count_block(entries[start:stop], items, tallies)
+                    block_weight, block_size = _count_block(entries[start:stop], items, tallies)
                     right_weight = total - weight - block_weight
                     if _cost_bound(tallies, weight, right_weight, measure) >= cost_to_beat:
                         for tally in tallies:
                             tally["left"] += tally["block"]
-                        weight, size, start = weight + block_weight, size + block_size_sum, stop
+                        weight, size, start = weight + block_weight, size + block_size, stop
                         continue
 
             left_terms = right_terms = 0
-            for tally in tallies:
+            for label in range(len(tallies)):
+                tally = tallies[label]
                 tally["left_term"] = term(measure, tally["left"])
                 tally["right_term"] = term(measure, tally["total"] - tally["left"])
                 left_terms += tally["left_term"]
@@ -84,21 +91,20 @@ def search_thresholds(
 
                 cost = impurity(measure, weight, left_terms)
                 cost += impurity(measure, total - weight, right_terms)
-                if cost >= cost_to_beat:
-                    continue
                 low, high = entry >> RANK_SHIFT, entries[position + 1] >> RANK_SHIFT
                 if (
-                    low < high
+                    (cost < cost_to_beat) & (low < high)
                     and rules["min_size"] <= size <= node["size"] - rules["min_size"]
                     and rules["min_weight"] <= weight <= total - rules["min_weight"]
                 ):
-                    cost_to_beat = cost - tolerance
-                    split["is_valid"], split["low"], split["high"] = 1, low, high
+                    cost_to_beat, best_weight = cost - tolerance, weight
+                    split["gain"], split["low"], split["high"] = node["impurity"] - cost, low, high
                     split["missing"] = LEFT if sweep else RIGHT if n_missing else STAY
-                    split["gain"] = node["impurity"] - cost
-                    sides = term(measure, weight) + term(measure, total - weight)
-                    split["balance"] = impurity(measure, total, sides)
             start = stop
+
+    if best_weight:
+        sides = term(measure, best_weight) + term(measure, total - best_weight)
+        split["is_valid"], split["balance"] = 1, impurity(measure, total, sides)
 
 
 @inline
@@ -108,7 +114,7 @@ def _count_block(entries: np.ndarray, items: Items, tallies: np.ndarray) -> tupl
         # A sum in a register, where counters in memory would each wait for the one before.
         ones = 0
         for position in range(len(entries)):
-            ones += np.int64(items.labels[entries[position] & ITEM_MASK])
+            ones += signed(items.labels[entries[position] & ITEM_MASK])
         tallies[0]["block"], tallies[1]["block"] = len(entries) - ones, ones
         return len(entries), len(entries)
 

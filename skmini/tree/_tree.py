@@ -51,18 +51,6 @@ class Tree(NamedTuple):
         np.add.at(totals, self.count_class[counts], self.count_weight[counts])
         return totals / self.weight_unit
 
-    def weight_of_class(self, nodes: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        """Return the weight of one given class in each node."""
-        n_counts = len(self.count_class)
-        # In the order of class and then node, a subtree's counts of one class are a range.
-        keys = np.sort(self.count_class * np.int64(n_counts) + np.arange(n_counts))
-        before = np.append(0, self.count_weight[keys % n_counts].cumsum())
-        first, last = (
-            keys.searchsorted(classes * n_counts + self.count_offsets[bound])
-            for bound in (nodes, self.end[nodes])
-        )
-        return (before[last] - before[first]) / self.weight_unit
-
     def cut(self, becomes_leaf: np.ndarray) -> "Tree":
         """Return the tree without the nodes below those of a mask."""
         n_nodes = len(self.parent)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 _BITS = 60  # of an int64, for a sum over all rows
-_WHOLE_TOTAL = 2**20  # whole weights stay as they are up to this total, or 4 a row
+_WHOLE_TOTAL = 2**16  # whole weights stay as they are up to this total, or 4 a row
 
 
 class Weights(NamedTuple):

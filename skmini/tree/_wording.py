@@ -50,6 +50,11 @@ class Wording:
         feature_names: Sequence[str] | None = None,
         class_names: Sequence[str] | None = None,
     ) -> None:
+        if not hasattr(model, "_fitted"):
+            raise TypeError(
+                f"Expected a fitted ID3Classifier; got a {type(model).__name__}. Take it out of a "
+                "pipeline with pipeline[-1], or out of a search with search.best_estimator_."
+            )
         runtime = model._fitted()
         self.tree, self.probabilities = runtime.tree, runtime.probabilities
         self.categories = model.categories_
@@ -75,7 +80,12 @@ class Wording:
     def outcomes(self, nodes: np.ndarray) -> list[Outcome]:
         """Return what each node predicts."""
         tree, classes = self.tree, self.probabilities.most_likely(nodes)
-        correct = tree.weight_of_class(nodes, classes)
+        keys, before = self._counts_by_class
+        first, last = (
+            keys.searchsorted(classes * len(keys) + tree.count_offsets[bound])
+            for bound in (nodes, tree.end[nodes])
+        )
+        correct = (before[last] - before[first]) / tree.weight_unit
         weight = tree.weight[nodes]
         return list(map(Outcome, classes.tolist(), weight.tolist(), (correct / weight).tolist()))
 
@@ -134,7 +144,7 @@ class Wording:
         for node, tests, outcome in zip(nodes.tolist(), merged, self.outcomes(nodes), strict=True):
             n_hidden = self.n_hidden_leaves(node, max_depth)
             if self.tree.column[node] != NO_COLUMN and not n_hidden:
-                tests.append(f"{quote(self.columns[self.tree.column[node]])} has no branch")
+                tests.append(f"{quote(self.columns[self.tree.column[node]])} matches no branch")
             premise = f"if {' and '.join(tests)} then" if tests else "always"
             rules.append(f"{premise} {self.verdict(outcome)}{cut_mark(n_hidden)}")
         return rules
@@ -146,7 +156,7 @@ class Wording:
 
     def _merged_conditions(self, nodes: list[int]) -> Iterator[list[str]]:
         """Yield each node's tests, keeping the part of the path that it shares with the last."""
-        ends = self.tree.end.tolist()
+        ends = self.tree.end
         path: list[tuple[int, dict[int, tuple[Condition, str]]]] = [(0, {})]
         for node in nodes:
             while ends[path[-1][0]] <= node:
@@ -168,6 +178,16 @@ class Wording:
                 test = f"({test})" if test.endswith(" or missing") else test
                 path.append((step, {**known, column: (condition, test)}))
             yield [test for _, test in path[-1][1].values()]
+
+    @cached_property
+    def _counts_by_class(self) -> tuple[np.ndarray, np.ndarray]:
+        """Keys that order the tree's counts by class and then by node, and the weight before each.
+
+        In this order, a subtree's counts of one class are a range.
+        """
+        tree, n_counts = self.tree, len(self.tree.count_class)
+        keys = np.sort(tree.count_class * np.int64(n_counts) + np.arange(n_counts))
+        return keys, np.append(0, tree.count_weight[keys % n_counts].cumsum())
 
     @cached_property
     def _depths(self) -> list[int]:

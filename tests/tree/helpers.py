@@ -14,8 +14,8 @@ PATHS = {
     "default": [],
     "counted": [(_grower, "SMALL_TABLE", 0)],
     "sorted": [(_grower, "SMALL_TABLE", 0), (_storage, "MAX_COUNTED_RANKS", 0)],
-    "subtrees": [(_grower, "THREADED_TABLE", 0), (_grower, "_NODES_PER_STEP", 3)],
-    "shared nodes": [(_grower, "THREADED_TABLE", 0), (_grower, "SHARED_NODE", 40)],
+    "subtrees": [(_grower, "CELLS_PER_THREAD", 1), (_grower, "_NODES_PER_STEP", 3)],
+    "shared nodes": [(_grower, "CELLS_PER_THREAD", 1), (_grower, "SHARED_NODE", 40)],
 }
 
 

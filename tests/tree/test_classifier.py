@@ -305,6 +305,21 @@ def test_bad_input_names_the_column():
     assert model.predict(good).tolist() == y
 
 
+@pytest.mark.parametrize("labels", [["a", "b", "c"], [1.0, 2.0, 3.0], np.int8([1, 2, 3])])
+def test_score_is_the_weighted_accuracy(labels):
+    X = column(0, 1, 2)
+    model = ID3Classifier().fit(X[:2], labels[:2])
+    assert model.score(X, labels) == 2 / 3
+    assert model.score(X, pd.Series(labels), sample_weight=[1, 0, 3]) == 0.25
+
+
+def test_score_refuses_labels_of_another_kind():
+    model = ID3Classifier().fit(column(0, 1), [0, 1])
+    for y, message in (([0.5, 1], "continuous"), (["0", "1"], "same type")):
+        with pytest.raises(ValueError, match=message):
+            model.score(column(0, 1), y)
+
+
 def test_unfitted():
     for use in (export_text, ID3Classifier.get_depth, lambda model: model.feature_importances_):
         with pytest.raises(NotFittedError):

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.pipeline import make_pipeline
 
 from skmini.datasets import load_play_tennis
 from skmini.tree import (
@@ -85,6 +86,11 @@ def test_names_can_be_given(weather):
             export_text(weather, **names)
 
 
+def test_a_pipeline_is_not_a_tree(weather):
+    with pytest.raises(TypeError, match=r"pipeline\[-1\]"):
+        export_text(make_pipeline(weather))
+
+
 def test_missing_is_a_word():
     model = ID3Classifier().fit([[1], [2], [np.nan], [np.nan]], [0, 0, 1, 1])
     assert [line.split(":")[0] for line in export_text(model).splitlines()] == [
@@ -116,8 +122,8 @@ def test_explain_says_where_a_row_stopped(weather):
     )
     assert weather.explain(X).tolist() == [
         "if outlook = rain and wind = weak then yes (support 3, confidence 100%)",
-        "if outlook = rain and wind has no branch then yes (support 5, confidence 60%)",
-        "if outlook has no branch then yes (support 14, confidence 64.3%)",
+        "if outlook = rain and wind matches no branch then yes (support 5, confidence 60%)",
+        "if outlook matches no branch then yes (support 14, confidence 64.3%)",
     ]
 
 
