@@ -102,7 +102,10 @@ def as_array(cells: Any) -> np.ndarray:
 
 def plain_numbers(cells: list[Any]) -> np.ndarray | None:
     """Convert cells that are all ints and floats; None if they are not, or would be rounded."""
-    if not set(map(type, cells)) <= {int, float, np.int64, np.float64}:
+    types = set(map(type, cells))
+    if types == {float}:
+        return np.fromiter(cells, np.float64, len(cells))
+    if not types <= {int, float, np.int64, np.float64}:
         return None
     array = np.array(cells)
     if array.dtype.kind == "f":

@@ -9,9 +9,16 @@ from skmini._core.columns import as_array
 from skmini._core.tables import check_shape
 
 
-def read_sparse(X: Any, min_rows: int = 1) -> sparse.csr_array:
-    """Return a float64 CSR copy with sorted indices, repeated cells summed and no stored zero."""
-    matrix = sparse.csr_array(read_stored(X, min_rows).astype(np.float64))
+def read_sparse(X: Any, min_rows: int = 1, *, copy: bool = True) -> sparse.csr_array:
+    """Return a float64 CSR array with sorted indices, repeated cells summed and no stored zero.
+
+    Without `copy`, a matrix that is all that already shares its arrays with the result.
+    """
+    stored = read_stored(X, min_rows)
+    is_ready = stored.format == "csr" and stored.dtype == np.float64
+    if not copy and is_ready and stored.has_canonical_format and stored.data.all():
+        return stored
+    matrix = sparse.csr_array(stored.astype(np.float64))
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     return matrix

@@ -1,8 +1,9 @@
 """Reads arrays, lists of rows and data frames through one interface."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from numbers import Integral
+from operator import iadd
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -21,11 +22,18 @@ class Table:
     def __init__(self, source: Any, shape: tuple[int, ...], headers: Sequence[Any] = ()) -> None:
         self.source = source
         self.shape = shape
-        self.n_rows, self.n_columns = shape
         self.headers = list(headers)
         # As everywhere in scikit-learn, only text counts as names.
         named = self.headers and all(isinstance(header, str) for header in self.headers)
         self.names: list[str] | None = self.headers if named else None
+
+    @property
+    def n_rows(self) -> int:
+        return self.shape[0]
+
+    @property
+    def n_columns(self) -> int:
+        return self.shape[1]
 
     def label(self, position: int) -> str:
         """Name a column for an error message."""
@@ -162,11 +170,18 @@ def stack_columns(columns: Sequence[np.ndarray], n_rows: int) -> np.ndarray:
 def _read_array(X: Any) -> np.ndarray:
     if sparse.issparse(X):
         raise TypeError("Expected a dense table here, but X is a sparse matrix.")
-    array = as_array(X)
-    if array.ndim != 2:
-        check_shape(array.shape)
-    if array.dtype == object and array.size and not isinstance(array[0, 0], str):
-        numbers = plain_numbers(array.ravel().tolist())
-        if numbers is not None:
-            return numbers.reshape(array.shape)
-    return array
+    if not (isinstance(X, list) and _is_rectangular(X)):
+        X = as_array(X)
+        if X.dtype != object or X.ndim != 2 or not X.size:
+            return X
+    if not isinstance(X[0][0], str):
+        cells = reduce(iadd, X, []) if isinstance(X, list) else X.ravel().tolist()
+        if (numbers := plain_numbers(cells)) is not None:
+            return numbers.reshape(len(X), -1)
+    return as_array(X)
+
+
+def _is_rectangular(rows: list[Any]) -> bool:
+    """Tell whether these are lists or tuples, all of one length above 0."""
+    are_sequences = set(map(type, rows)) <= {list, tuple}
+    return are_sequences and len(set(map(len, rows))) == 1 and len(rows[0]) > 0

@@ -12,6 +12,7 @@ from skmini._core.distinct import find_distinct
 UNSEEN = -2
 
 _FEW_CELLS = 256  # too few to gain from finding the distinct ones first
+_MANY_CELLS = 1 << 21
 
 
 class Vocabulary:
@@ -110,4 +111,5 @@ def _spread(level_codes: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """Give each cell its level's code. The position MISSING reads the last entry."""
     codes = np.empty(len(level_codes) + 1, np.int32)
     codes[:-1], codes[-1] = level_codes, MISSING
-    return codes.take(positions)
+    # `take` is quicker, but first copies int32 positions to int64.
+    return codes.take(positions) if len(positions) < _MANY_CELLS else codes[positions]

@@ -27,6 +27,13 @@ def test_repeats_and_zeros_are_kept_only_when_stored_entries_are_asked_for():
     assert given.indices.tolist() == [1, 0, 1]
 
 
+def test_only_a_matrix_that_needs_no_change_is_shared():
+    given = sparse.csr_array(DENSE * 1.0)
+    assert np.shares_memory(read_sparse(given, copy=False).data, given.data)
+    given.data[0] = 0
+    assert (read_sparse(given, copy=False).nnz, given.nnz) == (3, 4)
+
+
 @pytest.mark.parametrize("name", broken_matrices())
 def test_bad_indices_are_refused(name):
     with pytest.raises(ValueError, match="not a valid"):

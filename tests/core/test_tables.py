@@ -174,6 +174,8 @@ def test_a_changed_type_names_its_column(before, now):
     [
         ([1, 2], "Reshape your data"),
         ([[1, 2], [3]], "rows of equal length"),
+        ([[[1, 2]], [[3, 4]]], "2D table"),
+        ([], "2D table"),
         (np.empty((0, 2)), "0 sample"),
         (np.empty((2, 0)), "0 feature"),
         (np.broadcast_to(0.0, (2**31, 1)), "past the limit"),
