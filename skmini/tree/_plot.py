@@ -103,7 +103,7 @@ def _lay_out(boxes: list[Box], face: "Typeface") -> _Layout:
     )
     n_lines = np.array([len(box.title) + _SMALL * len(box.details) for box in boxes])
     height = _LINE_HEIGHT * n_lines + 1.5 * _PADDING
-    reach = (np.maximum(width, [face.width(box.branch) for box in boxes]) + _GAP) / 2
+    reach = (np.maximum(width, [face.width(box.branch) + _GAP for box in boxes]) + _GAP) / 2
 
     x, depth = _offsets_from_parents(boxes, reach), np.zeros(len(boxes), int)
     for at, box in enumerate(boxes[1:], 1):

@@ -251,6 +251,12 @@ def test_meta_estimators_that_let_text_through():
         assert model.fit(X, y).score(X, y) == 1
 
 
+def test_too_many_stored_cells_are_refused(monkeypatch):
+    monkeypatch.setattr("skmini.tree._storage.MAX_ROWS", 50)
+    with pytest.raises(ValueError, match="past the limit"):
+        ID3Classifier().fit(sparse.eye_array(40), np.arange(40) % 2)
+
+
 def test_sparse_columns_can_be_categories():
     X, y = sparse.csr_array(column(0, 1, 2)), [0, 1, 0]
     for chosen in ("all", [0]):

@@ -105,6 +105,18 @@ def test_sparse_equals_dense(settings, weighting):
     np.testing.assert_array_equal(model.apply(sparse.coo_matrix(X)), dense.apply(X))
 
 
+@pytest.mark.parametrize("n_values", [255, 256, 257, 300])
+def test_columns_around_the_size_of_a_byte(n_values, monkeypatch):
+    monkeypatch.setattr("skmini.tree._storage._GLANCE", 20)
+    take_path(monkeypatch, "counted")
+    rng = np.random.default_rng(0)
+    values = np.append(rng.normal(size=n_values - 1), np.nan)
+    X, y = np.tile(values, 2)[:, None], np.tile(np.sin(2 * values) > 0.5, 2)
+    assert ID3Classifier().fit(X, y).score(X, y) == 1
+    model = ID3Classifier(categorical_features="all").fit(X, y)
+    assert (model.score(X, y), model.get_n_leaves()) == (1, n_values)
+
+
 @pytest.mark.compiled
 @pytest.mark.parametrize("criterion", ["entropy", "gain_ratio", "gini"])
 def test_large_table_is_the_same_on_every_path(criterion, monkeypatch):
