@@ -77,7 +77,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
         100 to 400; with ridge weights it is 1,000.
     ranking_weights : {"similarity", "ridge"}, default="similarity"
         Weigh each neighbour by similarity, or solve for the weights that together best rebuild
-        the user's history. Ridge ranks better and takes several times as long.
+        the user's history. Ridge ranks better, and takes some 10 to 30 times as long.
     ranking_shrinkage : float, default=8.0
         Added to the length of a neighbour's history, so that short ones count for less.
     popularity_discount : float, default=1.0

@@ -90,8 +90,10 @@ def renumber(
         return matrix
     starts = np.zeros(shape[0] + 1, np.int32)
     starts[new_rows + 1] = np.diff(matrix.indptr)
-    unmoved = new_columns[-1] == len(new_columns) - 1
-    columns = matrix.indices if unmoved else new_columns[matrix.indices]
+    columns = matrix.indices
+    if new_columns[-1] != len(new_columns) - 1:
+        columns = np.empty(matrix.nnz, np.int32)
+        _look_up(new_columns.astype(np.int32), rows_of(matrix).columns, columns)
     return csr_array((matrix.data, columns, starts.cumsum(dtype=np.int32)), shape=shape)
 
 
@@ -124,6 +126,13 @@ def _average_repeats(matrix: csr_array) -> csr_array:
     # Measured from each cell's first value, so that equal repeats average to exactly that value.
     averaged.data += np.bincount(cells, matrix.data - averaged.data[cells]) / np.bincount(cells)
     return averaged
+
+
+@kernel
+def _look_up(table: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
+    """Write `table[positions]`. NumPy would first widen the positions, which is slower."""
+    for at in range(len(positions)):
+        out[at] = table[positions[at]]
 
 
 @kernel

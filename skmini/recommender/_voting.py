@@ -95,7 +95,9 @@ def vote(
                     _look_up_raters(index.raters, item, work.similarities, work.scores)
                 else:
                     _measure_raters(index, item, sums, size, inverse_norm, work)
-                n = _choose_from_raters(index, item, work)
+                n_raters = row_size(index.raters, item)
+                n = select_best(work.scores, index.all_ids, n_raters, index.n_neighbors, 0.0, best)
+                _read_chosen_raters(index.raters, item, n, best.ids, work.scores)
             weight = total = 0.0
             for at in range(n):
                 weight += best.scores[at]
@@ -106,15 +108,13 @@ def vote(
 
 
 @inline
-def _choose_from_raters(index: RaterIndex, item: int, work: Workspace) -> int:
-    """Choose an item's neighbours, given the similarities of all its raters in `work.scores`."""
-    starts, raters, residuals = index.raters
-    first, ids = unsigned(starts[item]), work.best.ids
-    n_raters = row_size(index.raters, item)
-    n = select_best(work.scores, index.all_ids, n_raters, index.n_neighbors, 0.0, work.best)
+def _read_chosen_raters(
+    raters: Rows, item: int, n: int, ids: np.ndarray, residuals: np.ndarray
+) -> None:
+    """Turn `n` positions among an item's raters into users, and write their residuals."""
+    first = unsigned(raters.starts[item])
     for at in range(n):
-        ids[at], work.scores[at] = raters[first + ids[at]], residuals[first + ids[at]]
-    return n
+        ids[at], residuals[at] = raters.columns[first + ids[at]], raters.values[first + ids[at]]
 
 
 @subroutine
@@ -198,7 +198,7 @@ def _measure_raters(
         n_sharers += unsigned(sums.counts[raters[first + unsigned(at)]] > 0)
     for sharer in range(n_sharers):
         at = sharers[sharer]
-        user = raters[first + at]
+        user = unsigned(raters[first + at])
         work.scores[at] = similarity(measure.kind, measure, sums, user, size, inverse_norm)
 
 
@@ -215,4 +215,4 @@ def _clear(
         for entry in range(start, stop):
             item = histories.columns[entry]
             for at in range(starts[item], starts[item + 1]):
-                clear_user(index.measure.kind, sums, raters[at])
+                clear_user(index.measure.kind, sums, unsigned(raters[at]))
