@@ -189,6 +189,7 @@ def test_sharded_takes_frames_and_filtered_arrays(scheduler):
     table = dd.from_pandas(frame.assign(y=y), npartitions=3).query("a > 0")
     named = ShardedKNNClassifier().fit(table[list("abc")], table.y)
     assert named.score(frame, y) == local.score(X, y)
+    assert named.score(table[list("abc")], table.y) == local.score(X[kept], y[kept])
     array = da.from_array(X, chunks=70)
     filtered = ShardedKNNClassifier().fit(array[array[:, 0] > 0], y[kept])
     assert_array_equal(filtered.kneighbors(queries, 7, False), local.kneighbors(queries, 7, False))

@@ -10,6 +10,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from skmini._core.columns import read_column
@@ -81,7 +82,7 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
         The number of training rows.
     n_features_in_ : int
         The number of columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X was a frame.
 
     Examples
@@ -176,6 +177,26 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
             The probabilities, in the order of `classes_`: lazy if X is.
         """
         return lazy_like(X, self._probabilities(X))[0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy. The labels and predictions are gathered in this process.
+
+        Parameters
+        ----------
+        X : Dask array, Dask frame or array-like of shape (n_queries, n_features)
+            The queries.
+        y : Dask array, Dask Series or array-like of shape (n_queries,)
+            Their true classes.
+        sample_weight : array-like of shape (n_queries,), default=None
+            How much each query counts.
+
+        Returns
+        -------
+        float
+            The share of the queries that are predicted correctly.
+        """
+        y, predicted, weights = dask.compute(y, self.predict(X), sample_weight, traverse=False)
+        return accuracy_score(y, predicted, sample_weight=weights)
 
     def kneighbors(
         self, X: Any, n_neighbors: int | None = None, return_distance: bool = True
