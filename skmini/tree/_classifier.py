@@ -32,6 +32,8 @@ from skmini.tree._tree import Tree, assemble_tree
 from skmini.tree._weights import weigh_rows
 from skmini.tree._wording import Wording
 
+MAX_SPARSE_COLUMNS = 2**24  # even an empty column takes some memory
+
 
 @dataclass
 class _Runtime:
@@ -373,6 +375,10 @@ class ID3Classifier(ClassifierMixin, Estimator):
         chosen = self.categorical_features
         if sparse.issparse(X) and isinstance(chosen, str) and chosen == "from_dtype":
             matrix = _read_finite_sparse(X)
+            if matrix.shape[1] > MAX_SPARSE_COLUMNS:
+                raise ValueError(
+                    f"X has {matrix.shape[1]:,} columns, past the limit of {MAX_SPARSE_COLUMNS:,}."
+                )
             check_columns(self, matrix, reset=True)
             self.categories_: list[np.ndarray | None] = [None] * matrix.shape[1]
             return Features(matrix, _no_codes(matrix), np.zeros(matrix.shape[1], bool))
@@ -403,19 +409,28 @@ class ID3Classifier(ClassifierMixin, Estimator):
             features = features._replace(numbers=features.numbers[kept], codes=features.codes[kept])
             classes = classes[kept]
 
-        is_random = self.max_features is not None
+        # Each node spends a little time on every column, and a hashed matrix's are mostly empty.
+        # With `max_features` they must stay, so that the draws are those of a dense matrix.
+        is_random, columns = self.max_features is not None, np.arange(self.n_features_in_)
+        if isinstance(features.numbers, sparse.csr_array) and not is_random:
+            columns = np.union1d(features.numbers.indices, [0])
+            features = Features(
+                features.numbers[:, columns], features.codes, features.is_category[columns]
+            )
+
         grown = grow_tree(
             features,
             classes,
             self.n_classes_,
             weights,
-            make_rules(self, weights, self.n_features_in_),
+            make_rules(self, weights, len(columns)),
             is_gini=self.criterion == "gini",
             group_categories=self.group_categories,
             seed=check_random_state(self.random_state).randint(2**31 - 1) if is_random else 0,
             team=team,
         )
-        return assemble_tree(grown, features, classes, weights)
+        tree = assemble_tree(grown, features, classes, weights)
+        return tree._replace(column=np.append(columns, NO_COLUMN).astype(np.int32)[tree.column])
 
     def _build_runtime(self) -> _Runtime:
         tree, schema = Tree(**self.tree_), Schema(self.categories_)

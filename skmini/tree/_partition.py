@@ -148,8 +148,7 @@ def _assign_by_value(
 @subroutine
 def partition_lists(
     data: Data,
-    branch_of_row: np.ndarray,
-    buffer: np.ndarray,
+    work: Workspace,
     sparse: SparseList | None,
     branches: Branches | None,
     constant_at: np.ndarray,
@@ -164,6 +163,7 @@ def partition_lists(
     `first:last` are column numbers, with -1 for the list of rows and the sparse list.
     """
     start, stop = node["start"], node["stop"]
+    branch_of_row, buffer = work.branch_of_row, work.buffer
     if sparse is not None and first < 0:
         stored = sparse.stored[sparse.offsets[start] : sparse.offsets[stop]]
         n_right = _partition_two_ways(stored, branch_of_row, sparse.buffer)

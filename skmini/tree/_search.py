@@ -121,7 +121,7 @@ def search_columns(
     """Write the best split of each of `columns` to `work.splits`; return how many vary.
 
     A column that cannot win may be left without a split. The search ends early once it has a split
-    and has tried `max_features` columns that vary. Code for a tool that is None is not compiled.
+    and has tried `max_features` columns that vary.
     """
     members = data.lists[0, node["start"] : node["stop"]]
     tallies = work.tallies[: node["n_classes"]]
@@ -208,12 +208,12 @@ def choose_split(splits: np.ndarray, node: Record, rules: Record) -> bool:
     """
     tolerance, floor = node["tolerance"], -np.inf
     if rules["use_ratio"]:
-        total, n_valid = 0.0, 1e-300
+        total, n_valid = 0.0, 0
         for column in range(len(splits)):
             if splits[column]["is_valid"]:
                 total += splits[column]["gain"]
                 n_valid += 1
-        floor = total / n_valid - tolerance
+        floor = total / (n_valid + (n_valid == 0)) - tolerance
 
     # From right to left, so that a column takes over from one that it only equals.
     best_score = -np.inf

@@ -35,6 +35,8 @@ class Storage(NamedTuple):
     lists: np.ndarray
     counted: np.ndarray
     sparse_entries: np.ndarray
+    sparse_offsets: np.ndarray
+    row_cells: int  # how many cells a row has here, on average
 
 
 def store_columns(features: Features, n_classes: int, may_count: bool, team: Team) -> Storage:
@@ -77,7 +79,11 @@ def store_columns(features: Features, n_classes: int, may_count: bool, team: Tea
             columns[index]["slot"] = slot
 
     team.map(sort, len(to_sort), max(1, chunk_size // 4))
-    return Storage(columns, lists, counted, entries)
+    offsets = np.zeros(n_rows + 1 if len(dense) < len(columns) else 1, np.int64)
+    offsets[-1] = len(entries)
+    return Storage(
+        columns, lists, counted, entries, offsets, len(dense) + len(entries) // n_rows + 1
+    )
 
 
 def _count_codes(codes: np.ndarray, ranks: np.ndarray, max_ranks: int, column: np.void) -> None:
@@ -163,10 +169,13 @@ def _nearly_sorted_rows(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
     Each row's number replaces its value's last bits: sorting is several times quicker than argsort.
     """
     row_mask = (1 << len(values).bit_length()) - 1
-    np.minimum(values, np.finfo(np.float64).max, out=keys.view(np.float64))
+    bits = values.view(np.int64)
+    np.right_shift(bits, 63, out=keys)
+    keys &= 2**63 - 1
+    keys ^= bits  # negative floats, as integers, are in reverse order until flipped
     keys &= ~row_mask
     keys |= np.arange(len(values))
-    keys.view(np.float64).sort()
+    keys.sort()
     return keys & row_mask
 
 

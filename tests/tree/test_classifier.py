@@ -257,6 +257,18 @@ def test_too_many_stored_cells_are_refused(monkeypatch):
         ID3Classifier().fit(sparse.eye_array(40), np.arange(40) % 2)
 
 
+def test_too_many_columns_are_refused():
+    with pytest.raises(ValueError, match="columns, past the limit"):
+        ID3Classifier().fit(sparse.csr_array((2, 2**31 - 1)), [0, 1])
+
+
+def test_a_sparse_matrix_with_no_stored_cell():
+    X = sparse.csr_array((40, 3))
+    for max_features in (None, 1):
+        model = ID3Classifier(max_features=max_features).fit(X, np.arange(40) > 9)
+        assert model.predict_proba(X[:1]).tolist() == [[0.25, 0.75]]
+
+
 def test_sparse_columns_can_be_categories():
     X, y = sparse.csr_array(column(0, 1, 2)), [0, 1, 0]
     for chosen in ("all", [0]):
@@ -344,14 +356,14 @@ def test_an_interrupt_stops_every_thread_and_keeps_the_old_tree(monkeypatch):
     take_path(monkeypatch, "subtrees")
     X, y = random_table(8, 200)
     model = ID3Classifier(n_jobs=3).fit(X[:20], y[:20])
-    expected, grow_step, steps = model.apply(X), _grower._grow_step, iter(range(1000))
+    expected, split_many, steps = model.apply(X), _grower.split_many, iter(range(1000))
 
     def interrupted(*arguments):
         if next(steps) == 5:
             raise KeyboardInterrupt(threading.current_thread().name)
-        return grow_step(*arguments)
+        return split_many(*arguments)
 
-    monkeypatch.setattr(_grower, "_grow_step", interrupted)
+    monkeypatch.setattr(_grower, "split_many", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
     np.testing.assert_array_equal(model.apply(X), expected)

@@ -90,16 +90,20 @@ def test_probabilities_without_a_table(smoothing, monkeypatch):
 
 
 @pytest.mark.parametrize("weighting", [None, "whole"])
-@pytest.mark.parametrize("settings", [{}, {"min_samples_leaf": 3}, RECOMMENDED], ids=str)
-def test_sparse_equals_dense(settings, weighting):
+@pytest.mark.parametrize(
+    "settings", [{}, {"min_samples_leaf": 3, "max_features": 9}, RECOMMENDED], ids=str
+)
+@pytest.mark.parametrize("path", ["default", "shared nodes"])
+def test_sparse_equals_dense(settings, weighting, path, monkeypatch):
     rng = np.random.default_rng(0)
     X = rng.choice([-2, -1, 1, 2.5, np.nan], (200, 30)) * 1.0
     X[rng.random(X.shape) > np.where(np.arange(30) % 10, 0.04, 0.5)] = 0
     X[:, 7] = 0
     y = (np.nan_to_num(X, nan=3).sum(axis=1) + rng.normal(size=200) / 4).clip(-1, 1).astype(int)
     weights = make_weights(weighting, 0, 200)
-    dense = ID3Classifier(**settings).fit(X, y, weights)
-    model = ID3Classifier(**settings).fit(sparse.csc_array(X), y, weights)
+    dense = ID3Classifier(random_state=0, **settings).fit(X, y, weights)
+    take_path(monkeypatch, path)
+    model = ID3Classifier(random_state=0, n_jobs=3, **settings).fit(sparse.csc_array(X), y, weights)
     assert dense.get_n_leaves() > 3
     assert_same_tree(model, dense)
     np.testing.assert_array_equal(model.apply(sparse.coo_matrix(X)), dense.apply(X))
