@@ -1,9 +1,7 @@
 """Searches dense rows: a fast method finds candidates, and exact distances decide among them.
 
-There are four methods: *bytes* and *screen* scan the rows as 8-bit and 16-bit integers, the *sweep*
-scans the tree's leaves, and the *walk* descends the tree. A scan may leave a query unanswered, so
-the methods are tried from the cheapest up, as far as the walk. What a later one needs is built
-only if some query gets that far.
+A scan may leave a query unanswered, so the planner's methods are tried in turn, as far as the
+tree's walk. What a later one needs is built only if some query gets that far.
 """
 
 import math
@@ -27,22 +25,12 @@ from skmini.neighbors._index import Found, Index, as_dense, out_of_range, querie
 from skmini.neighbors._lanes import WIDTH
 from skmini.neighbors._lists import room_for
 from skmini.neighbors._ordering import kd_order
+from skmini.neighbors._planning import Planner
 from skmini.neighbors._screen import Screen, fit_byte_grid, fit_grid
 from skmini.neighbors._selection import Neighbors, select
-from skmini.neighbors._tree import FEW_ROWS, Tree
+from skmini.neighbors._tree import Tree
 
-# Nanoseconds for each row that a method looks at, as a + b * columns. They only steer the choice
-# of method and the size of chunks, so they need not fit the machine.
-_ROW_COSTS = {
-    "bytes": (0.015, 0.0022),
-    "screen": (0.015, 0.0042),
-    "sweep": (0.1, 0.03),
-    "walk": (2.0, 0.1),
-}
 _GRIDS = {"bytes": fit_byte_grid, "screen": fit_grid}
-_FEW_COLUMNS = 4  # up to here the walk always wins
-_PROBE_FROM = 8192  # with fewer rows than this, choosing well saves less than it costs
-_PROBE_QUERIES = 24
 _CELLS_PER_PIECE, _CELLS_PER_BATCH = 1 << 17, 1 << 20
 
 
@@ -59,12 +47,8 @@ class DenseIndex(Index):
         self._screens: dict[str, Screen | None] = {}
         self._lock = threading.Lock()
 
-        self._visits = self._expected_visits(algorithm)
-        walk = self._visits * self._row_cost("walk")
-        scans = ("screen", "sweep") if geometry.is_euclidean else ("sweep",)
-        self._methods = [*(m for m in scans if len(chosen) * self._row_cost(m) < walk), "walk"]
-        if self._methods[0] == "screen" and geometry.embed is None:
-            self._methods.insert(0, "bytes")
+        self._planner = Planner((len(chosen), self._n_columns), geometry, algorithm, self._sample)
+        self._methods = self._planner.methods()
         while self._methods[0] in _GRIDS and self._get_screen(self._methods[0], team) is None:
             del self._methods[0]
         if self._methods[0] not in _GRIDS:
@@ -81,7 +65,7 @@ class DenseIndex(Index):
         return self._rows.take(numbers, axis=0)
 
     def query_cost(self, k: int) -> float:
-        return self._method_cost(self._methods[0], k) + k * (100 + self._n_columns)
+        return self._planner.query_cost(self._methods[0], k) + k * (100 + self._n_columns)
 
     def arrange(self, queries: Any, team: Team) -> np.ndarray | None:
         is_large = len(self._chosen) * self._n_columns > _CELLS_PER_PIECE
@@ -123,7 +107,8 @@ class DenseIndex(Index):
             yield answered, candidates
         if len(answered) < len(points):
             rest = np.delete(np.arange(len(points)), answered)
-            for piece in _pieces(len(rest), queries_per_chunk(self._method_cost(methods[1], k))):
+            size = queries_per_chunk(self._planner.query_cost(methods[1], k))
+            for piece in _pieces(len(rest), size):
                 part = rest[piece]
                 for which, candidates in self._candidates(frozen(points[part]), k, methods[1:]):
                     yield part[which], candidates
@@ -133,7 +118,7 @@ class DenseIndex(Index):
         for piece in _pieces(len(rows), 1 + _CELLS_PER_PIECE // self._n_columns):
             taken = frozen(self.take(rows[piece]))
             self._geometry.measure((taken, queries, owners[piece], distances[piece]))
-        if math.isnan(distances[distances.argmax()]):
+        if math.isnan(distances[distances.argmax()]):  # NaN counts as the largest
             raise out_of_range()
         return distances
 
@@ -182,38 +167,6 @@ class DenseIndex(Index):
         if self._rows is not None and last - first + 1 == len(numbers):
             return self._embed(self._rows[first : last + 1])
         return self._embed(self.take(numbers))
-
-    def _expected_visits(self, algorithm: str) -> float:
-        """Return about how many rows a walk would look at; for a hint, none or all.
-
-        A tree of a sample is searched, and its visits are assumed to grow as a power of its size.
-        """
-        n_rows, geometry = len(self._chosen), self._geometry
-        if algorithm != "auto":
-            return n_rows * (algorithm == "brute")
-        if n_rows <= FEW_ROWS or self._n_columns <= _FEW_COLUMNS:
-            return 0
-        if n_rows < _PROBE_FROM:
-            return self._most_visits(0)
-        size = min(max(n_rows // 32, 2 * FEW_ROWS), 4096)
-        points, numbers = self._sample(size + _PROBE_QUERIES), np.arange(size, dtype=np.int32)
-        probe = Tree(points[:size], numbers, geometry.fold, geometry.slack, Team(1))
-        leaves = probe.mean_visits(as_dense(points[size:]), 1)
-        return leaves * WIDTH * (n_rows / size) ** math.log(leaves, size / WIDTH)
-
-    def _most_visits(self, k: int) -> int:
-        """Return how many rows a walk looks at if they fill every dimension evenly."""
-        return min(len(self._chosen), (k + WIDTH) << min(self._n_columns, 31))
-
-    def _method_cost(self, method: str, k: int) -> float:
-        n_rows: float = len(self._chosen)
-        if method == "walk":  # queries unlike the sample may take far longer than it did
-            n_rows = min(self._most_visits(k), 8 * k * self._visits or np.inf)
-        return n_rows * self._row_cost(method)
-
-    def _row_cost(self, method: str) -> float:
-        fixed, per_column = _ROW_COSTS[method]
-        return fixed + per_column * self._n_columns * self._geometry.step_cost
 
     def _most_queries(self, k: int) -> int:
         listed = 2**12 if self._methods[0] == "walk" else 2**19 // room_for(k)

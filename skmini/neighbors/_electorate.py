@@ -16,7 +16,7 @@ from skmini.neighbors._voting import Voters, merge_voters, reach, starts_tie, to
 
 Work = Callable[[np.ndarray, Any, np.ndarray | None], Any]
 
-_FEW_QUERIES = 4096
+_FEW_QUERIES = 4096  # not worth putting in order
 
 
 class Examples(NamedTuple):
@@ -93,9 +93,8 @@ class Electorate:
                 return work(positions, self.index.take(positions), positions)
             if order is not None:
                 return work(positions, queries[positions], None)
-            return work(
-                positions, queries if stop - start == n_queries else queries[start:stop], None
-            )
+            is_whole = stop - start == n_queries  # slicing a sparse matrix is slow
+            return work(positions, queries if is_whole else queries[start:stop], None)
 
         n_queries = len(self.labels) if queries is None else queries.shape[0]
         order = self.index.arrange(queries, team) if n_queries > _FEW_QUERIES else None

@@ -3,6 +3,8 @@
 The order affects speed alone: whoever uses it measures the boxes afterwards.
 """
 
+import math
+
 import numpy as np
 
 from skmini._core.jit import kernel
@@ -19,7 +21,7 @@ def kd_order(rows: np.ndarray, chosen: np.ndarray, leaf_size: int, team: Team) -
     size = leaf_size << (-(-len(keys) // leaf_size) - 1).bit_length()
     subtree = max(min(_ROWS_PER_SUBTREE, _CELLS_PER_SUBTREE // rows.shape[1]), 2 * leaf_size)
     if len(keys) > subtree // 8:
-        subtree = min(subtree, size // 4)
+        subtree = min(subtree, max(size // 8, leaf_size))  # enough of them to share out
 
     def split(start: int, stop: int, _: int) -> None:
         _halve_nodes(rows, keys[start:stop], size)
@@ -50,8 +52,8 @@ def _halve_nodes(rows: np.ndarray, keys: np.ndarray, size: int) -> None:
 def _write_keys(rows: np.ndarray, keys: np.ndarray, size: int, spreads: np.ndarray) -> None:
     """Fill the upper 32 bits of each key from the widest column of its run of `size` keys.
 
-    The lower 32 bits are a row number. Width is the summed gaps between a sample of rows, which
-    an outlier sways less than it does a range or a variance.
+    The lower 32 bits are a row number. Width is the summed roots of the gaps between a sample of
+    rows: outliers, which a split at the median does little about, hardly sway it.
     """
     n_columns = rows.shape[1]
     for start in range(0, len(keys), size):
@@ -63,13 +65,15 @@ def _write_keys(rows: np.ndarray, keys: np.ndarray, size: int, spreads: np.ndarr
         for at in range(start + stride, stop, stride):
             previous, row = row, keys[at] & 0xFFFFFFFF
             for column in range(n_columns):
-                spreads[column] += abs(np.float64(rows[row, column]) - rows[previous, column])
+                gap = np.float64(rows[row, column]) - rows[previous, column]
+                spreads[column] += math.sqrt(abs(gap))
         widest = 0
         for column in range(n_columns):
             if spreads[column] > spreads[widest]:
                 widest = column
 
-        origin, scale = np.float64(rows[row, widest]), _KEY_LIMIT / (spreads[widest] + 1e-290)
+        origin = np.float64(rows[row, widest])
+        scale = _KEY_LIMIT / (spreads[widest] ** 2 + 1e-290)
         for at in range(start, stop):
             row = keys[at] & 0xFFFFFFFF
             place = (rows[row, widest] - origin) * scale

@@ -38,7 +38,7 @@ def _positions(
     starts: np.ndarray, stops: np.ndarray, distances: np.ndarray, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
     offsets, chosen = np.empty(len(starts) + 1, np.intp), np.empty(len(distances), np.intp)
-    scratch = new_smallest(k), np.empty((2, k), np.intp)
+    scratch = new_smallest(k), np.empty(k, np.intp), np.empty(k, np.intp)
     end = _select(starts, stops, frozen(distances), k, *scratch, offsets, chosen)
     return offsets, chosen[:end]
 
@@ -50,14 +50,16 @@ def _select(
     distances: np.ndarray,
     k: int,
     smallest: np.ndarray,
-    scratch: np.ndarray,
+    nearer: np.ndarray,
+    n_equal: np.ndarray,
     offsets: np.ndarray,
     chosen: np.ndarray,
 ) -> int:
     """Write the positions of each run's k smallest distances and ties; return how many in all.
 
-    The first pass finds those k values. The second puts each position in order by looking its
-    value up among them. Ties at the k-th, which may be countless, are only moved behind the rest.
+    The first pass finds those k values. The second looks each value up among them, which gives
+    its place in `nearer`, farthest first, after the `n_equal` with the same value. Ties at the
+    k-th, which may be countless, are only moved behind the rest.
     """
     end = offsets[0] = 0
     for query in range(len(starts)):
@@ -76,9 +78,8 @@ def _select(
             position += WIDTH
         sort(smallest, k)
 
-        # scratch[0] is the nearer positions, last first; scratch[1] counts the uses of each value.
         for at in range(k):
-            scratch[1, at] = 0
+            n_equal[at] = 0
         n_nearer, n_tied = 0, 0
         for at in range(end, logged):
             distance = distances[chosen[at]]
@@ -88,8 +89,8 @@ def _select(
                     half = span >> 1
                     last_above += half * (smallest[0, last_above + half] > distance)
                     span -= half
-                scratch[1, last_above] += 1
-                scratch[0, last_above + scratch[1, last_above]] = chosen[at]
+                n_equal[last_above] += 1
+                nearer[last_above + n_equal[last_above]] = chosen[at]
                 n_nearer += 1
             elif distance == smallest[0, 0]:
                 chosen[end + n_tied] = chosen[at]
@@ -97,7 +98,7 @@ def _select(
         for at in range(min(n_nearer, n_tied)):
             chosen[end + max(n_nearer, n_tied) + at] = chosen[end + at]
         for at in range(n_nearer):
-            chosen[end + at] = scratch[0, k - 1 - at]
+            chosen[end + at] = nearer[k - 1 - at]
         end += n_nearer + n_tied
         offsets[query + 1] = end
     return end

@@ -175,8 +175,9 @@ def _walk(
 ) -> tuple[int, int]:
     """List each query's candidates; return how many queries fitted, and the leaves they visited.
 
-    The walk is depth first, nearest box first. For each depth, `path` holds the first child's
-    number and the mask of the children still to visit, and `lane_scores` their boxes' scores.
+    The walk is depth first and nearest box first, except among leaves once there is a limit, when
+    ranking them costs more than it saves. For each depth, `path` holds the first child's number
+    and the mask of the children still to visit, and `lane_scores` their boxes' scores.
 
     A box is skipped only if its nearest point scores above the limit. That point is scored by the
     same steps in the same order as a row, and rounding keeps order, so no row inside scores less.
@@ -231,7 +232,8 @@ def _walk(
                 boxes = lanes.load(lane_scores, depth * WIDTH)
                 waiting = path[depth, 1] & lanes.at_most(boxes, limit)
                 if waiting:
-                    lane = lanes.lowest(boxes, waiting)
+                    is_settled = limit < np.inf and path[depth, 0] >= n_nodes
+                    lane = lanes.first_lane(waiting) if is_settled else lanes.lowest(boxes, waiting)
                     path[depth, 1] = waiting ^ (1 << lane)
                     node = path[depth, 0] + lane
                 else:
