@@ -21,7 +21,7 @@ def kd_order(rows: np.ndarray, chosen: np.ndarray, leaf_size: int, team: Team) -
     size = leaf_size << (-(-len(keys) // leaf_size) - 1).bit_length()
     subtree = max(min(_ROWS_PER_SUBTREE, _CELLS_PER_SUBTREE // rows.shape[1]), 2 * leaf_size)
     if len(keys) > subtree // 8:
-        subtree = min(subtree, max(size // 8, leaf_size))  # enough of them to share out
+        subtree = min(subtree, max(size // 4, leaf_size))  # enough of them to share out
 
     def split(start: int, stop: int, _: int) -> None:
         _halve_nodes(rows, keys[start:stop], size)
@@ -58,7 +58,7 @@ def _write_keys(rows: np.ndarray, keys: np.ndarray, size: int, spreads: np.ndarr
     n_columns = rows.shape[1]
     for start in range(0, len(keys), size):
         stop = min(start + size, len(keys))
-        stride = max(1, (stop - start) // min(16 + size // 32, 256))
+        stride = max(1, (stop - start) // min(8 + size // 32, 128))
         for column in range(n_columns):
             spreads[column] = 0.0
         row = keys[start] & 0xFFFFFFFF
