@@ -191,7 +191,8 @@ def test_sparse_histories_equal_dicts(rank_by):
     model = UserCFRecommender().fit(sparse.coo_array((y, X.T)))
     histories = sparse.csr_array(([5, 0, 3], ([0, 0, 2], [4, 9, 1])), shape=(3, 20))
     dicts = pd.Series([{4: 5, 9: 0}, {}, {1: 3}])
-    for rows, same in ((histories, dicts), (histories[2], {1: 3})):
+    one_row = sparse.coo_array(histories.toarray()[2])
+    for rows, same in ((histories, dicts), (one_row, {1: 3})):
         expected = model.recommend(same, rank_by=rank_by)
         assert_same_columns(model.recommend(rows, rank_by=rank_by), expected)
 
