@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skmini import KNNClassifier
-from skmini.neighbors import _duplicates, _lanes
+from skmini.neighbors import _dense, _duplicates, _electorate, _lanes
 from skmini.neighbors._arrays import sample_of
 from tests.neighbors.data import COMPILED, KINDS, make
 from tests.reference import neighbors as reference
@@ -109,6 +109,15 @@ def test_many_queries_come_back_in_their_own_order():
     assert_array_equal(
         np.array(model.kneighbors(queries))[:, ::999], model.kneighbors(queries[::999])
     )
+
+
+def test_queries_put_in_order_a_batch_at_a_time(monkeypatch):
+    monkeypatch.setattr(_electorate, "_FEW_QUERIES", 1)
+    monkeypatch.setattr(_dense, "_CELLS_PER_PIECE", 10)
+    monkeypatch.setattr(_dense, "_CELLS_PER_BATCH", 300)
+    X, y, queries = make("normal", 40, 2, 200)
+    for asked in (queries, sparse.csr_array(queries)):
+        assert_exact(KNNClassifier(), X, y, asked, reference.distances(queries, X))
 
 
 def test_a_row_just_outside_the_screen_is_found():
