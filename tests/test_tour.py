@@ -1,15 +1,15 @@
 import re
-import runpy
 
 import pytest
 
+from skmini.__main__ import main
 from tests.processes import run_python
 
 pytestmark = pytest.mark.compiled
 
 
 def test_the_tour_shows_scores_a_tree_and_recommendations(capsys):
-    runpy.run_module("skmini", run_name="__main__")
+    main()
     printed = capsys.readouterr().out
     accuracies = [float(score) for score in re.findall(r"accuracy (\S+)", printed)]
     assert len(accuracies) == 2 and min(accuracies) > 0.9
