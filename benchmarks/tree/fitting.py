@@ -58,10 +58,9 @@ def workloads() -> Iterator[Workload]:
     for name in SHAPES:
         yield Workload(f"id3 fit {name}", partial(fit, name))
     for options in OPTIONS:
-        for name in ("continuous 20000x25", "letter"):
-            yield Workload(
-                f"id3 fit {name} {_label(options)}", partial(fit, name, options, options)
-            )
+        yield Workload(
+            f"id3 fit letter {_label(options)}", partial(fit, "letter", options, options)
+        )
     for options in OWN_OPTIONS:
         yield Workload(f"id3 fit adult {_label(options)}", partial(fit, "adult", options))
     for kind in ("whole", "fractional"):

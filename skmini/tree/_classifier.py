@@ -374,7 +374,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
         """Read X, and record its columns and their categories."""
         chosen = self.categorical_features
         if sparse.issparse(X) and isinstance(chosen, str) and chosen == "from_dtype":
-            matrix = _read_finite_sparse(X)
+            matrix = _read_finite_sparse(X, copy=True)
             if matrix.shape[1] > MAX_SPARSE_COLUMNS:
                 raise ValueError(
                     f"X has {matrix.shape[1]:,} columns, past the limit of {MAX_SPARSE_COLUMNS:,}."
@@ -391,7 +391,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
     def _read_table(self, X: Any, schema: Schema, team: Team) -> tuple[Any, np.ndarray]:
         """Return the numbers and category codes of rows to predict."""
         if sparse.issparse(X) and not len(schema.category_columns):
-            matrix = _read_finite_sparse(X)
+            matrix = _read_finite_sparse(X, copy=False)
             check_columns(self, matrix, reset=False)
             return matrix, _no_codes(matrix)
         table = read_table(read_sparse(X).toarray() if sparse.issparse(X) else X)
@@ -438,8 +438,8 @@ class ID3Classifier(ClassifierMixin, Estimator):
         return _Runtime(tree, schema, make_routes(tree, schema.is_categorical), probabilities)
 
 
-def _read_finite_sparse(X: Any) -> sparse.csr_array:
-    matrix = read_sparse(X)
+def _read_finite_sparse(X: Any, *, copy: bool) -> sparse.csr_array:
+    matrix = read_sparse(X, copy=copy)
     if (infinite := np.isinf(matrix.data)).any():
         raise ValueError(
             f"Found infinity in column {matrix.indices[infinite.argmax()]}. "

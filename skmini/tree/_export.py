@@ -146,11 +146,12 @@ def export_dict(
     """
     words = Wording(model, feature_names, class_names)
     tree, nodes = words.tree, words.nodes_down_to(max_depth)
-    records = []
+    records: dict[int, dict[str, Any]] = {}
+    parents = tree.parent.tolist()
     columns, gains, impurities = tree.column.tolist(), tree.gain.tolist(), tree.impurity.tolist()
     counts = _count_classes(tree.cut(tree.depth == max_depth))
     for node, outcome, weights in zip(nodes.tolist(), words.outcomes(nodes), counts, strict=True):
-        record = {
+        record: dict[str, Any] = {
             "id": node,
             "prediction": words.classes[outcome.class_],
             "support": outcome.support,
@@ -165,9 +166,11 @@ def export_dict(
         elif columns[node] != NO_COLUMN:
             record["feature"] = words.columns[columns[node]]
             record["gain"] = gains[node]
-            record["branches"] = [_describe_branch(words, child) for child in tree.children(node)]
-        records.append(record)
-    return {"features": words.columns, "classes": words.classes, "nodes": records}
+            record["branches"] = []
+        records[node] = record
+        if node:
+            records[parents[node]]["branches"].append(_describe_branch(words, node))
+    return {"features": words.columns, "classes": words.classes, "nodes": list(records.values())}
 
 
 def _count_classes(tree: Tree) -> list[dict[int, int]]:
@@ -185,14 +188,13 @@ def _describe_branch(words: Wording, node: int) -> dict[str, Any]:
     column, condition = words.column_above(node), words.condition(node)
     branch = {"node": node, "text": words.test(column, condition)}
     if not isinstance(condition, Interval):
-        return {
-            **branch,
-            "missing": MISSING in condition,
-            "values": words.values(column, condition),
-        }
-    branch["missing"] = condition.has_missing
-    if condition.low == -np.inf:
-        return {**branch, "at_most": None if condition.high == np.inf else condition.high}
-    return (
-        {**branch, "values": []} if condition.low == np.inf else {**branch, "above": condition.low}
-    )
+        branch["missing"], branch["values"] = MISSING in condition, words.values(column, condition)
+        return branch
+    low, high, branch["missing"] = condition
+    if low == -np.inf:
+        branch["at_most"] = None if high == np.inf else high
+    elif low == np.inf:
+        branch["values"] = []
+    else:
+        branch["above"] = low
+    return branch
