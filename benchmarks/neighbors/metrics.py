@@ -93,13 +93,13 @@ TUNED = {
             "manhattan": {"p": 1},
             "chebyshev": {"metric": "chebyshev"},
             "minkowski p=1.5": {"p": 1.5},
-            "minkowski p=3": {"p": 3},
             "cosine": {"metric": "cosine"},
             "euclidean k=100": {"n_neighbors": 100},
         }.items()
         for shape, make in {"4 columns": narrow, "50 columns": wide}.items()
     },
     "euclidean k=100, letter": (partial(problems.real, "letter"), {"n_neighbors": 100}),
+    "minkowski p=3, 50 columns": (wide, {"p": 3}),
     "hamming, 40 columns": (codes, {"metric": "hamming"}),
     "hamming, 8 columns": (
         partial(problems.whole_numbers, 20_000, 8, 5, 1000),
@@ -107,7 +107,6 @@ TUNED = {
     ),
     "cosine, sparse text": (text, {"metric": "cosine"}),
     "euclidean, sparse text": (text, {}),
-    "copies of 27 rows": (partial(problems.whole_numbers, 100_000, 3, 3, 5000), {}),
     "copies of 4,096 rows": (partial(problems.whole_numbers, 100_000, 12, 2, 5000), {}),
     "copies of one row": (partial(problems.whole_numbers, 50_000, 20, 1, 2000), {}),
     "chebyshev, all tied": (partial(flags, 30), {"metric": "chebyshev"}),
@@ -119,10 +118,8 @@ OTHERS = {
     "canberra": (wide, {"metric": "canberra"}),
     "braycurtis, 50 columns": (partial(positive, wide), {"metric": "braycurtis"}),
     "braycurtis, 4 columns": (partial(positive, narrow), {"metric": "braycurtis"}),
-    "jaccard, 60 columns": (partial(flags, 60), {"metric": "jaccard"}),
     "jaccard, 14 columns": (partial(flags, 14), {"metric": "jaccard"}),
     "haversine": (places, {"metric": "haversine"}),
-    "weighted minkowski": (narrow, {"metric_params": {"w": np.arange(1.0, 5)}}),
     "seuclidean": (wide, {"metric": "seuclidean", "metric_params": {"V": np.arange(1.0, 51)}}),
     "mahalanobis": (narrow, {"metric": "mahalanobis", "metric_params": {"VI": np.eye(4) + 0.5}}),
     "nan_euclidean": (incomplete, {"metric": "nan_euclidean"}),

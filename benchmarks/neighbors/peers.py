@@ -19,7 +19,7 @@ Predict = Callable[[Any], np.ndarray]
 Peer = Callable[..., Predict]
 
 # A peer that would predict for longer than this is timed on the first queries only.
-PATIENCE_SECONDS = 5
+PATIENCE_SECONDS = 2.5
 
 
 def scikit_learn(X: Any, y: Any, **settings: Any) -> Predict:
