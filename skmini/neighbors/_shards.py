@@ -38,9 +38,9 @@ class Shard:
         k = min(k, self.electorate.n_voters)
         found = Nearest(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
 
-        def work(start: int, chunk: np.ndarray, _: object) -> None:
+        def work(positions: np.ndarray, chunk: np.ndarray, _: object) -> None:
             for which, distances, rows in self.electorate.nearest(chunk, k):
-                found.distances[start + which], found.rows[start + which] = distances, rows
+                found.distances[positions[which]], found.rows[positions[which]] = distances, rows
 
         self.electorate.map(work, queries, k, team)
         return found._replace(rows=found.rows + first_row)
