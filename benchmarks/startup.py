@@ -25,6 +25,7 @@ def run_script(module: str, estimator: str, data: str, *, empty_cache: bool = Fa
     script = f"from {module} import {estimator}; {data}; print(*{estimator}().fit(X, y).predict(X))"
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | ({"NUMBA_CACHE_DIR": folder} if empty_cache else {})
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
         printed = subprocess.check_output([sys.executable, "-c", script], env=environment)
     return np.array(printed.split(), float)
 

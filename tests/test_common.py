@@ -7,7 +7,6 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
-from sklearn.exceptions import SkipTestWarning
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score, cross_validate
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -15,6 +14,7 @@ from sklearn.utils import estimator_checks, estimator_html_repr
 
 import skmini
 from skmini import ID3Classifier, KNNClassifier
+from tests.containers import FRAMES
 from tests.samples import CASES, each_case
 
 ESTIMATORS = [getattr(skmini, name) for name in skmini.__all__]
@@ -22,7 +22,7 @@ ESTIMATORS = [getattr(skmini, name) for name in skmini.__all__]
 ALLOWED_SKIP = "check_classifiers_multilabel_output_format_decision_function"
 
 
-@pytest.mark.filterwarnings("ignore", category=SkipTestWarning)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_every_estimator_check_passes(estimator):
     results = estimator_checks.check_estimator(estimator(), on_fail=None)
@@ -57,12 +57,13 @@ def test_searches_and_cross_validation_agree(case):
 @pytest.mark.parametrize("output", ["pandas", "polars"])
 @each_case
 def test_set_output_pipelines(case, output):
-    X = pd.DataFrame(case.columns)
-    select = make_column_transformer(("passthrough", list(X)), verbose_feature_names_out=False)
-    if output == "polars":
-        X = pytest.importorskip("polars").DataFrame(case.columns)
+    frame = FRAMES[output]
+    X = frame(case.columns)
+    select = make_column_transformer(
+        (FunctionTransformer(), list(case.columns)), verbose_feature_names_out=False
+    )
     pipeline = make_pipeline(select, case.make()).set_output(transform=output)
-    pipeline.fit(X.assign(unused=1) if output == "pandas" else X, case.y)
+    pipeline.fit(frame(case.columns | {"unused": list(range(len(X)))}), case.y)
     assert pipeline[-1].feature_names_in_.tolist() == list(case.columns)
     assert_array_equal(pipeline.predict(X), case.make().fit(X, case.y).predict(X))
 

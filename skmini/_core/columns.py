@@ -14,7 +14,7 @@ MISSING = -1
 EXACT_INTEGERS = 2**53  # float64 holds every whole number up to here
 
 # Up to this many cells, a Python list is quicker than a frame library's own routines.
-_FEW_CELLS = 64
+FEW_CELLS = 64
 _FEW_NARWHALS_CELLS = 2048
 
 
@@ -85,6 +85,16 @@ def read_column(cells: Any, label: str) -> Column:
     return _from_objects(distinct.tolist(), codes, label)
 
 
+def read_list(cells: list[Any], label: str, declared: bool) -> Column:
+    """Read the Python values of a frame's column."""
+    return _from_objects(cells, np.arange(len(cells)), label, declared)
+
+
+def is_declared(dtype: nw.dtypes.DType) -> bool:
+    """Tell whether a polars or Arrow dtype is a categorical one."""
+    return isinstance(dtype, (nw.Categorical, nw.Enum))
+
+
 def as_array(cells: Any) -> np.ndarray:
     """Convert to an array in a dtype that kernels can read, without turning numbers into text."""
     if isinstance(cells, np.ma.MaskedArray):
@@ -136,8 +146,8 @@ def _read_pandas(series: Any, label: str) -> Column:
     declared = dtype.name.startswith(("category", "dictionary"))
     if dtype.kind == "f":
         return Column(label, cells.to_numpy(np.float64, na_value=np.nan))
-    if len(cells) <= _FEW_CELLS:
-        return _from_objects(cells.tolist(), np.arange(len(cells)), label, declared)
+    if len(cells) <= FEW_CELLS:
+        return read_list(cells.tolist(), label, declared)
     if dtype.kind in "biu" and not cells.isna().any():
         return read_column(np.asarray(cells.to_numpy(dtype.type)), label)
     if getattr(dtype, "storage", None) == "python":
@@ -148,13 +158,13 @@ def _read_pandas(series: Any, label: str) -> Column:
 
 def _read_series(series: nw.Series[Any], label: str) -> Column:
     dtype = series.dtype
-    declared = dtype in (nw.Categorical, nw.Enum)
+    declared = is_declared(dtype)
     has_numpy_twin = dtype == nw.Boolean or (dtype.is_integer() and dtype != nw.Int128)
     if dtype.is_float() or (has_numpy_twin and not series.null_count()):
         return read_column(series.to_numpy(), label)
     n_present = len(series) - series.null_count()
     if n_present <= _FEW_NARWHALS_CELLS or not (declared or has_numpy_twin or dtype == nw.String):
-        return _from_objects(series.to_list(), np.arange(len(series)), label, declared)
+        return read_list(series.to_list(), label, declared)
     if declared and series.implementation.is_pyarrow():
         native = series.to_native()
         series = nw.from_native(native.cast(native.type.value_type), series_only=True)

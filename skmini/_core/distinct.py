@@ -21,8 +21,8 @@ def find_distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return values, np.arange(len(values))
 
     codes = np.empty(len(values), np.int32)
-    slots = np.full(1024, -1, np.int32)
-    keys, first_rows = np.empty(256, np.uint64), np.empty(256, np.int64)
+    slots = np.full(4 * _FEW, -1, np.int32)
+    keys, first_rows = np.empty(_FEW, np.uint64), np.empty(_FEW, np.int64)
     n_distinct = 0
     for start in range(0, len(values), _CHUNK):
         chunk = _as_keys(values[start : start + _CHUNK])

@@ -11,7 +11,15 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
-from skmini._core.columns import Column, as_array, plain_numbers, read_column
+from skmini._core.columns import (
+    FEW_CELLS,
+    Column,
+    as_array,
+    is_declared,
+    plain_numbers,
+    read_column,
+    read_list,
+)
 
 MAX_ROWS = 2**31 - 1  # rows and codes are numbered in int32
 
@@ -102,7 +110,21 @@ class _NarwhalsTable(Table):
 
     @cached_property
     def is_numeric(self) -> bool:
-        return all(dtype.is_float() or dtype.is_integer() for dtype in self._frame.schema.dtypes())
+        return all(dtype.is_float() or dtype.is_integer() for dtype in self._dtypes)
+
+    def column(self, position: int) -> Column:
+        if self.n_rows > FEW_CELLS:
+            return super().column(position)
+        cells = self._lists[self.headers[position]]
+        return read_list(cells, self.label(position), is_declared(self._dtypes[position]))
+
+    @cached_property
+    def _dtypes(self) -> list[nw.dtypes.DType]:
+        return self._frame.schema.dtypes()
+
+    @cached_property
+    def _lists(self) -> dict[str, list[Any]]:
+        return self._frame.to_dict(as_series=False)
 
     def _cells(self, position: int) -> Any:
         return self._frame.get_column(self.headers[position]).to_native()

@@ -195,7 +195,10 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
         float
             The share of the queries that are predicted correctly.
         """
-        y, predicted, weights = dask.compute(y, self.predict(X), sample_weight, traverse=False)
+        y, predicted, weights = (
+            dask.compute(values, traverse=False)[0]
+            for values in (y, self.predict(X), sample_weight)
+        )
         return accuracy_score(y, predicted, sample_weight=weights)
 
     def kneighbors(
