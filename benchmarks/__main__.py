@@ -44,7 +44,7 @@ def run_here(options: argparse.Namespace, log: Path) -> bool:
                 print(f"FAILED {workload.name}\n{traceback.format_exc()}", file=sys.stderr)
                 succeeded = False
             else:
-                print(report.describe_row(result), file=sys.stderr)
+                print(report.describe_row(result), *result.notes, sep="\n  ", file=sys.stderr)
                 with log.open("a") as file:
                     print(json.dumps(asdict(result)), file=file)
     for library in threadpool_info():

@@ -26,7 +26,7 @@ class Unavailable(Exception):
 
 
 class Timed(NamedTuple):
-    """What a peer returns if it times itself: in another process, or on a sample, scaled up."""
+    """What a peer returns if it times itself. A `note` says how a sample's time was scaled up."""
 
     seconds: float
     answer: Any

@@ -19,16 +19,20 @@ def describe_number(value: float) -> str:
 
 
 def describe_row(result: Result) -> str:
+    def peer_name(peer: str) -> str:
+        is_sampled = any(note.startswith(f"{peer}: ") for note in result.notes)
+        return peer + "†" * is_sampled
+
     targets = [f"{result.target:.3g}×"] + [
-        f"{goal:g}× {peer} ({describe_number(result.ratio(peer))}×)"
+        f"{goal:g}× {peer_name(peer)} ({describe_number(result.ratio(peer))}×)"
         for peer, goal in result.peer_targets.items()
         if peer in result.peer_seconds
     ]
     cells = [
-        result.name + "".join(f" ({note})" for note in result.notes),
+        result.name,
         str(result.threads),
         describe_time(result.seconds),
-        f"{result.best_peer}, {describe_time(result.peer_seconds[result.best_peer])}",
+        f"{peer_name(result.best_peer)}, {describe_time(result.peer_seconds[result.best_peer])}",
         f"{describe_number(result.ratio())}×",
         ", ".join(targets) + ("" if result.is_met else " **missed**"),
         f"{result.peak_bytes / 1e6:,.1f}",

@@ -19,7 +19,7 @@ Predict = Callable[[Any], np.ndarray]
 Peer = Callable[..., Predict]
 
 # A peer that would predict for longer than this is timed on the first queries only.
-PATIENCE_SECONDS = 2.5
+PATIENCE_SECONDS = 4
 
 
 def scikit_learn(X: Any, y: Any, **settings: Any) -> Predict:
@@ -101,19 +101,23 @@ def _patiently(peer: Peer, problem: Problem, settings: dict[str, Any]) -> Callab
 
     def call() -> Any:
         nonlocal is_quick
+        if not is_quick and peer is not scikit_learn:
+            peer(X[:50], y[:50], **settings)(queries[:1])  # imports its library, untimed
         start = time.perf_counter()
         predict = peer(X, y, **settings)
-        fit_seconds, size = time.perf_counter() - start, 32
+        fit_seconds, size, last_seconds = time.perf_counter() - start, 16, 0.0
         while not is_quick and size < n_queries:
             start = time.perf_counter()
             answer = predict(queries[:size])
             seconds = time.perf_counter() - start
-            scaled = seconds * n_queries / size
-            if scaled < PATIENCE_SECONDS:
+            # Only the growth since the last trial is scaled up, not a call's fixed cost.
+            added = size - size // 4 if last_seconds else size
+            scaled = seconds + (seconds - last_seconds) / added * (n_queries - size)
+            if seconds * n_queries / size < PATIENCE_SECONDS:
                 break
-            if seconds > PATIENCE_SECONDS / 8:
+            if last_seconds and seconds > PATIENCE_SECONDS / 12 and scaled > PATIENCE_SECONDS:
                 return Timed(fit_seconds + scaled, answer, f"scaled up from {size} queries")
-            size *= 4
+            size, last_seconds = 4 * size, seconds
         start = time.perf_counter()
         answer = predict(queries)
         seconds = fit_seconds + time.perf_counter() - start

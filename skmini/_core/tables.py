@@ -197,7 +197,7 @@ def _read_array(X: Any) -> np.ndarray:
         if X.dtype != object or X.ndim != 2 or not X.size:
             return X
     if not isinstance(X[0][0], str):
-        cells = reduce(iadd, X, []) if isinstance(X, list) else X.ravel().tolist()
+        cells: list[Any] = reduce(iadd, X, []) if isinstance(X, list) else X.ravel().tolist()
         if (numbers := plain_numbers(cells)) is not None:
             return numbers.reshape(len(X), -1)
     return as_array(X)
