@@ -162,7 +162,7 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
 
         Returns
         -------
-        sparse matrix of shape (n_queries, n_samples_fit_)
+        sparse matrix of shape (n_queries, n_samples_fit)
             In CSR format; an array if scikit-learn's `sparse_interface` is "sparray".
         """
         check_choice(mode, "mode", ("connectivity", "distance"))

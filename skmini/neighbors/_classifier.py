@@ -65,7 +65,7 @@ class KNNClassifier(BaseKNN):
         Its arguments.
     n_features_in_ : int
         The number of columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they are all text.
     n_samples_fit_ : int
         The number of training rows.

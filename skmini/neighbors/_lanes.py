@@ -20,21 +20,20 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-_FEATURES = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
-if _FEATURES is None:
-    _FEATURES = get_host_cpu_features()
-_HAS_AVX512 = "+avx512bw" in _FEATURES
-HAS_BYTE_PRODUCTS = _HAS_AVX512 and "+avx512vnni" in _FEATURES
+from skmini._core import simd
+from skmini._core.simd import HAS_AVX512, I32, I64, emits, intrinsic
 
-intrinsic: Any = numba.extending.intrinsic  # callers do not pass the first argument
+HAS_BYTE_PRODUCTS = HAS_AVX512 and "+avx512vnni" in (
+    numba.config.CPU_FEATURES or get_host_cpu_features()  # type: ignore[attr-defined]
+)
 
 WIDTH = 16
 TILE_QUERIES = 8
-TILE_ROWS = 32 if _HAS_AVX512 else 8  # a tile fills half of the vector registers
+TILE_ROWS = 32 if HAS_AVX512 else 8  # a tile fills half of the vector registers
 
-_I16, _I32, _I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
+_I16 = ir.IntType(16)
 _FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
-_SUMS = ir.VectorType(_I32, TILE_ROWS)
+_SUMS = ir.VectorType(I32, TILE_ROWS)
 
 
 class _Registers(types.Type):
@@ -53,60 +52,12 @@ _lanes = _Registers("Lanes", _FLOATS)
 _tile = _Registers("Tile", ir.ArrayType(_SUMS, TILE_QUERIES))
 
 
-def _emits(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Turn `emit(builder, *values)` into an intrinsic's signature and code generator.
-
-    An array arrives as a pointer to its first element.
-    """
-
-    def wrap(emit: Callable[..., Any]) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            plain = [
-                context.make_array(kind)(context, builder, value).data
-                if isinstance(kind, types.Array)
-                else value
-                for kind, value in zip(signature.args, values, strict=True)
-            ]
-            return emit(builder, *plain)
-
-        return result(*arguments), generate
-
-    return wrap
-
-
-def _address(builder: Any, data: Any, position: Any, vector: ir.VectorType) -> Any:
-    return builder.bitcast(builder.gep(data, [position]), vector.as_pointer())
-
-
-def _read(builder: Any, data: Any, position: Any, vector: ir.VectorType) -> Any:
-    return builder.load(_address(builder, data, position, vector), align=4, typ=vector)
-
-
-def _repeat(builder: Any, value: Any, count: int) -> Any:
-    first = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, _I32(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_I32, count)(None))
-
-
-def _pick(builder: Any, vector: Any, positions: range) -> Any:
-    indices = ir.VectorType(_I32, len(positions))(list(positions))
-    return builder.shuffle_vector(vector, vector, indices)
-
-
 def _halve(builder: Any, vector: Any, comparison: str) -> Any:
     """Compare a vector's two halves, and keep the winners."""
     half = vector.type.count // 2
-    a, b = (_pick(builder, vector, range(start, start + half)) for start in (0, half))
-    compare = builder.icmp_signed if vector.type.element == _I32 else builder.fcmp_ordered
+    a, b = (simd.pick(builder, vector, range(start, start + half)) for start in (0, half))
+    compare = builder.icmp_signed if vector.type.element == I32 else builder.fcmp_ordered
     return builder.select(compare(comparison, a, b), a, b)
-
-
-def _as_mask(builder: Any, flags: Any) -> Any:
-    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), _I64)
-
-
-def _call(builder: Any, name: str, result: ir.Type, *values: Any) -> Any:
-    kind = ir.FunctionType(result, [value.type for value in values])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
 
 def _define_operator(function: Any, arity: int, emit: Callable[..., Any]) -> None:
@@ -125,7 +76,7 @@ _define_operator(operator.sub, 2, ir.IRBuilder.fsub)
 _define_operator(operator.mul, 2, ir.IRBuilder.fmul)
 _define_operator(operator.truediv, 2, ir.IRBuilder.fdiv)
 _define_operator(operator.ne, 2, lambda b, x, y: b.uitofp(b.fcmp_ordered("!=", x, y), _FLOATS))
-_define_operator(abs, 1, lambda b, x: _call(b, f"llvm.fabs.v{WIDTH}f64", _FLOATS, x))
+_define_operator(abs, 1, lambda b, x: simd.call(b, f"llvm.fabs.v{WIDTH}f64", _FLOATS, x))
 
 
 @intrinsic
@@ -133,12 +84,10 @@ def load(_: Any, array: Any, position: Any) -> Any:
     """Read lanes from a float32 or float64 array."""
 
     def emit(builder: Any, data: Any, position: Any) -> Any:
-        if array.dtype == types.float64:
-            return _read(builder, data, position, _FLOATS)
-        narrow = _read(builder, data, position, ir.VectorType(ir.FloatType(), WIDTH))
-        return builder.fpext(narrow, _FLOATS)
+        values = simd.read(builder, data, position, WIDTH)
+        return values if array.dtype == types.float64 else builder.fpext(values, _FLOATS)
 
-    return _emits(_lanes, array, types.intp)(emit)
+    return emits(_lanes, array, types.intp)(emit)
 
 
 @intrinsic
@@ -146,34 +95,34 @@ def store(_: Any, array: Any, position: Any, values: Any) -> Any:
     """Write lanes to a float64 array."""
 
     def emit(builder: Any, data: Any, position: Any, values: Any) -> None:
-        builder.store(values, _address(builder, data, position, _FLOATS), align=8)
+        simd.write(builder, values, data, position)
 
-    return _emits(types.void, array, types.intp, _lanes)(emit)
+    return emits(types.void, array, types.intp, _lanes)(emit)
 
 
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
     """Put one number in every lane."""
-    return _emits(_lanes, types.float64)(lambda builder, value: _repeat(builder, value, WIDTH))
+    return emits(_lanes, types.float64)(lambda builder, value: simd.repeat(builder, value, WIDTH))
 
 
 @intrinsic
 def minimum(_: Any, a: Any, b: Any) -> Any:
     """Take the smaller value in each lane."""
-    return _emits(_lanes, _lanes, _lanes)(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
+    return emits(_lanes, _lanes, _lanes)(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
 
 
 @intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
     """Take the larger value in each lane."""
-    return _emits(_lanes, _lanes, _lanes)(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
+    return emits(_lanes, _lanes, _lanes)(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
 
 
 @intrinsic
 def shift(_: Any, values: Any, following: Any) -> Any:
     """Drop the first lane, and append the first of the following ones."""
-    indices = ir.VectorType(_I32, WIDTH)(list(range(1, WIDTH + 1)))
-    return _emits(_lanes, _lanes, _lanes)(lambda b, x, y: b.shuffle_vector(x, y, indices))
+    indices = ir.VectorType(I32, WIDTH)(list(range(1, WIDTH + 1)))
+    return emits(_lanes, _lanes, _lanes)(lambda b, x, y: b.shuffle_vector(x, y, indices))
 
 
 @intrinsic
@@ -186,16 +135,16 @@ def extremes(_: Any, values: Any) -> Any:
             left = values
             while left.type.count > 1:
                 left = _halve(builder, left, comparison)
-            ends.append(builder.extract_element(left, _I32(0)))
+            ends.append(builder.extract_element(left, I32(0)))
         return cgutils.pack_array(builder, ends)
 
-    return _emits(types.UniTuple(types.float64, 2), _lanes)(emit)
+    return emits(types.UniTuple(types.float64, 2), _lanes)(emit)
 
 
 @intrinsic
 def floor(_: Any, values: Any) -> Any:
     """Round each lane down to a whole number."""
-    return _emits(_lanes, _lanes)(lambda b, x: _call(b, f"llvm.floor.v{WIDTH}f64", _FLOATS, x))
+    return emits(_lanes, _lanes)(lambda b, x: simd.call(b, f"llvm.floor.v{WIDTH}f64", _FLOATS, x))
 
 
 @intrinsic
@@ -205,7 +154,7 @@ def high_word(_: Any, values: Any) -> Any:
     def emit(builder: Any, values: Any) -> Any:
         return builder.sitofp(_high_words(builder, values), _FLOATS)
 
-    return _emits(_lanes, _lanes)(emit)
+    return emits(_lanes, _lanes)(emit)
 
 
 @intrinsic
@@ -213,16 +162,16 @@ def from_high_word(_: Any, words: Any) -> Any:
     """Undo `high_word`, for words from 0 to below 2**31; their fractions are dropped."""
 
     def emit(builder: Any, words: Any) -> Any:
-        wide = ir.VectorType(_I64, WIDTH)
-        bits = builder.zext(builder.fptosi(words, ir.VectorType(_I32, WIDTH)), wide)
+        wide = ir.VectorType(I64, WIDTH)
+        bits = builder.zext(builder.fptosi(words, ir.VectorType(I32, WIDTH)), wide)
         return builder.bitcast(builder.shl(bits, wide([32] * WIDTH)), _FLOATS)
 
-    return _emits(_lanes, _lanes)(emit)
+    return emits(_lanes, _lanes)(emit)
 
 
 def _high_words(builder: Any, values: Any) -> Any:
-    words = builder.bitcast(values, ir.VectorType(_I32, 2 * WIDTH))
-    return _pick(builder, words, range(1, 2 * WIDTH, 2))
+    words = builder.bitcast(values, ir.VectorType(I32, 2 * WIDTH))
+    return simd.pick(builder, words, range(1, 2 * WIDTH, 2))
 
 
 @intrinsic
@@ -230,9 +179,11 @@ def at_most(_: Any, values: Any, limit: Any) -> Any:
     """Return the mask of the lanes that do not exceed a number."""
 
     def emit(builder: Any, values: Any, limit: Any) -> Any:
-        return _as_mask(builder, builder.fcmp_ordered("<=", values, _repeat(builder, limit, WIDTH)))
+        return simd.as_mask(
+            builder, builder.fcmp_ordered("<=", values, simd.repeat(builder, limit, WIDTH))
+        )
 
-    return _emits(types.int64, _lanes, types.float64)(emit)
+    return emits(types.int64, _lanes, types.float64)(emit)
 
 
 @intrinsic
@@ -240,47 +191,49 @@ def lowest(_: Any, values: Any, mask: Any) -> Any:
     """Return the lane of a mask whose value, not negative, is least in its first 15 bits."""
 
     def emit(builder: Any, values: Any, mask: Any) -> Any:
-        words = ir.VectorType(_I32, WIDTH)
+        words = ir.VectorType(I32, WIDTH)
         keys = builder.and_(_high_words(builder, values), words([-32] * WIDTH))
         keys = builder.or_(keys, words(list(range(WIDTH))))
         bits = builder.trunc(mask, ir.IntType(WIDTH))
         flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), WIDTH))
         keys = builder.select(flags, keys, words([-1] * WIDTH))
-        least = _call(builder, f"llvm.vector.reduce.umin.v{WIDTH}i32", _I32, keys)
-        return builder.zext(builder.and_(least, _I32(31)), _I64)
+        least = simd.call(builder, f"llvm.vector.reduce.umin.v{WIDTH}i32", I32, keys)
+        return builder.zext(builder.and_(least, I32(31)), I64)
 
-    return _emits(types.int64, _lanes, types.int64)(emit)
+    return emits(types.int64, _lanes, types.int64)(emit)
 
 
 @intrinsic
 def first_lane(_: Any, mask: Any) -> Any:
     """Return the position of a mask's lowest set bit."""
-    return _emits(types.int64, types.int64)(lambda b, mask: b.cttz(mask, ir.IntType(1)(0)))
+    return emits(types.int64, types.int64)(lambda b, mask: b.cttz(mask, ir.IntType(1)(0)))
 
 
 def _per_query(builder: Any, data: Any, position: Any) -> list[Any]:
     """Read TILE_QUERIES int32 values, and repeat each across a tile's rows."""
-    addresses = (builder.gep(data, [builder.add(position, _I64(at))]) for at in range(TILE_QUERIES))
-    return [_repeat(builder, builder.load(address), TILE_ROWS) for address in addresses]
+    addresses = (builder.gep(data, [builder.add(position, I64(at))]) for at in range(TILE_QUERIES))
+    return [simd.repeat(builder, builder.load(address), TILE_ROWS) for address in addresses]
 
 
 def _add_pair_products(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
     """LLVM turns this pattern into one instruction: vpdpwssd, or pmaddwd on older x86."""
-    narrow, wide = (ir.VectorType(kind, 2 * TILE_ROWS) for kind in (_I16, _I32))
+    narrow, wide = (ir.VectorType(kind, 2 * TILE_ROWS) for kind in (_I16, I32))
     products = builder.mul(*(builder.sext(builder.bitcast(v, narrow), wide) for v in (rows, query)))
-    even, odd = (_pick(builder, products, range(first, 2 * TILE_ROWS, 2)) for first in (0, 1))
+    even, odd = (simd.pick(builder, products, range(first, 2 * TILE_ROWS, 2)) for first in (0, 1))
     return builder.add(sums, builder.add(even, odd))
 
 
 def _add_byte_products(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
     halves = []
     for register in (range(16), range(16, 32)):
-        start = _pick(builder, sums, register)
+        start = simd.pick(builder, sums, register)
         factors = (
-            builder.bitcast(_pick(builder, words, register), ir.VectorType(ir.IntType(8), 64))
+            builder.bitcast(simd.pick(builder, words, register), ir.VectorType(ir.IntType(8), 64))
             for words in (query, rows)
         )
-        halves.append(_call(builder, "llvm.x86.avx512.vpdpbusd.512", start.type, start, *factors))
+        halves.append(
+            simd.call(builder, "llvm.x86.avx512.vpdpbusd.512", start.type, start, *factors)
+        )
     return builder.shuffle_vector(*halves, _SUMS(list(range(TILE_ROWS))))
 
 
@@ -289,9 +242,11 @@ def start_tile(_: Any, array: Any, position: Any) -> Any:
     """Start every query's sums from the same TILE_ROWS values of an int32 array."""
 
     def emit(builder: Any, data: Any, position: Any) -> Any:
-        return cgutils.pack_array(builder, [_read(builder, data, position, _SUMS)] * TILE_QUERIES)
+        return cgutils.pack_array(
+            builder, [simd.read(builder, data, position, TILE_ROWS)] * TILE_QUERIES
+        )
 
-    return _emits(_tile, array, types.intp)(emit)
+    return emits(_tile, array, types.intp)(emit)
 
 
 @intrinsic
@@ -304,14 +259,14 @@ def add_products(_: Any, tile: Any, rows: Any, row: Any, queries: Any, query: An
     add = _add_byte_products if rows.dtype == types.uint32 else _add_pair_products
 
     def emit(builder: Any, tile: Any, rows: Any, row: Any, queries: Any, query: Any) -> Any:
-        words = _read(builder, rows, row, _SUMS)
+        words = simd.read(builder, rows, row, TILE_ROWS)
         sums = [
             add(builder, builder.extract_value(tile, at), words, repeated)
             for at, repeated in enumerate(_per_query(builder, queries, query))
         ]
         return cgutils.pack_array(builder, sums)
 
-    return _emits(_tile, _tile, rows, types.intp, queries, types.intp)(emit)
+    return emits(_tile, _tile, rows, types.intp, queries, types.intp)(emit)
 
 
 @intrinsic
@@ -323,11 +278,13 @@ def any_within(_: Any, tile: Any, limits: Any, position: Any) -> Any:
         for at, limit in enumerate(_per_query(builder, data, position)):
             sums = builder.extract_value(tile, at)
             if TILE_ROWS > 16:  # two registers: a minimum is cheaper than a second comparison
-                sums, limit = _halve(builder, sums, "<"), _pick(builder, limit, range(16))
+                sums, limit = _halve(builder, sums, "<"), simd.pick(builder, limit, range(16))
             flags.append(builder.icmp_signed("<=", sums, limit))
-        return builder.icmp_unsigned("!=", _as_mask(builder, reduce(builder.or_, flags)), _I64(0))
+        return builder.icmp_unsigned(
+            "!=", simd.as_mask(builder, reduce(builder.or_, flags)), I64(0)
+        )
 
-    return _emits(types.boolean, _tile, limits, types.intp)(emit)
+    return emits(types.boolean, _tile, limits, types.intp)(emit)
 
 
 @intrinsic
@@ -338,14 +295,14 @@ def spill(_: Any, tile: Any, limits: Any, position: Any, sums: Any, masks: Any) 
     """
 
     def emit(builder: Any, tile: Any, data: Any, position: Any, sums: Any, masks: Any) -> Any:
-        queries = _I64(0)
+        queries = I64(0)
         for at, limit in enumerate(_per_query(builder, data, position)):
             values = builder.extract_value(tile, at)
-            builder.store(values, _address(builder, sums, _I64(at * TILE_ROWS), _SUMS), align=4)
-            mask = _as_mask(builder, builder.icmp_signed("<=", values, limit))
-            builder.store(mask, builder.gep(masks, [_I64(at)]))
-            found = builder.zext(builder.icmp_unsigned("!=", mask, _I64(0)), _I64)
-            queries = builder.or_(queries, builder.shl(found, _I64(at)))
+            simd.write(builder, values, sums, I64(at * TILE_ROWS))
+            mask = simd.as_mask(builder, builder.icmp_signed("<=", values, limit))
+            builder.store(mask, builder.gep(masks, [I64(at)]))
+            found = builder.zext(builder.icmp_unsigned("!=", mask, I64(0)), I64)
+            queries = builder.or_(queries, builder.shl(found, I64(at)))
         return queries
 
-    return _emits(types.int64, _tile, limits, types.intp, sums, masks)(emit)
+    return emits(types.int64, _tile, limits, types.intp, sums, masks)(emit)
