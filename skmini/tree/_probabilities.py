@@ -9,6 +9,7 @@ from skmini.tree._tree import Tree
 
 MAX_TABLE = 2**21  # nodes × classes; past this, probabilities are worked out for each call
 _NEGLIGIBLE = 2.0**-60
+_TOLERANCE = 1e-12  # the share by which rounded weights may differ and still be equal
 
 
 class Probabilities:
@@ -45,8 +46,9 @@ class Probabilities:
         table = (before[tree.end] - before[:-1]) / tree.weight_unit
         if self._smoothing:
             _smooth(tree.parent, tree.weight, self._smoothing, table)
-            return table
-        return np.divide(table, tree.weight[:, None], out=table)
+        else:
+            table /= tree.weight[:, None]
+        return self._restore_ties(table)
 
     @cached_property
     def _most_likely(self) -> np.ndarray:
@@ -60,6 +62,13 @@ class Probabilities:
             share /= tree.weight[node] + smoothing
             probabilities += share * tree.class_weights(node, self._n_classes)
             node, share = tree.parent[node], share * smoothing
+        return self._restore_ties(probabilities)
+
+    def _restore_ties(self, probabilities: np.ndarray) -> np.ndarray:
+        """Make the likeliest classes equal where only the rounding of weights tells them apart."""
+        if self._tree.weight_unit != 1:
+            highest = probabilities.max(axis=-1, keepdims=True)
+            np.copyto(probabilities, highest, where=probabilities >= highest * (1 - _TOLERANCE))
         return probabilities
 
 

@@ -149,6 +149,17 @@ def test_weights_that_sum_to_one_are_no_weights():
     assert_same_tree(boosted, ID3Classifier(**RECOMMENDED).fit(X, y))
 
 
+@pytest.mark.parametrize("max_table", [0, 100])
+@pytest.mark.parametrize("counts", [(11, 4), (13, 2), (14, 11), (14, 13)])
+def test_rounded_weights_do_not_break_a_tie(counts, max_table, monkeypatch):
+    monkeypatch.setattr("skmini.tree._probabilities.MAX_TABLE", max_table)
+    y = np.repeat([0, 1], counts)
+    model = ID3Classifier(class_weight="balanced").fit(np.zeros((len(y), 1)), y)
+    ((first, second),) = model.predict_proba([[0]])
+    assert first == second
+    assert model.predict([[0]]) == 0
+
+
 def test_class_weights_shift_the_balance_but_add_no_rows():
     X, y = column(*"aaab"), [0, 0, 1, 1]
     model = ID3Classifier(class_weight={1: 6}).fit(X, y)
