@@ -12,7 +12,7 @@ from sklearn.utils import Bunch, Tags, check_random_state
 from skmini._core.estimator import Estimator
 from skmini._core.schema import Schema
 from skmini._core.sparse import read_sparse
-from skmini._core.tables import check_columns, read_table
+from skmini._core.tables import Table, check_columns, read_table
 from skmini._core.targets import (
     encode_classes,
     read_class_weight,
@@ -90,7 +90,8 @@ class ID3Classifier(ClassifierMixin, Estimator):
         The number or share of columns drawn at each node, among those that vary there. More are
         drawn if none of them can split it.
     class_weight : dict or "balanced", default=None
-        Multiplies the weight of each class's rows. It does not affect ``min_samples_*``.
+        Multiplies the weight of each class's rows, and then scales all weights back to their
+        former total. It does not affect ``min_samples_*``.
     random_state : int, RandomState or None, default=None
         Seeds the draws of ``max_features``. Nothing else is random.
     n_jobs : int, default=None
@@ -382,7 +383,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
             check_columns(self, matrix, reset=True)
             self.categories_: list[np.ndarray | None] = [None] * matrix.shape[1]
             return Features(matrix, _no_codes(matrix), np.zeros(matrix.shape[1], bool))
-        table = read_table(read_sparse(X).toarray() if sparse.issparse(X) else X)
+        table = _read_dense(X)
         check_columns(self, table, reset=True)
         schema, (numbers, codes) = Schema.learn(table, chosen, team)
         self.categories_ = schema.categories
@@ -394,7 +395,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
             matrix = _read_finite_sparse(X, copy=False)
             check_columns(self, matrix, reset=False)
             return matrix, _no_codes(matrix)
-        table = read_table(read_sparse(X).toarray() if sparse.issparse(X) else X)
+        table = _read_dense(X)
         check_columns(self, table, reset=False)
         return schema.encode(table, team)
 
@@ -436,6 +437,10 @@ class ID3Classifier(ClassifierMixin, Estimator):
         tree, schema = Tree(**self.tree_), Schema(self.categories_)
         probabilities = Probabilities(tree, self.n_classes_, self._fitted_smoothing)
         return _Runtime(tree, schema, make_routes(tree, schema.is_categorical), probabilities)
+
+
+def _read_dense(X: Any) -> Table:
+    return read_table(read_sparse(X).toarray() if sparse.issparse(X) else X)
 
 
 def _read_finite_sparse(X: Any, *, copy: bool) -> sparse.csr_array:

@@ -2,7 +2,7 @@
 
 import colorsys
 import textwrap
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from skmini._core.columns import MISSING
 from skmini.tree._records import NO_COLUMN
 from skmini.tree._wording import Interval, Outcome, Wording, amount, number, percent, quote
 
-MAX_BRANCHES = 50  # of one node; the lighter ones past this share a box
+MAX_BRANCHES = 50  # a node with more shows its heaviest few, and one box for the rest
 _SLIDE_LEAVES = 16  # as many boxes as can be read side by side
 _LINE_LENGTH = 18
 _MAX_LINES = 5
@@ -34,7 +34,9 @@ class Box(NamedTuple):
 def make_boxes(words: Wording, max_depth: int | str | None) -> list[Box]:
     """Return the boxes of a tree cut at a depth, each after its parent and its elder siblings."""
     tree = words.tree
-    depth: Any = _slide_depth(words) if max_depth == "auto" else max_depth
+    if isinstance(max_depth, str) and max_depth != "auto":
+        raise ValueError(f"max_depth must be a whole number, 'auto' or None; got {max_depth!r}.")
+    depth = _slide_depth(words) if isinstance(max_depth, str) else max_depth
     nodes = words.nodes_down_to(depth)
     outcomes = dict(zip(nodes.tolist(), words.outcomes(nodes), strict=True))
     boxes: list[Box] = []

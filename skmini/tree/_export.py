@@ -36,8 +36,8 @@ def export_text(
     Returns
     -------
     str
-        The lines. A leaf's has its class, the number of training rows that reached it (support),
-        and the share of them in that class (confidence).
+        The lines. A leaf's has its class, the weight of the training rows that reached it
+        (support), and the share of it in that class (confidence).
 
     Examples
     --------
@@ -87,8 +87,8 @@ def export_rules(
     Returns
     -------
     str
-        A line for each rule, with its class, the number of training rows that it selects
-        (support), and the share of them in that class (confidence).
+        A line for each rule, with its class, the weight of the training rows that it selects
+        (support), and the share of it in that class (confidence).
 
     Examples
     --------

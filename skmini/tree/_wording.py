@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # Text that could be taken for part of a rule is shown in double quotes.
 _AMBIGUOUS = re.compile(
-    r'^$|^\s|\s$|[",{}\\]|^missing$|(^|\s)(and|or|then|is|in|has|[<>=]=?)(\s|$)'
+    r'^$|^\s|\s$|[",{}\\]|:(\s|$)|^missing$|(^|\s)(and|or|then|is|in|has|[<>=]=?)(\s|$)'
 )
 
 
@@ -217,9 +217,14 @@ def _intersect(one: Interval, other: Any) -> Interval:
 
 
 def _choose_names(given: Any, own: Any, parameter: str) -> list[Any]:
-    if given is not None and (isinstance(given, str) or len(given) != len(own)):
+    """Return the given names, or else the model's own, as values that JSON can hold."""
+    if given is None:
+        return np.asarray(own, dtype=object).tolist()
+    is_list = isinstance(given, Sequence) or np.ndim(given) == 1
+    if not is_list or isinstance(given, str) or len(given) != len(own):
         raise ValueError(f"{parameter} must be a list of {len(own)} names; got {given!r}.")
-    return np.asarray(own if given is None else given, dtype=object).tolist()
+    names = (name.item() if isinstance(name, np.generic) else name for name in given)
+    return [name if isinstance(name, str | int | float) else str(name) for name in names]
 
 
 @lru_cache(maxsize=1024, typed=True)

@@ -86,6 +86,46 @@ def test_names_can_be_given(weather):
             export_text(weather, **names)
 
 
+@pytest.mark.parametrize("names", [{"no": "a", "yes": "b"}, {"a", "b"}, True, iter("ab")])
+def test_names_must_be_a_list(weather, names):
+    with pytest.raises(ValueError, match="class_names must be a list of 2 names"):
+        export_text(weather, class_names=names)
+
+
+@pytest.mark.parametrize(
+    ("names", "shown"),
+    [
+        (list(np.arange(2)), [0, 1]),
+        (pd.Series(["a", "b"], index=[1, 0]), ["a", "b"]),
+        ([("a", 1), ("b", 2)], ["('a', 1)", "('b', 2)"]),
+    ],
+)
+def test_names_need_not_be_text(weather, names, shown):
+    assert json.loads(json.dumps(export_dict(weather, class_names=names)))["classes"] == shown
+
+
+def test_a_colon_in_a_value_is_not_taken_for_the_one_before_the_class():
+    model = ID3Classifier().fit([["12:30"], ["a: yes"]], ["yes", "no"])
+    assert [line.split(" (")[0] for line in export_text(model).splitlines()] == [
+        "x0 = 12:30: yes",
+        'x0 = "a: yes": no',
+    ]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"fontsize": 0}, "fontsize"),
+        ({"fontsize": "large"}, "fontsize"),
+        ({"max_depth": "all"}, "max_depth .* 'auto' or None"),
+    ],
+)
+def test_a_plot_names_a_bad_setting(weather, settings, message, plt):
+    with pytest.raises((TypeError, ValueError), match=message):
+        plot_tree(weather, **settings)
+    assert not plt.get_fignums()
+
+
 def test_a_pipeline_is_not_a_tree(weather):
     with pytest.raises(TypeError, match=r"pipeline\[-1\]"):
         export_text(make_pipeline(weather))
