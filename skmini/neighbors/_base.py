@@ -118,7 +118,7 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
         X : {array-like, data frame, sparse matrix} of shape (n_queries, n_features), default=None
             The queries. None finds each training row's nearest other rows.
         n_neighbors : int, default=None
-            How many rows to find; by default, as many as vote.
+            How many rows to find; by default, the model's k.
         return_distance : bool, default=True
             Whether to return the distances too.
 
@@ -133,7 +133,13 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
         k = self._voting_rule()[0] if n_neighbors is None else n_neighbors
         check_count(k, "n_neighbors")
         queries, n_queries = self._read_queries(X, team)
-        _check_enough(k, electorate.n_voters - (X is None), X is None)
+        n_rows = electorate.n_voters - (X is None)
+        if k > n_rows and electorate.weights is not None:
+            raise ValueError(
+                f"kneighbors lists each row once, whatever its sample_weight, so it can find "
+                f"{n_rows} here, but n_neighbors = {k}. Pass a lower n_neighbors."
+            )
+        _check_enough(k, n_rows, X is None)
         indices = np.empty((n_queries, k), np.intp)
         distances = np.empty((n_queries, k if return_distance else 0))
 
@@ -156,7 +162,7 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
         X : {array-like, data frame, sparse matrix} of shape (n_queries, n_features), default=None
             The queries. None links each training row to its nearest other rows.
         n_neighbors : int, default=None
-            How many rows to link each query to; by default, as many as vote.
+            How many rows to link each query to; by default, the model's k.
         mode : {"connectivity", "distance"}, default="connectivity"
             Whether to store ones or distances.
 

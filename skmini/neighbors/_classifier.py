@@ -139,7 +139,8 @@ class KNNClassifier(BaseKNN):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add training rows. The result equals a fit on all the rows so far.
 
-        The index is rebuilt by the next query, so many calls in a row cost no more than one.
+        The index is rebuilt by the next query, so many calls in a row cost no more than one. The
+        metric stays that of the first batch; only `fit` changes it.
 
         Parameters
         ----------
@@ -163,8 +164,7 @@ class KNNClassifier(BaseKNN):
             else:
                 self.fit(X, y, sample_weight)
             if classes is not None:
-                listed = classes if self.outputs_2d_ else [classes]
-                self._add_classes([read_column(values, "classes") for values in listed])
+                self._add_classes(self._read_classes(classes))
         return self
 
     def _voting_rule(self) -> tuple[int, Any]:
@@ -172,7 +172,16 @@ class KNNClassifier(BaseKNN):
         check_weighting(self.weights)
         return int(self.n_neighbors), self.weights
 
+    def _read_classes(self, classes: Any) -> list[Column]:
+        listed, n_outputs = classes if self.outputs_2d_ else [classes], len(self._classes)
+        if not np.iterable(listed) or [np.ndim(each) for each in listed] != [1] * n_outputs:
+            form = f"{n_outputs} lists of classes, one for each output" if self.outputs_2d_ else ""
+            raise ValueError(f"classes must be {form or 'a list of classes'}; got {classes!r}.")
+        return [read_column(values, "classes") for values in listed]
+
     def _add_rows(self, X: Any, y: Any, sample_weight: Any) -> None:
+        if self.effective_metric_ == "precomputed":
+            raise ValueError("Rows cannot be added to precomputed distances. Call fit instead.")
         if self._runtime.schema is None:
             rows = read_numbers(self, X, self._metric, Team(self.n_jobs), reset=False).copy()
         else:

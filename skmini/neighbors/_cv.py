@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from numbers import Integral
 from typing import Any, Self
 
@@ -132,8 +133,8 @@ class KNNClassifierCV(BaseKNN):
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Their classes.
         sample_weight : array-like of shape (n_samples,), default=None
-            How many times each row counts, in the votes and in the scores. A row is left out with
-            all of its weight.
+            How many times each row counts, in the votes and in the scores, so a scorer must take
+            `sample_weight`. A row is left out with all of its weight.
         groups : array-like of shape (n_samples,), default=None
             Each row's group, for a splitter such as `GroupKFold`.
 
@@ -168,11 +169,10 @@ class KNNClassifierCV(BaseKNN):
         if isinstance(weightings, str) or not np.iterable(weightings):
             weightings = [weightings]
         candidates = []
-        for k in counts:
+        for k, weights in product(counts, weightings):
             check_count(k, "n_neighbors")
-            for weights in weightings:
-                check_weighting(weights)
-                candidates.append({"n_neighbors": int(k), "weights": weights})
+            check_weighting(weights)
+            candidates.append({"n_neighbors": int(k), "weights": weights})
         if not candidates:
             raise ValueError("n_neighbors and weights must each list at least one value.")
         return candidates
@@ -217,7 +217,12 @@ class KNNClassifierCV(BaseKNN):
         self, candidates: list[Candidate], scores: np.ndarray, times: dict[str, list[float]]
     ) -> None:
         """Set the results from folds x candidates scores."""
-        means = scores.mean(axis=0) if len(scores) else np.array([np.nan])
+        if not len(scores):
+            raise ValueError(
+                "cv gave no splits. If it is a generator, an earlier fit may have used it up: pass "
+                "the splitter itself, or a list of its splits."
+            )
+        means = scores.mean(axis=0)
         if np.isnan(means).all():
             raise ValueError(
                 f"No candidate could be scored on {self.n_samples_fit_} sample(s): every k is "
@@ -270,14 +275,28 @@ class _Fold(KNNClassifier):
             self.n_neighbors, self.weights = candidate["n_neighbors"], candidate["weights"]
             if scorer is None:
                 return accuracy(self._poll(X, winners_only=True), truth, stakes)
-            return scorer(self, X, y, **({} if weights is None else {"sample_weight": weights}))
+            value = scorer(self, X, y, **({} if weights is None else {"sample_weight": weights}))
+            if np.asarray(value).dtype.kind not in "biuf" or np.size(value) != 1:
+                raise ValueError(f"scoring must return one number; got {value!r}.")
+            return float(np.asarray(value).item())
 
         return [score(candidate) for candidate in candidates]
 
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Under leave-one-out, keep each held-out row from finding itself."""
+        if X is not None and self._is_held_out(X) and self._leave_one_out:
+            X = None
+        return super().kneighbors(X, n_neighbors, return_distance)
+
+    def _is_held_out(self, X: Any) -> bool:
+        if self._leave_one_out and X is not self._held_out[0]:
+            raise ValueError("With cv=None, a scorer must predict the very X that it is given.")
+        return X is self._held_out[0]
+
     def _poll(self, X: Any, *, winners_only: bool) -> list[np.ndarray]:
-        if X is not self._held_out[0]:
-            if self._leave_one_out:
-                raise ValueError("With cv=None, a scorer must predict the very X that it is given.")
+        if not self._is_held_out(X):
             return super()._poll(X, winners_only=winners_only)
 
         def work(part: int, *_: int) -> list[np.ndarray]:

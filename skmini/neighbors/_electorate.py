@@ -77,6 +77,10 @@ class Electorate:
         self._bloc_weights = np.bincount(self._bloc_of, self.weights, n_rows).astype(np.float64)
         return chosen[heads == chosen]
 
+    def examples(self) -> Examples:
+        """Return the examples that this was built from, with a copy of the rows."""
+        return Examples(self.index.take(np.arange(len(self.labels))), self.labels, self.weights)
+
     @cached_property
     def class_totals(self) -> list[np.ndarray]:
         """Each output's total weight by class, up to the last class that occurs."""

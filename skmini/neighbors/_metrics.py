@@ -132,7 +132,11 @@ def _read_params(name: str, params: dict[str, Any], n_columns: int) -> dict[str,
     """Check a metric's arrays against the columns. Variances become their inverses."""
 
     def read(key: str, n_dimensions: int) -> np.ndarray:
-        array, shape = np.asarray(params.get(key), np.float64), (n_columns,) * n_dimensions
+        shape = (n_columns,) * n_dimensions
+        try:
+            array = np.asarray(params.get(key), np.float64)
+        except (TypeError, ValueError):
+            array = np.array(np.nan)
         if array.shape != shape or not np.isfinite(array).all():
             raise ValueError(
                 f"metric={name!r} needs metric_params[{key!r}] to be finite numbers in the shape "
@@ -148,7 +152,15 @@ def _read_params(name: str, params: dict[str, Any], n_columns: int) -> dict[str,
             f"metric='haversine' needs two columns, latitude and longitude; X has {n_columns}."
         )
     if name == "mahalanobis":
-        return {"VI": np.linalg.inv(read("V", 2)) if "V" in params else read("VI", 2)}
+        if params.get("V") is None:
+            return {"VI": read("VI", 2)}
+        try:
+            return {"VI": np.linalg.inv(read("V", 2))}
+        except np.linalg.LinAlgError:
+            raise ValueError(
+                "metric='mahalanobis' cannot invert metric_params['V'], which is singular. Drop "
+                "constant or redundant columns, or pass {'VI': numpy.linalg.pinv(V)}."
+            ) from None
     if name == "seuclidean":
         return {"p": 2, "w": 1 / read("V", 1)}
     if name == "nan_euclidean":

@@ -50,9 +50,7 @@ class Shard:
         return self._n_bytes
 
     def __reduce__(self) -> tuple[Any, ...]:
-        labels, weights = self.electorate.labels, self.electorate.weights
-        examples = Examples(self.electorate.index.take(np.arange(len(labels))), labels, weights)
-        return Shard, (examples, self.classes, self._metric, self._algorithm)
+        return Shard, (self.electorate.examples(), self.classes, self._metric, self._algorithm)
 
 
 def pool_voters(parts: Sequence[Voters], n_votes: int) -> Voters:

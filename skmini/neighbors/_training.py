@@ -34,8 +34,7 @@ class TrainingSet:
         """Return all the examples, in the order in which they came."""
         if batches := self._batches:
             return _join([b if isinstance(b, Examples) else b.examples() for b in batches])
-        labels = self.electorate.labels
-        return Examples(self.electorate.index.take(np.arange(len(labels))), labels, self._weights)
+        return self.electorate.examples()._replace(weights=self._weights)
 
     @property
     def electorate(self) -> Electorate:

@@ -139,6 +139,29 @@ def test_partial_fit_lists_classes_in_advance():
     assert model.n_samples_fit_ == 1
 
 
+@pytest.mark.parametrize(
+    ("y", "classes"), [([0], {0, 1}), ([[0, 1]], [0, 1]), ([[0, 1]], [[0, 1]]), ([[0, 1]], 2)]
+)
+def test_partial_fit_says_what_form_classes_take(y, classes):
+    with pytest.raises(ValueError, match=r"classes must be (a list|2 lists) of classes"):
+        KNNClassifier(1).partial_fit([[0]], y, classes=classes)
+
+
+def test_partial_fit_refuses_a_model_fitted_on_distances():
+    distances = 1 - np.eye(2)
+    model = KNNClassifier(1, metric="precomputed").fit(distances, [0, 1])
+    with pytest.raises(ValueError, match="Call fit"):
+        model.set_params(metric="euclidean").partial_fit(distances, [0, 1])
+    assert_array_equal(model.predict(distances), [0, 1])
+
+
+def test_a_heavy_row_votes_many_times_but_is_listed_once():
+    model = KNNClassifier(5).fit([[0], [1]], [0, 1], sample_weight=[4, 4])
+    assert_allclose(model.predict_proba([[0]]), [[0.8, 0.2]])
+    with pytest.raises(ValueError, match="each row once"):
+        model.kneighbors([[0]])
+
+
 def test_partial_fit_learns_new_categories_and_ranges():
     batches, y = [mixed_rows(20, seed) for seed in (2, 0, 0, 1)], np.arange(20) % 3
     batches.insert(0, [[None, *row[1:]] for row in batches[0]])

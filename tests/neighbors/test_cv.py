@@ -89,6 +89,9 @@ def test_saving():
     [
         ({"n_neighbors": [99]}, "No candidate"),
         ({"n_neighbors": []}, "at least one"),
+        ({"cv": []}, "no splits"),
+        ({"scoring": lambda model, X, y: {"accuracy": 1.0}}, "one number"),
+        ({"scoring": lambda model, X, y: model.kneighbors(X.copy())[0].min()}, "the very X"),
         ({"n_neighbors": [0]}, "n_neighbors"),
         ({"weights": ["near"]}, "weights must be"),
         ({"scoring": ["accuracy", "f1"]}, "one scorer"),
@@ -98,6 +101,20 @@ def test_saving():
 def test_bad_parameters(settings, message):
     with pytest.raises(ValueError, match=message):
         KNNClassifierCV(**settings).fit(X, y)
+
+
+def test_weightings_from_an_iterator_meet_every_k():
+    model = KNNClassifierCV(3, weights=iter(["uniform", "distance"])).fit(X, y)
+    assert model.cv_results_["param_n_neighbors"].tolist() == [1, 1, 2, 2, 3, 3]
+
+
+@pytest.mark.parametrize("cv", [None, LeaveOneOut()])
+def test_a_scorer_never_finds_a_held_out_row_among_its_own_neighbours(cv):
+    def gap(model, X, y):
+        return model.kneighbors(X)[0].mean()
+
+    model = KNNClassifierCV([1], cv=cv, scoring=gap).fit([[0], [1], [3], [7]], [0, 1, 0, 1])
+    assert model.best_score_ == 2
 
 
 def test_leave_one_out_refuses_groups():

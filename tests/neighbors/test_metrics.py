@@ -120,6 +120,8 @@ def test_negative_distances_cannot_weigh_votes():
         ({"metric": "seuclidean"}, r"needs metric_params\['V'\]"),
         ({"metric": "seuclidean", "metric_params": {"V": [1, 0, 1]}}, "positive"),
         ({"metric": "haversine"}, "two columns"),
+        ({"metric_params": {"w": "abc"}}, r"needs metric_params\['w'\]"),
+        ({"metric": "mahalanobis", "metric_params": {"V": np.ones((3, 3))}}, "singular.*pinv"),
     ],
 )
 def test_bad_metrics(settings, message):
@@ -204,3 +206,8 @@ def test_gower_on_real_data(real_data):
     X = real_data("credit-g")
     y = X.pop("class")
     assert KNNClassifier(15, metric="gower").fit(X, y).score(None, y) > y.value_counts(True).max()
+
+
+def test_mahalanobis_takes_none_for_the_matrix_not_given():
+    model = KNNClassifier(1, metric="mahalanobis", metric_params={"V": None, "VI": 4 * np.eye(2)})
+    assert model.fit([[0, 0]], [0]).kneighbors([[3, 4]])[0] == 10
