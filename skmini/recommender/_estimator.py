@@ -104,7 +104,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
         The number that `ranking_neighbors` came to.
     n_features_in_ : int
         The number of columns that `fit` saw.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they had any.
 
     See Also
@@ -293,7 +293,8 @@ class UserCFRecommender(RegressorMixin, Estimator):
         dict of ndarray
             The columns ``user``, ``item``, ``rank`` (from 1), ``score`` and ``fallback``, ready
             for ``pandas.DataFrame``. ``fallback`` marks items that no neighbour backs: unknown
-            users, and lists that positive relevances cannot fill, get the most rated items.
+            users, and lists that positive relevances cannot fill, get the most rated items. In a
+            list by relevance, their score is 0.
         """
         model = self._model(rank_by)
         check_count(n, "n")
@@ -301,13 +302,15 @@ class UserCFRecommender(RegressorMixin, Estimator):
         histories, rows, ids = self._read_users(users)
         allowed = None
         if items is not None:
-            codes = self._runtime.items.encode(_inputs.read_ids(items, "items"))
+            column = _inputs.read_ids(items, "items")
+            _inputs.refuse_mask(column, self.items_)
+            codes = self._runtime.items.encode(column)
             allowed = np.zeros(len(self.items_), bool)
             allowed[codes[codes >= 0]] = True
         lists = model.recommend(
             histories, rows, n, self._team(), rank_by, bool(exclude_seen), allowed
         )
-        is_filled = np.arange(lists.items.shape[1]) < lists.sizes[:, None]
+        is_filled = lists.filled()
         owners, places = is_filled.nonzero()
         return {
             "user": ids[owners],
@@ -357,9 +360,11 @@ class UserCFRecommender(RegressorMixin, Estimator):
         Returns
         -------
         dict of ndarray
-            A row for each neighbour who rated the item, the largest contribution first, with the
-            columns ``user``, ``similarity``, ``weight``, ``rating`` and ``contribution``. The
-            contributions add up to the score or prediction. A relevance also has ``liking``.
+            A row for each neighbour who rated the item, the strongest for or against it first,
+            with the columns ``user``, ``similarity``, ``weight``, ``rating`` and
+            ``contribution``. The contributions add up to the relevance or the prediction. Ridge
+            weights can make a relevance negative; `recommend` lists such an item only as a
+            fallback, with a score of 0. A relevance also has ``liking``.
             A rating also has ``source``, which is "neighbor" but for a "baseline" row and, where
             the training range cut the prediction short, a "clipping" row; their user is None.
         """
@@ -478,12 +483,13 @@ class UserCFRecommender(RegressorMixin, Estimator):
         """Return a matrix of new users, in the model's columns."""
         self._require_matrix_fit()
         matrix = _inputs.read_matrix(R, self._runtime.model.settings.is_implicit, min_rows=0)
-        if R.shape[1] == len(self.items_) == self.items_[-1] + 1:
+        ids = self.items_
+        if ids.dtype.kind == "i" and ids[0] == 0 and R.shape[1] == len(ids) == ids[-1] + 1:
             return matrix
         check_columns(self, R, reset=False)
         # partial_fit may have added items, which move the columns.
         columns = self._runtime.items.encode(Column("the matrix", np.arange(R.shape[1])))
-        return renumber(matrix, np.arange(R.shape[0]), columns, (R.shape[0], len(self.items_)))
+        return renumber(matrix, np.arange(R.shape[0]), columns, (R.shape[0], len(ids)))
 
     def _read_users(self, users: Any) -> tuple[csr_array | None, np.ndarray, np.ndarray]:
         """Return the histories if the users are new, their rows, and their ids."""
@@ -494,6 +500,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
             histories = _inputs.read_histories(dicts, self._runtime.items, is_implicit)
         else:
             column = _inputs.read_ids(users, "users")
+            _inputs.refuse_mask(column, self.users_)
             rows = self._runtime.users.encode(column)
             if not len(rows) or rows.min() >= 0:
                 return None, rows, self.users_[rows]

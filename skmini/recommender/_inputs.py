@@ -152,7 +152,10 @@ def read_ids(ids: Any, label: str) -> Column:
     if isinstance(ids, int | np.integer) and -(2**63) <= ids < 2**63:
         return Column(label, np.array([ids], np.int64))
     if isinstance(ids, Set):
-        ids = sorted(ids)
+        try:
+            ids = sorted(ids)
+        except TypeError:
+            ids = list(ids)  # reading them names the id that does not belong
     elif isinstance(ids, str | bytes) or not hasattr(ids, "__iter__"):
         ids = [ids]
     elif isinstance(ids, np.ndarray):
@@ -160,6 +163,16 @@ def read_ids(ids: Any, label: str) -> Column:
     elif not hasattr(ids, "__array__"):
         ids = list(ids)
     return check_ids(read_column(ids, label))
+
+
+def refuse_mask(column: Column, known_ids: np.ndarray) -> None:
+    """Refuse booleans, which would pass for the ids 0 and 1, unless the ids are booleans too."""
+    cells = column.values if column.levels is None else column.levels
+    if cells.dtype.kind == "b" and len(cells) and known_ids.dtype.kind != "b":
+        raise TypeError(
+            f"{column.label} must be ids, not booleans. To apply a mask, pass "
+            f"model.{column.label}_[mask]."
+        )
 
 
 def as_histories(users: Any) -> Sequence[Mapping[Any, Any]] | None:

@@ -100,7 +100,7 @@ def score_rankings(
             continue
         users, owners = np.unique(rows, return_inverse=True)
         lists = model.recommend(part.histories, users, k, team, rank_by=rank_by)
-        is_filled = np.arange(lists.items.shape[1]) < lists.sizes[:, None]
+        is_filled = lists.filled()
         is_listed[lists.items[is_filled]] = True
         if metric in _USER_METRICS:
             relevant = np.sort(_pair_keys(owners, items))

@@ -42,6 +42,10 @@ class TopLists(NamedTuple):
     def part(self, start: int, stop: int) -> "TopLists":
         return TopLists(*[array[start:stop] for array in self])
 
+    def filled(self) -> np.ndarray:
+        """Return a queries × ranks mask of the places that hold an item."""
+        return np.arange(self.items.shape[1]) < self.sizes[:, None]
+
 
 def make_top_lists(n_queries: int, n: int) -> TopLists:
     """Return room for so many lists of `n` items."""

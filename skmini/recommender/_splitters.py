@@ -21,6 +21,8 @@ from skmini.recommender._queries import stable_order
 
 Split = tuple[np.ndarray, np.ndarray]
 
+_DATES = (date, np.datetime64)
+
 
 class UserKFold(BaseCrossValidator):
     """K-fold splits that spread every user's ratings evenly over the folds.
@@ -123,7 +125,7 @@ class LeaveLastOut(BaseCrossValidator):
         The number of items to hold out for each user.
     time_col : int or str, default=None
         The position or name of a column of numbers, dates or ISO 8601 text. By default it is the
-        column named "timestamp", or else the third of three.
+        column named "timestamp", or else the third of three, unless that is named "rating".
     user_col, item_col : int or str, default=0 and 1
         The positions or names of the id columns.
 
@@ -197,7 +199,11 @@ class LeaveLastOut(BaseCrossValidator):
             return table.position(self.time_col, "time_col")
         if "timestamp" in (table.names or ()):
             return table.position("timestamp", "time_col")
-        if table.n_columns != 3 or 2 in find_id_columns(table, self.user_col, self.item_col):
+        if (
+            table.n_columns != 3
+            or 2 in find_id_columns(table, self.user_col, self.item_col)
+            or (table.names and table.names[2].lower() == "rating")
+        ):
             raise ValueError("LeaveLastOut needs a column of times in X. Name it with time_col.")
         return 2
 
@@ -245,16 +251,28 @@ def _rank_times(table: Table, position: int) -> np.ndarray:
 
 def _read_times(table: Table, position: int) -> Column:
     label = table.label(position)
+    cells: Any
     if table.headers:
         series = nw.from_native(table.source, eager_only=True)[:, position]
         if series.dtype in (nw.Datetime, nw.Date):
-            return read_column(series.dt.timestamp("us").to_native(), label)
+            is_fine = getattr(series.dtype, "time_unit", None) == "ns"
+            return read_column(series.dt.timestamp("ns" if is_fine else "us").to_native(), label)
         cells = series.to_numpy() if series.dtype == nw.Object else None
     else:
         cells = table.source[:, position]
-    if cells is not None and isinstance(cells[0], date):
-        return read_column([cell and cell.isoformat() for cell in cells], label)
+    holds_objects = cells is not None and cells.dtype == object
+    if holds_objects and any(issubclass(kind, _DATES) for kind in set(map(type, cells))):
+        return read_column(list(map(_write_date, cells)), label)
     return table.column(position)
+
+
+def _write_date(cell: Any) -> Any:
+    """Turn a date into ISO 8601 text and NaT into None. Leave any other cell as it is."""
+    if not isinstance(cell, _DATES):
+        return cell
+    if cell != cell:
+        return None
+    return cell.isoformat() if isinstance(cell, date) else str(cell.astype("datetime64[us]"))
 
 
 def _parse_time(text: str, label: str) -> float:

@@ -153,3 +153,40 @@ def test_folds_that_separate_users_warn():
         cross_val_score(UserCFRecommender(), X[order], y[order], cv=KFold(2))
     with pytest.warns(UserWarning, match="UserKFold"):
         UserCFRecommender().fit(X, y).predict(X + 1000)
+
+
+@pytest.mark.parametrize("container", [np.array, list, pd.Series])
+def test_a_mask_is_not_a_list_of_ids(container):
+    model = UserCFRecommender().fit(*ratings())
+    with pytest.raises(TypeError, match=r"items_\[mask\]"):
+        model.recommend(1, items=container(model.items_ > 5))
+    with pytest.raises(TypeError, match=r"users_\[mask\]"):
+        model.recommend(container(model.users_ > 5))
+    flags = fit_profiles({True: {True: 5}, False: {True: 4, False: 3}})
+    assert listed(flags, container([True]), items=container([False])) == [False]
+
+
+def test_a_set_of_mixed_ids_names_both_kinds():
+    with pytest.raises(TypeError, match="both text and numbers in users"):
+        UserCFRecommender().fit(*ratings()).recommend({1, "a"})
+
+
+@pytest.mark.parametrize("item", [-1, 0.5])
+def test_matrix_columns_are_never_matched_to_other_items(item):
+    model = UserCFRecommender().fit(sparse.eye_array(3)).partial_fit([[0, item], [0, 4]], [1, 1])
+    assert model.similar_users(sparse.csr_array([[0, 0, 1]]))["user"].tolist() == [2]
+    with pytest.raises(ValueError, match="5 features"):
+        model.recommend(sparse.csr_array([[0, 0, 1, 0, 0]]))
+
+
+def test_a_negative_relevance_is_explained_and_listed_as_a_fallback():
+    profiles = {"a": "x", "b": "xy", "c": "x", "d": "xyz", "e": "xy"}
+    X = [[user, item] for user, items in profiles.items() for item in items]
+    X += [[user, f"shared {n}"] for user in "bde" for n in range(30)]
+    X += [[user, f"own {n}"] for user in "abe" for n in range(30)]
+    model = UserCFRecommender(feedback="implicit", ranking_weights="ridge", ridge_penalty=0.01)
+    relevance = model.fit(X).predict([["a", "z"]])[0]
+    assert model.explain("a", "z")["contribution"].sum() == pytest.approx(relevance)
+    assert relevance < 0
+    lists = model.recommend("a", items=["z"])
+    assert (lists["score"].tolist(), lists["fallback"].tolist()) == ([0], [True])

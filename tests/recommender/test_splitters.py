@@ -70,7 +70,10 @@ DAYS = [date(2020, 9, 1), date(2020, 10, 1), date(1960, 1, 1)]
         ),
         pd.DataFrame({"u": 1, "i": [5, 6, 7], "t": pd.to_datetime(DAYS, utc=True)}),
         pd.DataFrame({0: 1, 1: [5, 6, 7], 2: pd.to_datetime(DAYS)}),
+        pd.DataFrame({"u": 1, "i": [5, 6, 7], "t": pd.to_datetime([2, 3, 1], unit="ns")}),
+        pl.DataFrame({"u": 1, "i": [5, 6, 7], "t": np.array([2, 3, 1], "datetime64[ns]")}),
         [[1, item, day] for item, day in enumerate(DAYS)],
+        [[1, item, np.datetime64(day)] for item, day in enumerate(DAYS)],
         [[1, 5, "2020-01-01T12:00+05:00"], [1, 6, "2020-01-01 11:00"], [1, 7, "2020-01-01"]],
         np.array([[1, 5, 2**62], [1, 6, 2**62 + 1], [1, 7, 2**62]]),
     ],
@@ -90,7 +93,12 @@ def test_times_of_any_type(X):
         (LeaveLastOut(time_col="when"), [[1, 1, 1]], "time_col"),
         (LeaveLastOut(time_col=2), [[1, 1, 1], [2, 1, 1]], "nothing to hold out"),
         (LeaveLastOut(), [[1, 1, 1], [1, 2, None]], "missing in row 1"),
-        (LeaveLastOut(), [[1, 1, DAYS[0]], [1, 2, None]], "missing in row 1"),
+        *(
+            (LeaveLastOut(), [[1, 1, DAYS[0]], [1, 2, gap]], "missing in row 1")
+            for gap in (None, np.nan, pd.NaT, pd.NA, np.datetime64("NaT", "s"))
+        ),
+        (LeaveLastOut(), [[1, 1, None], [1, 2, DAYS[0]]], "missing in row 0"),
+        (LeaveLastOut(), pd.DataFrame({"u": 1, "i": [1, 2], "Rating": [5, 3]}), "time_col"),
         (LeaveLastOut(), [[1, 1, "1/9/2020"], [1, 2, "1/10/2020"]], "ISO 8601"),
         (
             LeaveLastOut(),
