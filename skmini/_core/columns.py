@@ -36,14 +36,17 @@ class Column(NamedTuple):
     declared: bool = False  # it has a categorical dtype
 
     @property
+    def dtype(self) -> np.dtype:
+        return (self.values if self.levels is None else self.levels).dtype
+
+    @property
     def is_text(self) -> bool:
         return self.levels is not None and holds_text(self.levels)
 
     @property
     def is_categorical(self) -> bool:
         """Whether the type alone says so: text, categorical or boolean."""
-        cells = self.values if self.levels is None else self.levels
-        return self.declared or self.is_text or cells.dtype == bool
+        return self.declared or self.is_text or self.dtype == bool
 
     def missing(self) -> np.ndarray:
         """Return a mask of the missing cells."""
@@ -69,7 +72,9 @@ def read_column(cells: Any, label: str) -> Column:
     """Read a list, a 1-D array, or a pandas, polars or Arrow column."""
     if not isinstance(cells, np.ndarray | list):
         if nw.dependencies.is_pandas_series(cells) or nw.dependencies.is_pandas_index(cells):
-            return _read_pandas(cells, label)
+            return _read_pandas(cells.array, cells.dtype, label)
+        if hasattr(cells, "factorize"):  # a bare pandas array, such as pandas.cut returns
+            return _read_pandas(cells, cells.dtype, label)
         if nw.dependencies.is_into_series(cells):
             return _read_series(nw.from_native(cells, series_only=True), label)
     array = as_array(cells)
@@ -139,8 +144,7 @@ def exact_array(values: list[Any]) -> np.ndarray:
 _ALLOWED = "each cell of the argument must be a string, a number, a boolean or missing."
 
 
-def _read_pandas(series: Any, label: str) -> Column:
-    dtype, cells = series.dtype, series.array
+def _read_pandas(cells: Any, dtype: Any, label: str) -> Column:
     if isinstance(dtype, np.dtype):
         return read_column(np.asarray(cells), label)
     declared = dtype.name.startswith(("category", "dictionary"))

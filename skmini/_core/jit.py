@@ -9,10 +9,16 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 
 from skmini._core.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Casts for kernels. Arithmetic that mixes signs gives floats, and an unsigned index spares the
+# test for one that counts from the end.
+signed: Any = np.int64
+unsigned: Any = np.uint64
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 

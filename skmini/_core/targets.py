@@ -59,7 +59,7 @@ def encode_classes(column: Column) -> tuple[np.ndarray, np.ndarray]:
             f"Unknown label type: {column.label} is continuous, with values such as {odd}. A "
             "classifier needs classes: whole numbers, text or booleans."
         )
-    return (classes.astype(column.values.dtype) if column.levels is None else classes), codes
+    return classes.astype(column.dtype), codes
 
 
 def read_sample_weight(

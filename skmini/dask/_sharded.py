@@ -27,7 +27,7 @@ from skmini._core.threads import Team
 from skmini.dask._blocks import as_dask_array, join_blocks, lazy_like, partitions
 from skmini.neighbors._electorate import Examples
 from skmini.neighbors._inputs import read_numbers
-from skmini.neighbors._metrics import Metric, resolve_metric
+from skmini.neighbors._metrics import ALGORITHMS, Metric, resolve_metric
 from skmini.neighbors._shards import Shard, pool_nearest, pool_voters
 from skmini.neighbors._voting import NEARLY, Voters
 from skmini.neighbors._weighting import check_weighting, vote, votes_needed
@@ -245,7 +245,7 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
     def _check_parameters(self) -> Metric:
         check_count(self.n_neighbors, "n_neighbors")
         check_weighting(self.weights)
-        check_choice(self.algorithm, "algorithm", ("auto", "ball_tree", "kd_tree", "brute"))
+        check_choice(self.algorithm, "algorithm", ALGORITHMS)
         check_n_jobs(self.n_jobs)
         metric = resolve_metric(self.metric, self.p, self.metric_params)
         if metric.name in ("gower", "precomputed"):

@@ -24,7 +24,7 @@ from skmini._core.threads import Team
 from skmini._core.vocabulary import Vocabulary
 from skmini.neighbors._electorate import Electorate, Examples
 from skmini.neighbors._inputs import as_matrix, read_mixed, read_numbers
-from skmini.neighbors._metrics import Metric, resolve_metric, takes_sparse
+from skmini.neighbors._metrics import ALGORITHMS, Metric, resolve_metric, takes_sparse
 from skmini.neighbors._training import TrainingSet
 from skmini.neighbors._voting import NEARLY
 from skmini.neighbors._weighting import vote, votes_needed
@@ -40,6 +40,7 @@ class Runtime(NamedTuple):
 class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
     """A fitted k-NN model. Subclasses say how many neighbours vote, and with what weights."""
 
+    radius = None  # as on KNeighborsClassifier, which has no use for it either
     algorithm: str
     leaf_size: int
     p: float
@@ -300,7 +301,7 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
         return examples
 
     def _check_search_parameters(self) -> None:
-        check_choice(self.algorithm, "algorithm", ("auto", "ball_tree", "kd_tree", "brute"))
+        check_choice(self.algorithm, "algorithm", ALGORITHMS)
         check_count(self.leaf_size, "leaf_size")
         check_n_jobs(self.n_jobs)
         check_flag(self.verbose, "verbose")

@@ -18,6 +18,8 @@ from skmini.neighbors._geometries import Geometry
 from skmini.neighbors._index import Index
 from skmini.neighbors._sparse import SPARSE_METRICS, SparseIndex
 
+ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
+
 _ALIASES = {
     "cityblock": "manhattan",
     "infinity": "chebyshev",

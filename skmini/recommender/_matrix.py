@@ -1,19 +1,14 @@
 """Builds and edits CSR matrices in which a stored zero is an entry like any other."""
 
-from collections.abc import Callable
 from copy import copy
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
-from skmini._core.jit import inline, kernel
+from skmini._core.jit import inline, kernel, signed, unsigned
 
 MAX_RATINGS = 2**31 - 1  # entries are numbered in int32
-
-# Casts for kernels. Arithmetic that mixes signs gives floats, and an unsigned index is faster.
-signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
-unsigned: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
 
 
 class Rows(NamedTuple):

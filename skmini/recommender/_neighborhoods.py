@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import kernel, subroutine
+from skmini._core.jit import kernel, subroutine, unsigned
 from skmini.recommender._lanes import count_bits
 from skmini.recommender._likings import BLOCK
-from skmini.recommender._matrix import Rows, row_size, unsigned
+from skmini.recommender._matrix import Rows, row_size
 from skmini.recommender._queries import Queries, history_span
 from skmini.recommender._tally import EVERYTHING, Tally, is_few, take_best
 

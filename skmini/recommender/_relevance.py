@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import kernel, subroutine
+from skmini._core.jit import kernel, signed, subroutine, unsigned
 from skmini.recommender._lanes import WIDTH, scale
 from skmini.recommender._likings import FULL_LIKING
-from skmini.recommender._matrix import Rows, row_span, signed, unsigned
+from skmini.recommender._matrix import Rows, row_span
 from skmini.recommender._neighborhoods import Neighborhoods
 from skmini.recommender._queries import Queries, history_span
 from skmini.recommender._selection import sort_best

@@ -10,9 +10,8 @@ L and Lᵀ, and converge in a few steps because the penalties dominate all but a
 
 import numpy as np
 
-from skmini._core.jit import kernel, subroutine
+from skmini._core.jit import kernel, signed, subroutine
 from skmini.recommender._likings import FULL_LIKING
-from skmini.recommender._matrix import signed
 from skmini.recommender._neighborhoods import Neighborhoods, round_weights
 from skmini.recommender._queries import Queries, history_span
 from skmini.recommender._relevance import LikingIndex, add_likings

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import inline, subroutine
-from skmini.recommender._matrix import Rows, signed, unsigned
+from skmini._core.jit import inline, signed, subroutine, unsigned
+from skmini.recommender._matrix import Rows
 
 SIMILARITIES = ("cosine", "pearson", "msd", "jaccard")
 COSINE, PEARSON, MSD, JACCARD = range(len(SIMILARITIES))

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import inline, kernel, subroutine
+from skmini._core.jit import inline, kernel, signed, subroutine, unsigned
 from skmini.recommender._dense_items import DenseItems, DenseSums
 from skmini.recommender._lanes import TILE
-from skmini.recommender._matrix import Rows, row_size, signed, unsigned
+from skmini.recommender._matrix import Rows, row_size
 from skmini.recommender._queries import Queries, history_span
 from skmini.recommender._selection import Shortlist, select_best
 from skmini.recommender._similarity import (

@@ -6,17 +6,8 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import overload
 
-from skmini._core.jit import inline
-from skmini.tree._records import (
-    ITEM_MASK,
-    RANK_SHIFT,
-    Items,
-    Record,
-    signed,
-    size_of,
-    unsigned,
-    weight_of,
-)
+from skmini._core.jit import inline, signed, unsigned
+from skmini.tree._records import ITEM_MASK, RANK_SHIFT, Items, Record, size_of, weight_of
 
 
 class Counter(NamedTuple):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skmini._core.jit import subroutine
+from skmini._core.jit import signed, subroutine, unsigned
 from skmini.tree._categories import Branches
 from skmini.tree._counting import Counter, SparseList, count_column, find_stored
 from skmini.tree._grouping import Groups
@@ -20,8 +20,6 @@ from skmini.tree._records import (
     Data,
     Record,
     Workspace,
-    signed,
-    unsigned,
 )
 from skmini.tree._search import scramble, search_categories
 

@@ -14,10 +14,6 @@ from skmini.tree._impurity import Measure
 
 Record = Any  # one element of a structured array, which kernels change in place
 
-# Casts for kernels. An unsigned index spares the test for one that counts from the end.
-signed: Any = np.int64
-unsigned: Any = np.uint64
-
 RANK_SHIFT = 32
 ITEM_MASK = 2**RANK_SHIFT - 1
 

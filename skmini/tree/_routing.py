@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skmini._core.jit import inline, kernel
+from skmini._core.jit import inline, kernel, signed, unsigned
 from skmini._core.threads import Team
-from skmini.tree._records import LEFT, NO_COLUMN, RIGHT, signed, unsigned
+from skmini.tree._records import LEFT, NO_COLUMN, RIGHT
 from skmini.tree._tree import Tree
 
 _BLOCK = 128  # rows that descend side by side

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skmini._core.jit import inline, subroutine
+from skmini._core.jit import inline, signed, subroutine
 from skmini.tree._impurity import Measure, impurity, term
 from skmini.tree._records import (
     ITEM_MASK,
@@ -12,7 +12,6 @@ from skmini.tree._records import (
     STAY,
     Items,
     Record,
-    signed,
     size_of,
     weight_of,
 )

@@ -79,6 +79,7 @@ def test_decimals_are_numbers_and_intervals_are_text():
     schema, encoded = Schema.learn(read_table(frame))
     assert encoded.numbers.tolist() == [[1.5], [2]]
     assert schema.categories[1].tolist() == ["(0, 5]", "(5, 9]"]
+    assert read_column(pd.cut([1], [0, 5]), "y").levels.tolist() == ["(0, 5]"]
 
 
 def test_booleans_among_numbers_are_numbers():
