@@ -22,3 +22,4 @@ autodoc_default_options = {
     "exclude-members": ",".join([*ROUTING, "get_metadata_routing"]),
 }
 numpydoc_show_class_members = False
+smartquotes = False

@@ -118,8 +118,11 @@ def as_array(cells: Any) -> np.ndarray:
 def plain_numbers(cells: list[Any]) -> np.ndarray | None:
     """Convert cells that are all ints and floats; None if they are not, or would be rounded."""
     types = set(map(type, cells))
-    if types == {float}:
-        return np.fromiter(cells, np.float64, len(cells))
+    if types in ({int}, {float}):
+        try:
+            return np.fromiter(cells, np.int64 if int in types else np.float64, len(cells))
+        except OverflowError:
+            return None
     if not types <= {int, float, np.int64, np.float64}:
         return None
     array = np.array(cells)
