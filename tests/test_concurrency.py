@@ -132,6 +132,7 @@ INTERRUPTED = """
         rng = np.random.default_rng(0)
         {set_up}
         expected = model.predict(small)
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # the parent may ignore it
         threading.Timer(0.7, signal.raise_signal, [signal.SIGINT]).start()
         try:
             long_work()
