@@ -38,7 +38,10 @@ def intelex_brute(X: Any, y: Any, **settings: Any) -> Predict:
 
 
 def faiss(X: Any, y: Any) -> Predict:
-    index = _library("faiss").IndexFlatL2(X.shape[1])
+    library = _library("faiss")
+    # By default it skips BLAS for batches of moderate size, at several times the cost.
+    library.cvar.distance_compute_blas_threshold = 20
+    index = library.IndexFlatL2(X.shape[1])
     index.add(np.asarray(X, np.float32))
     return lambda queries: _majority(y, index.search(np.asarray(queries, np.float32), 5)[1])
 
