@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 
 FORMAT_VERSION = 1
 
@@ -23,6 +24,11 @@ class Estimator(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_runtime" in vars(self)
+
+    def _check_fitted(self) -> None:
+        """Do the job of `check_is_fitted`, which takes longer than predicting one row."""
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name != "_runtime"}

@@ -13,8 +13,9 @@ from numba import types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 
-_FEATURES = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
-HAS_AVX512 = "+avx512bw" in (get_host_cpu_features() if _FEATURES is None else _FEATURES)
+_CHOSEN = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+CPU_FEATURES = (get_host_cpu_features() if _CHOSEN is None else _CHOSEN).split(",")
+HAS_AVX512 = "+avx512bw" in CPU_FEATURES
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 

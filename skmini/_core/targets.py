@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -60,6 +60,12 @@ def encode_classes(column: Column) -> tuple[np.ndarray, np.ndarray]:
             "classifier needs classes: whole numbers, text or booleans."
         )
     return classes.astype(column.dtype), codes
+
+
+def joint_dtype(classes: Sequence[np.ndarray]) -> np.dtype:
+    """Return the dtype of a matrix of several outputs' labels, in which each keeps its kind."""
+    same_kind = len({output.dtype.kind for output in classes}) == 1
+    return np.result_type(*classes) if same_kind else np.dtype(object)
 
 
 def read_sample_weight(

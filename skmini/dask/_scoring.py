@@ -13,6 +13,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from skmini._core.parameters import check_choice
+from skmini._core.targets import joint_dtype
 
 
 def predict(model: Any, X: Any, *, method: str = "predict") -> Any:
@@ -106,7 +107,7 @@ def _ship(model: Any) -> Any:
 
 def _empty_answer(model: Any, method: str) -> tuple[np.ndarray, list[Any] | None]:
     """Return the answer for no rows, and the names of its columns if they have any."""
-    getattr(model, method)
+    getattr(model, method)  # a missing method fails now, and not on a worker
     if not is_classifier(model):
         return np.empty(0), None
     classes = model.classes_
@@ -116,8 +117,7 @@ def _empty_answer(model: Any, method: str) -> tuple[np.ndarray, list[Any] | None
         return np.empty((0, len(classes))), classes.tolist()
     if not isinstance(classes, list):
         return classes[:0], None
-    same_kind = len({output.dtype.kind for output in classes}) == 1
-    return np.empty((0, len(classes)), np.result_type(*classes) if same_kind else object), None
+    return np.empty((0, len(classes)), joint_dtype(classes)), None
 
 
 def _predict_rows(rows: Any, model: Any, method: str, empty: np.ndarray) -> np.ndarray:

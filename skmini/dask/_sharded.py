@@ -11,7 +11,6 @@ import dask.dataframe as dd
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
-from sklearn.utils.validation import check_is_fitted
 
 from skmini._core.columns import read_column
 from skmini._core.estimator import Estimator
@@ -19,7 +18,6 @@ from skmini._core.parameters import check_choice, check_count, check_n_jobs
 from skmini._core.tables import check_columns, read_table
 from skmini._core.targets import (
     encode_classes,
-    read_class_weight,
     read_sample_weight,
     read_target_columns,
 )
@@ -29,8 +27,8 @@ from skmini.neighbors._electorate import Examples
 from skmini.neighbors._inputs import read_numbers
 from skmini.neighbors._metrics import ALGORITHMS, Metric, resolve_metric
 from skmini.neighbors._shards import Shard, pool_nearest, pool_voters
-from skmini.neighbors._voting import NEARLY, Voters
-from skmini.neighbors._weighting import check_weighting, vote, votes_needed
+from skmini.neighbors._voting import Voters, check_enough, whole_votes
+from skmini.neighbors._weighting import check_weighting, class_multipliers, vote, votes_needed
 
 _FAN_IN = 8  # answers merged by one task, so that none holds every shard's
 
@@ -222,9 +220,10 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
         indices : dask.array.Array or ndarray of shape (n_queries, n_neighbors)
             Positions in the whole training array. Both are lazy if X is.
         """
-        check_is_fitted(self)
+        self._check_fitted()
         k, team = self.n_neighbors if n_neighbors is None else n_neighbors, Team(self.n_jobs)
-        _check_enough(k, self._runtime.n_voters)
+        check_count(k, "n_neighbors")
+        check_enough(k, self._runtime.n_voters)
         blocks = self._search(
             X,
             lambda placed, queries: placed.shard.nearest(queries, k, placed.first_row, team),
@@ -255,17 +254,13 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
         return metric
 
     def _class_weights(self) -> np.ndarray:
-        totals = self._runtime.class_totals
-        weights = read_class_weight(
-            self.class_weight, self.classes_, np.arange(len(totals)), totals
-        )
-        return np.ones(len(totals)) if weights is None else weights
+        return class_multipliers(self.class_weight, self.classes_, self._runtime.class_totals)
 
     def _probabilities(self, X: Any) -> da.Array:
-        check_is_fitted(self)
+        self._check_fitted()
         self._check_parameters()
         k, team = self.n_neighbors, Team(self.n_jobs)
-        _check_enough(k, self._runtime.class_totals.sum() / NEARLY)
+        check_enough(k, whole_votes(self._runtime.class_totals.sum()))
         n_votes = votes_needed(self.weights, k)
         blocks = self._search(
             X,
@@ -344,12 +339,3 @@ def _census(shard: Any) -> tuple[np.ndarray, np.ndarray, int]:
 @dask.delayed
 def _vote(voters: Voters, k: int, weights: Any, class_weights: np.ndarray) -> np.ndarray:
     return vote(voters, k, weights, [class_weights])[0]
-
-
-def _check_enough(k: int, available: float) -> None:
-    check_count(k, "n_neighbors")
-    if k > available:
-        raise ValueError(
-            f"n_neighbors = {k}, but the training rows count as {int(available)}. Lower "
-            "n_neighbors, or fit on more rows."
-        )

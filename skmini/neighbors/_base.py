@@ -8,7 +8,6 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.base import ClassifierMixin, MultiOutputMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from skmini._core.columns import Column, read_column
 from skmini._core.estimator import Estimator
@@ -16,7 +15,7 @@ from skmini._core.parameters import check_choice, check_count, check_flag, check
 from skmini._core.schema import Schema
 from skmini._core.targets import (
     encode_classes,
-    read_class_weight,
+    joint_dtype,
     read_sample_weight,
     read_target_columns,
 )
@@ -26,8 +25,8 @@ from skmini.neighbors._electorate import Electorate, Examples
 from skmini.neighbors._inputs import as_matrix, read_mixed, read_numbers
 from skmini.neighbors._metrics import ALGORITHMS, Metric, resolve_metric, takes_sparse
 from skmini.neighbors._training import TrainingSet
-from skmini.neighbors._voting import NEARLY
-from skmini.neighbors._weighting import vote, votes_needed
+from skmini.neighbors._voting import check_enough, whole_votes
+from skmini.neighbors._weighting import class_multipliers, vote, votes_needed
 
 _VOTES_PER_CHUNK = 1 << 20
 
@@ -133,24 +132,15 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
         electorate, team = self._prepare()
         k = self._voting_rule()[0] if n_neighbors is None else n_neighbors
         check_count(k, "n_neighbors")
-        queries, n_queries = self._read_queries(X, team)
+        queries, _ = self._read_queries(X, team)
         n_rows = electorate.n_voters - (X is None)
         if k > n_rows and electorate.weights is not None:
             raise ValueError(
                 f"kneighbors lists each row once, whatever its sample_weight, so it can find "
                 f"{n_rows} here, but n_neighbors = {k}. Pass a lower n_neighbors."
             )
-        _check_enough(k, n_rows, X is None)
-        indices = np.empty((n_queries, k), np.intp)
-        distances = np.empty((n_queries, k if return_distance else 0))
-
-        def work(positions: np.ndarray, chunk: Any, own: np.ndarray | None) -> None:
-            for which, found_distances, found_rows in electorate.nearest(chunk, int(k), own):
-                indices[positions[which]] = found_rows
-                if return_distance:
-                    distances[positions[which]] = found_distances
-
-        electorate.map(work, queries, int(k), team)
+        check_enough(k, n_rows, X is None)
+        distances, indices = electorate.all_nearest(queries, int(k), team, return_distance)
         return (distances, indices) if return_distance else indices
 
     def kneighbors_graph(
@@ -185,7 +175,7 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
         electorate, team = self._prepare()
         k, weights = self._voting_rule()
         queries, n_queries = self._read_queries(X, team)
-        _check_enough(k, most_votes(electorate, leave_one_out=X is None), X is None)
+        check_enough(k, most_votes(electorate, leave_one_out=X is None), X is None)
         class_weights = self._class_weights(electorate)
         results = [
             np.empty(n_queries, np.int32) if winners_only else np.empty((n_queries, len(classes)))
@@ -202,8 +192,7 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
         return results
 
     def _prepare(self) -> tuple[Electorate, Team]:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
+        self._check_fitted()
         electorate = self._runtime.training.electorate
         return electorate, Team(1 if electorate.index.holds_gil else self.n_jobs, self.verbose)
 
@@ -223,8 +212,7 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
         ]
         if not self.outputs_2d_:
             return labels[0]
-        same_kind = len({column.dtype.kind for column in labels}) == 1
-        return np.stack(labels, axis=1, dtype=None if same_kind else object)
+        return np.stack(labels, axis=1, dtype=joint_dtype(labels))
 
     def _encode_labels(self, y: Any, n_rows: int) -> list[np.ndarray]:
         """Return each output's class codes, negative for classes that fit did not see."""
@@ -256,13 +244,7 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
             raise ValueError(
                 f"class_weight lists {len(settings)} outputs, but y has {len(self._classes)}."
             )
-        multipliers = []
-        for setting, classes, totals in zip(
-            settings, self._classes, electorate.class_totals, strict=True
-        ):
-            values = read_class_weight(setting, classes, np.arange(len(totals)), totals)
-            multipliers.append(np.ones(len(classes)) if values is None else values)
-        return multipliers
+        return list(map(class_multipliers, settings, self._classes, electorate.class_totals))
 
     @property
     def _classes(self) -> list[np.ndarray]:
@@ -352,18 +334,9 @@ def queries_per_vote(class_weights: list[np.ndarray]) -> int:
 
 def most_votes(electorate: Electorate, *, leave_one_out: bool) -> int:
     """Return the largest k for which every query has enough voters."""
-    return int((electorate.total_weight - leave_one_out * electorate.largest_weight) / NEARLY**0.5)
+    return whole_votes(electorate.total_weight - leave_one_out * electorate.largest_weight)
 
 
 def accuracy(winners: list[np.ndarray], truth: list[np.ndarray], weights: Any) -> float:
     """Return the weighted share of the rows whose codes match in every output."""
     return float(np.average(np.equal(winners, truth).all(axis=0), weights=weights))
-
-
-def _check_enough(k: int, available: int, leave_one_out: bool) -> None:
-    if k > available:
-        rows = "other training rows" if leave_one_out else "training rows"
-        raise ValueError(
-            f"Expected n_neighbors <= n_samples_fit, but n_neighbors = {k} and the {rows} count "
-            f"as {available} sample(s). Lower n_neighbors, or fit on more rows."
-        )

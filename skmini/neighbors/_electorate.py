@@ -165,7 +165,24 @@ class Electorate:
             distances, rows, weights = distances[kept], rows[kept], weights[kept]
         return Voters(offsets, distances, self.labels.take(rows, axis=0), weights)
 
-    def nearest(
+    def all_nearest(
+        self, queries: Any, k: int, team: Team, with_distances: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return queries x k distances, if wanted, and row numbers."""
+        n_queries = len(self.labels) if queries is None else queries.shape[0]
+        distances = np.empty((n_queries, k if with_distances else 0))
+        rows = np.empty((n_queries, k), np.intp)
+
+        def work(positions: np.ndarray, chunk: Any, own: np.ndarray | None) -> None:
+            for which, found_distances, found_rows in self._nearest(chunk, k, own):
+                rows[positions[which]] = found_rows
+                if with_distances:
+                    distances[positions[which]] = found_distances
+
+        self.map(work, queries, k, team)
+        return distances, rows
+
+    def _nearest(
         self, queries: Any, k: int, own: np.ndarray | None = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Yield positions in `queries` with the distances and numbers of exactly k rows each."""

@@ -13,19 +13,15 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from skmini._core import simd
 from skmini._core.simd import HAS_AVX512, I32, I64, emits, intrinsic
 
-HAS_BYTE_PRODUCTS = HAS_AVX512 and "+avx512vnni" in (
-    numba.config.CPU_FEATURES or get_host_cpu_features()  # type: ignore[attr-defined]
-)
+HAS_BYTE_PRODUCTS = HAS_AVX512 and "+avx512vnni" in simd.CPU_FEATURES
 
 WIDTH = 16
 TILE_QUERIES = 8

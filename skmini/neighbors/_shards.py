@@ -36,14 +36,8 @@ class Shard:
     def nearest(self, queries: np.ndarray, k: int, first_row: int, team: Team) -> Nearest:
         """Return the queries' k nearest rows here, or all if there are fewer."""
         k = min(k, self.electorate.n_voters)
-        found = Nearest(np.empty((len(queries), k)), np.empty((len(queries), k), np.int64))
-
-        def work(positions: np.ndarray, chunk: np.ndarray, _: object) -> None:
-            for which, distances, rows in self.electorate.nearest(chunk, k):
-                found.distances[positions[which]], found.rows[positions[which]] = distances, rows
-
-        self.electorate.map(work, queries, k, team)
-        return found._replace(rows=found.rows + first_row)
+        distances, rows = self.electorate.all_nearest(queries, k, team)
+        return Nearest(distances, rows + first_row)
 
     def __sizeof__(self) -> int:
         # A scheduler that knows the size sends the queries to the shard, and not the reverse.

@@ -83,6 +83,21 @@ def count_votes(
     return results
 
 
+def whole_votes(weight: float) -> int:
+    """Return the largest k that rows of this total weight can supply."""
+    return int(weight / NEARLY**0.5)
+
+
+def check_enough(k: int, available: int, leave_one_out: bool = False) -> None:
+    """Refuse a k above what the training rows can supply."""
+    if k > available:
+        rows = "other training rows" if leave_one_out else "training rows"
+        raise ValueError(
+            f"Expected n_neighbors <= n_samples_fit, but n_neighbors = {k} and the {rows} count "
+            f"as {available} sample(s). Lower n_neighbors, or fit on more rows."
+        )
+
+
 def too_few_listed(k: int) -> ValueError:
     """Return the error for a query with too few neighbours, which only a sparse graph can give."""
     return ValueError(

@@ -1,4 +1,4 @@
-"""How much a neighbour's vote counts, given its distance."""
+"""How much a neighbour's vote counts, given its distance and its class."""
 
 from collections.abc import Callable
 from statistics import NormalDist
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from skmini._core.targets import read_class_weight
 from skmini.neighbors._arrays import offsets_of, owners_of, ranges
 from skmini.neighbors._voting import NEARLY, Voters, count_votes, reach, starts_tie, too_few_listed
 
@@ -19,6 +20,12 @@ _KERNELS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
 }
 _NAMES = ("uniform", "distance", *_KERNELS)
 _EDGE = 1e-6  # keeps a vote for neighbours that tie with the (k + 1)-th
+
+
+def class_multipliers(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Return what multiplies each class's votes, given the classes' total weights."""
+    multipliers = read_class_weight(class_weight, classes, np.arange(len(totals)), totals)
+    return np.ones(len(classes)) if multipliers is None else multipliers
 
 
 def check_weighting(weights: Any) -> None:

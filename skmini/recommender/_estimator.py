@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
 from sklearn.base import RegressorMixin
-from sklearn.utils.validation import check_is_fitted
 
 from skmini._core.columns import Column
 from skmini._core.estimator import Estimator
@@ -426,8 +425,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
 
     def _model(self, rank_by: str = "relevance") -> Model:
         """Return the fitted model, if it can answer in these terms."""
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)  # raises; it is too slow to call every time
+        self._check_fitted()
         check_choice(rank_by, "rank_by", RANK_BY)
         if rank_by == "rating" and self._runtime.model.settings.is_implicit:
             raise ValueError("With feedback='implicit' there are no ratings, only relevance.")

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import ClassifierMixin, clone
-from sklearn.exceptions import NotFittedError
 from sklearn.utils import Bunch, Tags, check_random_state
 
 from skmini._core.estimator import Estimator
@@ -364,8 +363,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
         return tags
 
     def _fitted(self) -> _Runtime:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        self._check_fitted()
         return self._runtime
 
     def _team(self) -> Team:
