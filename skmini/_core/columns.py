@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from skmini._core.arrays import as_array, exact_array, plain_numbers
 from skmini._core.distinct import find_distinct
 
 MISSING = -1
-EXACT_INTEGERS = 2**53  # float64 holds every whole number up to here
 
 # Up to this many cells, a Python list is quicker than a frame library's own routines.
 FEW_CELLS = 64
 _FEW_NARWHALS_CELLS = 2048
+
+_ALLOWED = "each cell of the argument must be a string, a number, a boolean or missing."
 
 
 class ColumnTypeError(TypeError, ValueError):
@@ -47,6 +49,11 @@ class Column(NamedTuple):
     def is_categorical(self) -> bool:
         """Whether the type alone says so: text, categorical or boolean."""
         return self.declared or self.is_text or self.dtype == bool
+
+    @property
+    def may_lack_cells(self) -> bool:
+        """Whether the dtype has room for a missing cell."""
+        return self.levels is not None or self.values.dtype.kind == "f"
 
     def missing(self) -> np.ndarray:
         """Return a mask of the missing cells."""
@@ -98,53 +105,6 @@ def read_list(cells: list[Any], label: str, declared: bool) -> Column:
 def is_declared(dtype: nw.dtypes.DType) -> bool:
     """Tell whether a polars or Arrow dtype is a categorical one."""
     return isinstance(dtype, (nw.Categorical, nw.Enum))
-
-
-def as_array(cells: Any) -> np.ndarray:
-    """Convert to an array in a dtype that kernels can read, without turning numbers into text."""
-    if isinstance(cells, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(cells), None, cells.data)  # type: ignore[call-overload]
-    array = np.asarray(cells, dtype=None if hasattr(cells, "__array__") else object)
-    dtype = array.dtype
-    if dtype.kind == "T":
-        return array.astype(object)
-    if dtype.kind == "f" and dtype.itemsize not in (4, 8):
-        return array.astype(np.float64)
-    if not (dtype.isnative and array.flags.aligned):
-        return array.astype(dtype.newbyteorder("="))
-    return array
-
-
-def plain_numbers(cells: list[Any]) -> np.ndarray | None:
-    """Convert cells that are all ints and floats; None if they are not, or would be rounded."""
-    types = set(map(type, cells))
-    if types in ({int}, {float}):
-        try:
-            return np.fromiter(cells, np.int64 if int in types else np.float64, len(cells))
-        except OverflowError:
-            return None
-    if not types <= {int, float, np.int64, np.float64}:
-        return None
-    array = np.array(cells)
-    if array.dtype.kind == "f":
-        large = np.flatnonzero(np.abs(array) >= EXACT_INTEGERS)
-        return array if all(isinstance(cells[at], float) for at in large) else None
-    return None if array.dtype == object else array
-
-
-def exact_array(values: list[Any]) -> np.ndarray:
-    """Put Python strings, booleans or numbers in an array that rounds none of them."""
-    if values and all(isinstance(value, bool) for value in values):
-        return np.array(values)
-    if values and all(type(value) is int for value in values):
-        for dtype in (np.int64, np.uint64):
-            if np.iinfo(dtype).min <= min(values) and max(values) <= np.iinfo(dtype).max:
-                return np.array(values, dtype)
-    numbers = plain_numbers(values)
-    return np.array(values, dtype=object) if numbers is None else numbers
-
-
-_ALLOWED = "each cell of the argument must be a string, a number, a boolean or missing."
 
 
 def _read_pandas(cells: Any, dtype: Any, label: str) -> Column:
@@ -208,7 +168,10 @@ def _plain_value(cell: Any, label: str, declared: bool) -> str | bool | int | fl
     if isinstance(cell, str):
         return str.__str__(cell)
     if isinstance(cell, bytes):
-        return cell.decode()
+        try:
+            return cell.decode()
+        except UnicodeDecodeError:
+            raise ValueError(f"{cell!r} in {label} is not UTF-8. Decode the column.") from None
     if isinstance(cell, bool | np.bool_):
         return bool(cell)
     if isinstance(cell, Integral):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmini._core.columns import as_array
+from skmini._core.arrays import as_array
 from skmini._core.tables import check_shape
 
 

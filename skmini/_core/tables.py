@@ -1,9 +1,9 @@
 """Reads arrays, lists of rows and data frames through one interface."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cached_property, reduce
+from functools import cached_property
 from numbers import Integral
-from operator import iadd
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -11,15 +11,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
-from skmini._core.columns import (
-    FEW_CELLS,
-    Column,
-    as_array,
-    is_declared,
-    plain_numbers,
-    read_column,
-    read_list,
-)
+from skmini._core.arrays import as_array, as_matrix
+from skmini._core.columns import FEW_CELLS, Column, is_declared, read_column, read_list
 
 MAX_ROWS = 2**31 - 1  # rows and codes are numbered in int32
 
@@ -32,7 +25,7 @@ class Table:
         self.shape = shape
         self.headers = list(headers)
         # As everywhere in scikit-learn, only text counts as names.
-        named = self.headers and all(isinstance(header, str) for header in self.headers)
+        named = headers and all(issubclass(kind, str) for kind in set(map(type, headers)))
         self.names: list[str] | None = self.headers if named else None
 
     @property
@@ -85,12 +78,6 @@ class Table:
 
 
 class _PandasTable(Table):
-    def __init__(self, frame: Any) -> None:
-        super().__init__(frame, frame.shape, frame.columns.tolist())
-        if len(set(self.headers)) < self.n_columns:
-            repeated = frame.columns[frame.columns.duplicated()][0]
-            raise ValueError(f"X has more than one column named {repeated!r}. Rename one.")
-
     @cached_property
     def is_numeric(self) -> bool:
         dtypes = set(self.source.dtypes.tolist())
@@ -104,9 +91,7 @@ class _PandasTable(Table):
 
 
 class _NarwhalsTable(Table):
-    def __init__(self, frame: Any) -> None:
-        self._frame = nw.from_native(frame, eager_only=True)
-        super().__init__(frame, self._frame.shape, self._frame.columns)
+    """Any other frame. Wrapping one outlasts predicting a row, so it is put off until needed."""
 
     @cached_property
     def is_numeric(self) -> bool:
@@ -117,6 +102,10 @@ class _NarwhalsTable(Table):
             return super().column(position)
         cells = self._lists[self.headers[position]]
         return read_list(cells, self.label(position), is_declared(self._dtypes[position]))
+
+    @cached_property
+    def _frame(self) -> nw.DataFrame[Any]:
+        return nw.from_native(self.source, eager_only=True)
 
     @cached_property
     def _dtypes(self) -> list[nw.dtypes.DType]:
@@ -133,17 +122,36 @@ class _NarwhalsTable(Table):
         return as_array(self._frame.to_numpy())
 
 
+class _PolarsTable(_NarwhalsTable):
+    @cached_property
+    def is_numeric(self) -> bool:
+        kinds: set[Any] = set(map(type, self.source.dtypes))
+        return all(kind.is_float() or kind.is_integer() for kind in kinds)
+
+    def _numeric_matrix(self) -> np.ndarray:
+        if 0 < self.n_rows * self.n_columns <= FEW_CELLS:
+            return np.array(self.source.rows(), np.float64)
+        return as_array(self.source.to_numpy())
+
+
+class _ArrowTable(_NarwhalsTable):
+    @cached_property
+    def is_numeric(self) -> bool:
+        from pyarrow.types import is_float32, is_float64, is_integer
+
+        dtypes = {dtype.id: dtype for dtype in self.source.schema.types}.values()
+        return all(is_integer(kind) or is_float32(kind) or is_float64(kind) for kind in dtypes)
+
+    def _numeric_matrix(self) -> np.ndarray:
+        batches = self.source.to_batches()
+        if len(batches) != 1:
+            return super()._numeric_matrix()
+        return batches[0].to_tensor(null_to_nan=True, row_major=False).to_numpy()
+
+
 def read_table(X: Any, min_rows: int = 1) -> Table:
     """Wrap a 2-D array, a list of rows, or a pandas, polars or Arrow table."""
-    table: Table
-    may_be_frame = not isinstance(X, (np.ndarray, list))  # quicker than asking narwhals
-    if may_be_frame and nw.dependencies.is_pandas_dataframe(X):
-        table = _PandasTable(X)
-    elif may_be_frame and nw.dependencies.is_into_dataframe(X):
-        table = _NarwhalsTable(X)
-    else:
-        array = _read_array(X)
-        table = Table(array, array.shape)
+    table = _read_array(X) if isinstance(X, (np.ndarray, list)) else _read_frame(X)
     check_shape(table.shape, min_rows)
     return table
 
@@ -189,21 +197,28 @@ def stack_columns(columns: Sequence[np.ndarray], n_rows: int) -> np.ndarray:
     return np.array(columns, np.float64).reshape(len(columns), n_rows).T
 
 
-def _read_array(X: Any) -> np.ndarray:
+def _read_frame(X: Any) -> Table:
+    if nw.dependencies.is_pandas_dataframe(X):
+        return _PandasTable(X, X.shape, _distinct_names(X.columns.tolist()))
+    if nw.dependencies.is_polars_dataframe(X):
+        return _PolarsTable(X, X.shape, X.columns)
+    if nw.dependencies.is_pyarrow_table(X):
+        return _ArrowTable(X, X.shape, _distinct_names(X.schema.names))
+    if nw.dependencies.is_into_dataframe(X):
+        frame = nw.from_native(X, eager_only=True)
+        return _NarwhalsTable(X, frame.shape, frame.columns)
     if sparse.issparse(X):
         raise TypeError("Expected a dense table here, but X is a sparse matrix.")
-    if not (isinstance(X, list) and _is_rectangular(X)):
-        X = as_array(X)
-        if X.dtype != object or X.ndim != 2 or not X.size:
-            return X
-    if not isinstance(X[0][0], str):
-        cells: list[Any] = reduce(iadd, X, []) if isinstance(X, list) else X.ravel().tolist()
-        if (numbers := plain_numbers(cells)) is not None:
-            return numbers.reshape(len(X), -1)
-    return as_array(X)
+    return _read_array(X)
 
 
-def _is_rectangular(rows: list[Any]) -> bool:
-    """Tell whether these are lists or tuples, all of one length above 0."""
-    are_sequences = set(map(type, rows)) <= {list, tuple}
-    return are_sequences and len(set(map(len, rows))) == 1 and len(rows[0]) > 0
+def _distinct_names(headers: list[Any]) -> list[Any]:
+    if len(set(headers)) < len(headers):
+        ((repeated, _),) = Counter(headers).most_common(1)
+        raise ValueError(f"X has more than one column named {repeated!r}. Rename one.")
+    return headers
+
+
+def _read_array(X: Any) -> Table:
+    array = as_matrix(X)
+    return Table(array, array.shape)

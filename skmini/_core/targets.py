@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from skmini._core.columns import Column, as_array, read_column
+from skmini._core.arrays import as_array
+from skmini._core.columns import Column, read_column
 from skmini._core.sparse import read_sparse
 from skmini._core.tables import read_table
 from skmini._core.vocabulary import Vocabulary
@@ -41,7 +42,7 @@ def read_target_columns(y: Any, n_rows: int, *, multi_output: bool = False) -> l
             raise ValueError(
                 f"X and y have inconsistent numbers of samples: {n_rows} and {len(column.values)}."
             )
-        if (missing := column.missing()).any():
+        if column.may_lack_cells and (missing := column.missing()).any():
             raise ValueError(
                 f"Input y contains NaN or a missing value, first in row {missing.argmax()}. "
                 "Drop such rows."

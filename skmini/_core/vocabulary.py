@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from skmini._core.columns import MISSING, Column, ColumnTypeError, exact_array, holds_text
+from skmini._core.arrays import exact_array
+from skmini._core.columns import MISSING, Column, ColumnTypeError, holds_text
 from skmini._core.distinct import find_distinct
 
 UNSEEN = -2
@@ -31,6 +32,11 @@ class Vocabulary:
     @classmethod
     def learn(cls, column: Column) -> tuple["Vocabulary", np.ndarray]:
         """Return a column's vocabulary and its int32 codes, with MISSING for missing cells."""
+        if (occurs := _tick_off(column)) is not None:
+            (values,) = occurs.nonzero()
+            code_of = np.empty(len(occurs), np.int32)
+            code_of[values] = np.arange(len(values))
+            return cls(values), _look_up(code_of, column.values)
         levels, positions = _levels(column)
         if holds_text(levels):
             vocabulary = cls(np.array(sorted(levels.tolist()), dtype=object))
@@ -90,6 +96,20 @@ def _describe(value: Any) -> str:
     return f"{kinds[type(value)]} ({type(value).__name__}, such as {value!r})"
 
 
+def _tick_off(column: Column) -> np.ndarray | None:
+    """Return which of 0, 1, 2... occur, if the cells are small counts, as most labels are."""
+    cells = column.values
+    if column.levels is not None or cells.dtype.kind != "i" or not len(cells):
+        return None
+    # Read as unsigned, a negative cell lies in the upper half of its dtype's range.
+    largest = int(np.maximum.reduce(cells.view(f"u{cells.itemsize}")))
+    if largest >= min(4 * len(cells) + _FEW_CELLS, 2 ** (8 * cells.itemsize - 1)):
+        return None
+    occurs = np.zeros(largest + 1, bool)
+    occurs[cells] = True
+    return occurs
+
+
 def _levels(column: Column) -> tuple[np.ndarray, np.ndarray]:
     """Return the values that occur, in a standard dtype, and each cell's position among them."""
     levels, positions = column.levels, column.values
@@ -111,5 +131,9 @@ def _spread(level_codes: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """Give each cell its level's code. The position MISSING reads the last entry."""
     codes = np.empty(len(level_codes) + 1, np.int32)
     codes[:-1], codes[-1] = level_codes, MISSING
+    return _look_up(codes, positions)
+
+
+def _look_up(codes: np.ndarray, positions: np.ndarray) -> np.ndarray:
     # `take` is quicker, but first copies int32 positions to int64.
     return codes.take(positions) if len(positions) < _MANY_CELLS else codes[positions]

@@ -7,7 +7,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 
-from skmini._core.columns import as_array
+from skmini._core.arrays import as_array
 
 _ROWS_PER_BLOCK = 20_000  # of data that are given in memory
 

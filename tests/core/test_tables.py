@@ -1,5 +1,6 @@
 import datetime
 from decimal import Decimal
+from itertools import combinations_with_replacement
 
 import numpy as np
 import pandas as pd
@@ -52,6 +53,28 @@ def test_long_ids_stay_apart_beside_a_float_column(container, repeats):
 def test_a_table_of_numbers_becomes_a_matrix(container):
     table = read_table(TABLES[container]({"a": [1, None], "b": [0.5, 2.0], "c": [3, 4]}))
     assert_array_equal(table.to_matrix(), [[1, 0.5, 3], [np.nan, 2, 4]])
+
+
+@pytest.mark.parametrize("repeats", [1, 50])
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_columns_of_any_two_dtypes_keep_their_values(frame, repeats):
+    def extremes(dtype):
+        limits = np.finfo(dtype) if dtype[0] == "f" else np.iinfo(dtype)
+        return np.array([limits.min, limits.max] * repeats, dtype)
+
+    dtypes = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"]
+    for pair in combinations_with_replacement(dtypes, 2):
+        a, b = map(extremes, pair)
+        matrix = read_table(frame({"a": a, "b": b})).to_matrix().astype(np.float64)
+        assert_array_equal(matrix.T, [a.astype(np.float64), b.astype(np.float64)], str(pair))
+
+
+def test_arrow_tables_in_pieces():
+    table = pa.table({"a": [1, None, 3], "b": [0.5, 1.5, None]})
+    cells = [[1, 0.5], [np.nan, 1.5], [3, np.nan]]
+    assert_array_equal(read_table(table[1:]).to_matrix(), cells[1:])
+    assert_array_equal(read_table(pa.concat_tables([table, table])).to_matrix(), cells * 2)
+    assert read_table(table[:0], min_rows=0).to_matrix().shape == (0, 2)
 
 
 @pytest.mark.parametrize("layout", ARRAYS)
@@ -155,6 +178,7 @@ def test_columns_read_on_threads_keep_their_order():
         ([datetime.date(2020, 1, 1)] * 2, "date .* in column 'odd'"),
         (pd.to_datetime(["2020-01-01"] * 2), "column 'odd' of dtype datetime64"),
         ([{}, {}], "dict .* in column 'odd'"),
+        ([b"caf\xe9"] * 2, "in column 'odd' is not UTF-8"),
         ([1j, 2j], "Complex data not supported, as in column 'odd'"),
     ],
 )
@@ -181,6 +205,7 @@ def test_a_changed_type_names_its_column(before, now):
         (np.empty((2, 0)), "0 feature"),
         (np.broadcast_to(0.0, (2**31, 1)), "past the limit"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "more than one column named 'a'"),
+        (pa.table([[1], [2]], names=["a", "a"]), "more than one column named 'a'"),
         (sparse.eye_array(2), "sparse"),
     ],
 )

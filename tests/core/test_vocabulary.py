@@ -8,6 +8,7 @@ from tests.reference import codes as reference
 
 POOLS = {
     "small": np.arange(-5, 5, dtype=np.int8),
+    "labels": np.array([0, 3, 4, 127], np.int8),
     "many": np.arange(5000),
     "huge": 10**18 + np.arange(400),
     "high bits": np.arange(400) << 52,
