@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 
+from skmini._core.compiler import SubroutineCompiler, collector_paused
 from skmini._core.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -21,6 +22,7 @@ signed: Any = np.int64
 unsigned: Any = np.uint64
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_SUBROUTINE = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": SubroutineCompiler}
 
 
 def kernel(function: Function) -> Function:
@@ -29,16 +31,17 @@ def kernel(function: Function) -> Function:
     Each new combination of argument types, a read-only flag included, compiles again.
     """
     compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
-    compiled._cache = KernelCache(function)
+    if compiled is not function:  # NUMBA_DISABLE_JIT leaves it as it is
+        compiled._cache = KernelCache(function)
+        compiled.compile = collector_paused()(compiled.compile)
     return compiled
 
 
 def subroutine(function: Function) -> Function:
     """Compile a function that only compiled code calls."""
-    return numba.extending.register_jitable(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.extending.register_jitable(**_SUBROUTINE)(function)
 
 
 def inline(function: Function) -> Function:
     """Like `subroutine`, with the body always copied into its callers."""
-    options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
-    return numba.extending.register_jitable(**options)(function)
+    return numba.extending.register_jitable(forceinline=True, **_SUBROUTINE)(function)

@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 import sys
@@ -5,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 from numba.core.caching import CompileResultCacheImpl
+from numba.core.errors import TypingError
 
 from skmini._core import kernel_cache
 
@@ -74,3 +76,17 @@ def test_kernels_run_on_a_full_disk(load_kernel, monkeypatch):
 
     monkeypatch.setattr(os, "replace", fail)
     assert load_kernel()(np.array([1])) == 2
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_compiling_leaves_garbage_collection_as_it_was(load_kernel, enabled):
+    first_bumped = load_kernel()
+    (gc.enable if enabled else gc.disable)()
+    try:
+        assert first_bumped(np.ones(1)) == 2
+        assert gc.isenabled() == enabled
+        with pytest.raises(TypingError):
+            first_bumped(None)
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()
