@@ -1,6 +1,6 @@
 """A k-NN classifier whose training rows are spread over a cluster."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple, Self
@@ -9,7 +9,7 @@ import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
 from skmini._core.columns import read_column
@@ -19,18 +19,14 @@ from skmini._core.tables import check_columns, read_table
 from skmini._core.targets import (
     encode_classes,
     read_sample_weight,
-    read_target_columns,
 )
 from skmini._core.threads import Team
 from skmini.dask._blocks import as_dask_array, join_blocks, lazy_like, partitions
-from skmini.neighbors._electorate import Examples
-from skmini.neighbors._inputs import read_numbers
+from skmini.dask._tasks import index_partitions, pool_answers, read_block, share_votes, take_census
 from skmini.neighbors._metrics import ALGORITHMS, Metric, resolve_metric
-from skmini.neighbors._shards import Shard, pool_nearest, pool_voters
-from skmini.neighbors._voting import Voters, check_enough, whole_votes
-from skmini.neighbors._weighting import check_weighting, class_multipliers, vote, votes_needed
-
-_FAN_IN = 8  # answers merged by one task, so that none holds every shard's
+from skmini.neighbors._shards import pool_nearest, pool_voters
+from skmini.neighbors._voting import check_enough, whole_votes
+from skmini.neighbors._weighting import check_weighting, class_multipliers, votes_needed
 
 
 class _Placed(NamedTuple):
@@ -135,8 +131,8 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
             X = self._read_rows(X, reset=True)
             self.n_samples_fit_ = len(X)
             weights = read_sample_weight(sample_weight, len(X))
-            first_rows, shards = _index_partitions(X, y, weights, metric, self.algorithm)
-            classes, totals, n_voters = zip(*dask.compute(*map(_census, shards)), strict=True)
+            first_rows, shards = index_partitions(X, y, weights, metric, self.algorithm)
+            classes, totals, n_voters = zip(*dask.compute(*map(take_census, shards)), strict=True)
             self.classes_, codes = encode_classes(read_column(np.concatenate(classes), "y"))
             own_codes = np.split(codes, np.cumsum(list(map(len, classes)))[:-1])
             placed = list(compress(map(_Placed, shards, first_rows, own_codes), n_voters))
@@ -268,7 +264,7 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
             partial(pool_voters, n_votes=n_votes),
         )
         rule = k, self.weights, self._class_weights()
-        shares = [(n_rows, _vote(voters, *rule)) for n_rows, voters in blocks]
+        shares = [(n_rows, share_votes(voters, *rule)) for n_rows, voters in blocks]
         return join_blocks(shares, len(self.classes_), np.float64)
 
     def _search(
@@ -277,12 +273,9 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
         """Return each block of queries' length, and its delayed answer pooled over the shards."""
         blocks = []
         for _, n_rows, block in partitions(self._read_rows(X, reset=False)):
-            queries = dask.delayed(_read_block)(block, self._runtime.metric)
+            queries = dask.delayed(read_block)(block, self._runtime.metric)
             answers = [ask(placed, queries) for placed in self._runtime.shards]
-            while len(answers) > 1:
-                groups = (answers[at : at + _FAN_IN] for at in range(0, len(answers), _FAN_IN))
-                answers = list(map(dask.delayed(pool), groups))
-            blocks.append((n_rows, answers[0]))
+            blocks.append((n_rows, pool_answers(answers, pool)))
         return blocks
 
     def _read_rows(self, X: Any, *, reset: bool) -> da.Array:
@@ -297,45 +290,3 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
         if not len(rows):
             raise ValueError("X has no rows.")
         return rows.rechunk({1: -1})
-
-
-def _index_partitions(
-    X: da.Array, y: Any, weights: np.ndarray | None, metric: Metric, algorithm: str
-) -> tuple[list[int], Sequence[Any]]:
-    """Start indexing each partition; return their first rows and the persisted shards."""
-    y = as_dask_array(y)
-    if y.shape != (len(X),):
-        raise ValueError(f"y should be a 1d array of X's {len(X)} rows, but has shape {y.shape}.")
-    first_rows, shards = [], []
-    labels = partitions(y.rechunk((X.chunks[0],)))
-    for (start, n_rows, rows), (*_, classes) in zip(partitions(X), labels, strict=True):
-        own_weights = None if weights is None else weights[start : start + n_rows]
-        first_rows.append(start)
-        shards.append(_build_shard(rows, classes, own_weights, metric, algorithm))
-    return first_rows, dask.persist(*shards)
-
-
-def _read_block(block: Any, metric: Metric) -> np.ndarray:
-    return read_numbers(BaseEstimator(), block, metric, Team(1), reset=True)
-
-
-@dask.delayed
-def _build_shard(block: Any, y: Any, weights: Any, metric: Metric, algorithm: str) -> Any:
-    rows = _read_block(block, metric)
-    classes, codes = encode_classes(*read_target_columns(y, rows.shape[0]))
-    if weights is not None and not weights.any():
-        return classes  # nothing to search, though its classes are still listed
-    return Shard(Examples(rows, codes[:, None], weights), classes, metric, algorithm)
-
-
-@dask.delayed
-def _census(shard: Any) -> tuple[np.ndarray, np.ndarray, int]:
-    """Return a shard's classes, their total weights, and how many of its rows can vote."""
-    if not isinstance(shard, Shard):
-        return shard, np.zeros(len(shard)), 0
-    return shard.classes, shard.electorate.class_totals[0], shard.electorate.n_voters
-
-
-@dask.delayed
-def _vote(voters: Voters, k: int, weights: Any, class_weights: np.ndarray) -> np.ndarray:
-    return vote(voters, k, weights, [class_weights])[0]
