@@ -13,6 +13,8 @@ from skmini._core.vocabulary import Vocabulary
 Result = TypeVar("Result")
 
 _CELLS_PER_CHUNK = 200_000
+_CELLS_PER_CHECK = 2_000_000
+_ALONE = Team(1)
 
 
 class Encoded(NamedTuple):
@@ -40,7 +42,7 @@ class Schema:
 
     @classmethod
     def learn(
-        cls, table: Table, categorical_features: Any = "from_dtype", team: Team | None = None
+        cls, table: Table, categorical_features: Any = "from_dtype", team: Team = _ALONE
     ) -> tuple["Schema", Encoded]:
         """Return a table's schema and its encoding.
 
@@ -50,7 +52,7 @@ class Schema:
         chosen = _choose_columns(categorical_features, table)
         if table.is_numeric and (chosen is None or not chosen.any()):
             schema = cls([None] * table.n_columns)
-            return schema, schema.encode(table)
+            return schema, schema.encode(table, team)
 
         def read(position: int) -> tuple[np.ndarray | None, np.ndarray]:
             column = table.column(position)
@@ -61,38 +63,42 @@ class Schema:
 
         categories, cells = zip(*_for_each_column(read, table, team), strict=True)
         schema = cls(categories)
-        return schema, schema._assemble(cells, table)
+        return schema, schema._assemble(cells, table, team)
 
-    def encode(self, table: Table, team: Team | None = None) -> Encoded:
+    def encode(self, table: Table, team: Team = _ALONE) -> Encoded:
         """Encode a table with the same columns. Infinity is refused in a column of numbers."""
         if not len(self.category_columns):
-            return self._checked(table.to_matrix(), np.empty((table.n_rows, 0), np.int32), table)
+            numbers = table.to_matrix()
+            self._refuse_infinity(numbers, table, team)
+            return Encoded(numbers, np.empty((table.n_rows, 0), np.int32))
 
         def read(position: int) -> np.ndarray:
             column, vocabulary = table.column(position), self._vocabularies[position]
             return column.to_numbers() if vocabulary is None else vocabulary.encode(column)
 
-        return self._assemble(_for_each_column(read, table, team), table)
+        return self._assemble(_for_each_column(read, table, team), table, team)
 
-    def _assemble(self, cells: Sequence[np.ndarray], table: Table) -> Encoded:
+    def _assemble(self, cells: Sequence[np.ndarray], table: Table, team: Team) -> Encoded:
         numbers = stack_columns(list(compress(cells, ~self.is_categorical)), table.n_rows)
         codes = np.array(list(compress(cells, self.is_categorical)), np.int32)
-        return self._checked(numbers, codes.reshape(len(codes), table.n_rows).T, table)
+        self._refuse_infinity(numbers, table, team)
+        return Encoded(numbers, codes.reshape(len(codes), table.n_rows).T)
 
-    def _checked(self, numbers: np.ndarray, codes: np.ndarray, table: Table) -> Encoded:
-        if numbers.dtype.kind == "f" and (infinite := np.isinf(numbers)).any():
-            row, position = np.argwhere(infinite)[0]
-            raise ValueError(
-                f"Found infinity in {table.label(self.number_columns[position])}, row {row}. "
-                "Replace it with a finite number, or with NaN if it is missing."
-            )
-        return Encoded(numbers, codes)
+    def _refuse_infinity(self, numbers: np.ndarray, table: Table, team: Team) -> None:
+        def check(start: int, stop: int, _: int) -> None:
+            if np.count_nonzero(infinite := np.isinf(numbers[start:stop])):
+                row, position = np.argwhere(infinite)[0] + (start, 0)
+                raise ValueError(
+                    f"Found infinity in {table.label(self.number_columns[position])}, row {row}. "
+                    "Replace it with a finite number, or with NaN if it is missing."
+                )
+
+        if numbers.dtype.kind == "f" and numbers.size:
+            team.map(check, len(numbers), max(1, _CELLS_PER_CHECK // numbers.shape[1]))
 
 
-def _for_each_column(
-    read: Callable[[int], Result], table: Table, team: Team | None
-) -> list[Result]:
-    chunks = (team or Team(1)).map(
+def _for_each_column(read: Callable[[int], Result], table: Table, team: Team) -> list[Result]:
+    chunks = team.map(
         lambda start, stop, _: [read(position) for position in range(start, stop)],
         table.n_columns,
         max(1, _CELLS_PER_CHUNK // max(1, table.n_rows)),

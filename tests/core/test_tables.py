@@ -187,6 +187,13 @@ def test_bad_cells_name_their_column(cells, message):
         Schema.learn(read_table(pd.DataFrame({"fine": ["a", "b"], "odd": cells})))
 
 
+def test_infinity_far_down_a_long_table_names_its_row():
+    cells = np.zeros((700_000, 4), np.float32)
+    cells[600_000, 2] = -np.inf
+    with pytest.raises(ValueError, match="infinity in column 2, row 600000"):
+        Schema.learn(read_table(cells), team=Team(2))
+
+
 @pytest.mark.parametrize(("before", "now"), [(["a"], [1]), ([1], ["a"]), ([True], ["True"])])
 def test_a_changed_type_names_its_column(before, now):
     schema, _ = Schema.learn(read_table(pd.DataFrame({"odd": before})))
