@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_info
 
 from benchmarks import harness, report
 
-SUITES = ("neighbors", "tree", "recommender", "startup")
+SUITES = ("neighbors", "tree", "recommender", "cluster", "startup")
 
 
 def parse_options() -> argparse.Namespace:

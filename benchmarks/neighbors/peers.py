@@ -43,19 +43,19 @@ def faiss(X: Any, y: Any) -> Predict:
     library.cvar.distance_compute_blas_threshold = 20
     index = library.IndexFlatL2(X.shape[1])
     index.add(np.asarray(X, np.float32))
-    return lambda queries: _majority(y, index.search(np.asarray(queries, np.float32), 5)[1])
+    return lambda queries: majority(y, index.search(np.asarray(queries, np.float32), 5)[1])
 
 
 def scipy_tree(X: Any, y: Any) -> Predict:
     tree = cKDTree(X, balanced_tree=False)
-    return lambda queries: _majority(y, tree.query(queries, 5, workers=n_threads())[1])
+    return lambda queries: majority(y, tree.query(queries, 5, workers=n_threads())[1])
 
 
 def pykdtree(X: Any, y: Any) -> Predict:
     if X.shape[1] > 127:
         raise Unavailable("it takes at most 127 columns")
     tree = _library("pykdtree.kdtree").KDTree(X)
-    return lambda queries: _majority(y, tree.query(queries, 5)[1])
+    return lambda queries: majority(y, tree.query(queries, 5)[1])
 
 
 SCIKIT_LEARN: dict[str, Peer] = {"scikit-learn": scikit_learn}
@@ -132,7 +132,7 @@ def _patiently(peer: Peer, problem: Problem, settings: dict[str, Any]) -> Callab
     return call
 
 
-def _majority(y: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def majority(y: np.ndarray, rows: np.ndarray) -> np.ndarray:
     n_classes = int(y.max()) + 1
     cells = (np.arange(len(rows))[:, None] * n_classes + y[rows]).ravel()
     return np.bincount(cells, minlength=len(rows) * n_classes).reshape(-1, n_classes).argmax(1)
