@@ -1,29 +1,24 @@
 """Puts Python values in arrays, without rounding a number or reading text as one."""
 
-import marshal
-from functools import reduce
-from itertools import groupby
-from operator import iadd
+from types import NoneType
 from typing import Any
 
 import numpy as np
 
+from skmini._core.unpacking import unpack_rows
+
 EXACT_INTEGERS = 2**53  # float64 holds every whole number up to here
 
-# In marshal's format 2, a list or tuple is a header and its items, and a number is a tag and its
-# bytes. Integers wider than 32 bits have another tag.
-_FORMAT, _HEADER_BYTES = 2, 5
-_PACKED: dict[type, tuple[int, np.dtype]] = {
-    float: (ord("g"), np.dtype("<f8")),
-    int: (ord("i"), np.dtype("<i4")),
-}
-_FEW_ROWS = 32
+_FEW_CELLS = 4096  # too few to be worth loading a kernel
+_INTEGERS = {int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])}
+_NUMBERS = {*_INTEGERS, float, np.float32, np.float64, NoneType}
 
 
 def as_array(cells: Any) -> np.ndarray:
     """Convert to an array in a dtype that kernels can read, without turning numbers into text."""
     if isinstance(cells, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(cells), None, cells.data)  # type: ignore[call-overload]
+        blank: Any = np.nan if cells.dtype.kind == "f" else None
+        cells = np.where(cells.mask, blank, cells.data) if np.ma.is_masked(cells) else cells.data
     array = np.asarray(cells, dtype=None if hasattr(cells, "__array__") else object)
     dtype = array.dtype
     if dtype.kind == "T":
@@ -35,43 +30,10 @@ def as_array(cells: Any) -> np.ndarray:
     return array
 
 
-def plain_numbers(cells: list[Any]) -> np.ndarray | None:
-    """Convert cells that are all ints and floats; None if they are not, or would be rounded."""
-    types = set(map(type, cells))
-    if types in ({int}, {float}):
-        try:
-            return np.fromiter(cells, np.int64 if int in types else np.float64, len(cells))
-        except OverflowError:
-            return None
-    if not types <= {int, float, np.int64, np.float64}:
-        return None
-    array = np.array(cells)
-    if array.dtype.kind == "f":
-        large = np.flatnonzero(np.abs(array) >= EXACT_INTEGERS)
-        return array if all(isinstance(cells[at], float) for at in large) else None
-    return None if array.dtype == object else array
-
-
-def exact_array(values: list[Any]) -> np.ndarray:
-    """Put Python strings, booleans or numbers in an array that rounds none of them."""
-    if values and all(isinstance(value, bool) for value in values):
-        return np.array(values)
-    if values and all(type(value) is int for value in values):
-        for dtype in (np.int64, np.uint64):
-            if np.iinfo(dtype).min <= min(values) and max(values) <= np.iinfo(dtype).max:
-                return np.array(values, dtype)
-    numbers = plain_numbers(values)
-    return np.array(values, dtype=object) if numbers is None else numbers
-
-
 def as_matrix(rows: Any) -> np.ndarray:
-    """Like `as_array`, but a table of Python ints and floats gets a numeric dtype."""
-    if isinstance(rows, list) and rows and _may_hold_numbers(rows[0]):
-        if len(rows) > _FEW_ROWS and (matrix := _unpack_rows(rows)) is not None:
-            return matrix
-        if set(map(type, rows)) <= {list, tuple} and len(set(map(len, rows))) == 1:
-            numbers = plain_numbers(reduce(iadd, rows, []))
-            return as_array(rows) if numbers is None else numbers.reshape(len(rows), -1)
+    """Like `as_array`, but rows that hold only numbers get a numeric dtype."""
+    if isinstance(rows, (list, tuple)) and rows and (matrix := _stack_rows(rows)) is not None:
+        return as_array(matrix)
     array = as_array(rows)
     if array.dtype != object or array.ndim != 2 or not array.size or isinstance(array[0, 0], str):
         return array
@@ -79,37 +41,55 @@ def as_matrix(rows: Any) -> np.ndarray:
     return array if numbers is None else numbers.reshape(array.shape)
 
 
-def _may_hold_numbers(row: Any) -> bool:
-    return type(row) in (list, tuple) and len(row) > 0 and not isinstance(row[0], str)
+def plain_numbers(cells: list[Any]) -> np.ndarray | None:
+    """Convert cells that are all booleans, or all numbers and None, unless one would be rounded."""
+    if _is_worth_unpacking(cells, 1) and (row := unpack_rows([cells], len(cells))) is not None:
+        return row[0]
+    return _convert_cells(cells)
 
 
-def _unpack_rows(rows: list[Any]) -> np.ndarray | None:
-    """Convert rows whose cells are ints and floats, laid out like the first row's; else None.
+def exact_array(values: list[Any]) -> np.ndarray:
+    """Put Python strings, booleans or numbers in an array that rounds none of them."""
+    numbers = _convert_cells(values)
+    return np.array(values, dtype=object) if numbers is None else numbers
 
-    marshal writes each cell's exact type and value in one pass, several times faster than NumPy
-    reads the values alone. Every header and tag is checked, so any other row is noticed.
-    """
-    kinds = list(map(type, rows[0]))
-    if not _PACKED.keys() >= set(kinds):
+
+def _stack_rows(rows: list[Any] | tuple[Any, ...]) -> np.ndarray | None:
+    """Convert rows that are all alike without first making an array of their cells as objects."""
+    first = rows[0]
+    if type(first) is np.ndarray and first.dtype.kind in "biuf":
+        form = first.dtype, first.shape
+        alike = all(type(row) is np.ndarray and (row.dtype, row.shape) == form for row in rows)
+        return np.array(rows) if alike else None
+    if type(first) in (list, tuple) and _is_worth_unpacking(first, len(rows)):
+        return unpack_rows(rows, len(first))
+    return None
+
+
+def _is_worth_unpacking(row: Any, n_rows: int) -> bool:
+    return n_rows * len(row) > _FEW_CELLS and type(row[0]) in (float, int, bool, NoneType)
+
+
+def _convert_cells(cells: list[Any]) -> np.ndarray | None:
+    types = set(map(type, cells))
+    if types and types <= {bool, np.bool_}:
+        return np.fromiter(cells, bool, len(cells))
+    if not types <= _NUMBERS:
         return None
     try:
-        packed = np.frombuffer(marshal.dumps(rows, _FORMAT), np.uint8, offset=_HEADER_BYTES)
-    except ValueError:  # a later cell is of a type that marshal does not know
+        if types and types <= _INTEGERS:
+            return _convert_integers(cells)
+        array = np.fromiter(cells, np.float32 if types == {np.float32} else float, len(cells))
+    except OverflowError:
         return None
-    runs = [(*_PACKED[kind], len(list(run))) for kind, run in groupby(kinds)]
-    row_bytes = _HEADER_BYTES + sum(count * (1 + dtype.itemsize) for _, dtype, count in runs)
-    if len(packed) != len(rows) * row_bytes:
-        return None
-    records = packed.reshape(len(rows), row_bytes)
-    if not all((header == header[0]).all() for header in records.T[:_HEADER_BYTES]):
-        return None
-    matrix = np.empty((len(rows), len(kinds)), np.float64 if float in kinds else np.int64)
-    start, column = _HEADER_BYTES, 0
-    for tag, dtype, count in runs:
-        cell = np.dtype([("tag", np.uint8), ("value", dtype)])
-        cells = records[:, start : start + count * cell.itemsize].view(cell)
-        if (cells["tag"] != tag).any():
-            return None
-        matrix[:, column : column + count] = cells["value"]
-        start, column = start + count * cell.itemsize, column + count
-    return matrix
+    if types.isdisjoint(_INTEGERS):
+        return array
+    large = np.flatnonzero(np.abs(array) >= EXACT_INTEGERS)
+    return None if any(type(cells[at]) in _INTEGERS for at in large) else array
+
+
+def _convert_integers(cells: list[Any]) -> np.ndarray:
+    try:
+        return np.fromiter(cells, np.int64, len(cells))
+    except OverflowError:
+        return np.fromiter(map(int, cells), np.uint64, len(cells))  # int refuses to wrap around

@@ -93,6 +93,10 @@ def read_column(cells: Any, label: str) -> Column:
         raise ValueError(f"Complex data not supported, as in {label}.")
     if array.dtype.kind not in "OUS":
         raise ColumnTypeError(f"Cannot read {label} of dtype {array.dtype}: {_ALLOWED}")
+    if len(array) and type(array[0]) in (int, float) and array[0] == array[0]:  # so it has no text
+        numbers = plain_numbers(array.tolist())
+        if numbers is not None:
+            return Column(label, numbers)
     distinct, codes = find_distinct(array)
     return _from_objects(distinct.tolist(), codes, label)
 
@@ -163,10 +167,14 @@ def _from_objects(
 
 
 def _plain_value(cell: Any, label: str, declared: bool) -> str | bool | int | float | None:
-    if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
-        return None
+    if cell is None or type(cell) in (str, int, bool):
+        return cell
     if isinstance(cell, str):
         return str.__str__(cell)
+    if isinstance(cell, float):
+        return None if cell != cell else float(cell)
+    if type(cell).__name__ in ("NAType", "NaTType"):
+        return None
     if isinstance(cell, bytes):
         try:
             return cell.decode()

@@ -25,7 +25,8 @@ def check_count(value: Any, name: str, minimum: int = 1, *, optional: bool = Fal
 
 def check_number(value: Any, name: str, minimum: float = 0, maximum: float | None = None) -> None:
     """Require a finite number between two inclusive limits."""
-    if type(value) is not float or value < minimum or maximum is not None:
+    limit = math.inf if maximum is None else maximum
+    if type(value) not in (int, float) or not minimum <= value <= limit:  # check_scalar is slow
         check_scalar(value, name, Real, min_val=minimum, max_val=maximum)
     if not math.isfinite(value):
         raise ValueError(f"{name} must be finite; got {value!r}.")

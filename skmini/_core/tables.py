@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from numbers import Integral
 from typing import Any
 
@@ -15,6 +15,7 @@ from skmini._core.arrays import as_array, as_matrix
 from skmini._core.columns import FEW_CELLS, Column, is_declared, read_column, read_list
 
 MAX_ROWS = 2**31 - 1  # rows and codes are numbered in int32
+NUMBERS, FLAG = "iuf", "b"
 
 
 class Table:
@@ -59,15 +60,21 @@ class Table:
         """Read every column, from left to right."""
         return map(self.column, range(self.n_columns))
 
-    @property
-    def is_numeric(self) -> bool:
-        """Whether the dtypes alone show that every column holds numbers, and none booleans."""
-        return self.source.dtype.kind in "iuf"
+    @cached_property
+    def kinds(self) -> str:
+        """A letter for each column's dtype: one of NUMBERS, FLAG for booleans of which none is
+        missing, or any other."""
+        return self.source.dtype.kind * self.n_columns
+
+    def has_only(self, kinds: str) -> bool:
+        """Tell whether every column is of one of these kinds."""
+        return not self.kinds.strip(kinds)
 
     def to_matrix(self) -> np.ndarray:
         """Return the cells as a 2-D array, in any numeric dtype and layout; NaN is missing."""
-        if self.is_numeric:
-            return self._numeric_matrix()
+        if self.has_only(NUMBERS + FLAG):
+            matrix = self._numeric_matrix()
+            return matrix.astype(np.int8) if matrix.dtype == bool else matrix
         return stack_columns([column.to_numbers() for column in self.columns()], self.n_rows)
 
     def _cells(self, position: int) -> Any:
@@ -79,29 +86,41 @@ class Table:
 
 class _PandasTable(Table):
     @cached_property
-    def is_numeric(self) -> bool:
-        dtypes = set(self.source.dtypes.tolist())
-        return all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes)
+    def kinds(self) -> str:
+        dtypes = self.source.dtypes.tolist()
+        return "".join([dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in dtypes])
 
     def _cells(self, position: int) -> Any:
         return self.source[self.headers[position]]
 
     def _numeric_matrix(self) -> np.ndarray:
-        return as_array(self.source.to_numpy())
+        is_mixed = FLAG in self.kinds and not self.has_only(FLAG)  # pandas would give objects
+        return as_array(self.source.to_numpy(np.float64 if is_mixed else None))
 
 
 class _NarwhalsTable(Table):
     """Any other frame. Wrapping one outlasts predicting a row, so it is put off until needed."""
 
     @cached_property
-    def is_numeric(self) -> bool:
-        return all(dtype.is_float() or dtype.is_integer() for dtype in self._dtypes)
+    def kinds(self) -> str:
+        kinds = self._dtype_kinds()
+        if FLAG in kinds and any(nulls := self._null_counts()):
+            return "".join(
+                ["O" if n and k == FLAG else k for k, n in zip(kinds, nulls, strict=True)]
+            )
+        return kinds
 
     def column(self, position: int) -> Column:
         if self.n_rows > FEW_CELLS:
             return super().column(position)
         cells = self._lists[self.headers[position]]
         return read_list(cells, self.label(position), is_declared(self._dtypes[position]))
+
+    def _dtype_kinds(self) -> str:
+        return "".join([_kind(type(dtype)) for dtype in self._dtypes])
+
+    def _null_counts(self) -> Sequence[int]:
+        return self._frame.null_count().row(0)
 
     @cached_property
     def _frame(self) -> nw.DataFrame[Any]:
@@ -123,30 +142,45 @@ class _NarwhalsTable(Table):
 
 
 class _PolarsTable(_NarwhalsTable):
-    @cached_property
-    def is_numeric(self) -> bool:
-        kinds: set[Any] = set(map(type, self.source.dtypes))
-        return all(kind.is_float() or kind.is_integer() for kind in kinds)
+    def _dtype_kinds(self) -> str:
+        return "".join(map(_kind, map(type, self.source.dtypes)))
+
+    def _null_counts(self) -> Sequence[int]:
+        return self.source.null_count().row(0)
 
     def _numeric_matrix(self) -> np.ndarray:
-        if 0 < self.n_rows * self.n_columns <= FEW_CELLS:
+        if self.n_rows == 1:
             return np.array(self.source.rows(), np.float64)
         return as_array(self.source.to_numpy())
 
 
 class _ArrowTable(_NarwhalsTable):
-    @cached_property
-    def is_numeric(self) -> bool:
-        from pyarrow.types import is_float32, is_float64, is_integer
+    def _dtype_kinds(self) -> str:
+        return "".join([_arrow_kinds().get(dtype.id, "O") for dtype in self.source.schema.types])
 
-        dtypes = {dtype.id: dtype for dtype in self.source.schema.types}.values()
-        return all(is_integer(kind) or is_float32(kind) or is_float64(kind) for kind in dtypes)
+    def _null_counts(self) -> Sequence[int]:
+        return [column.null_count for column in self.source.columns]
 
     def _numeric_matrix(self) -> np.ndarray:
         batches = self.source.to_batches()
-        if len(batches) != 1:
-            return super()._numeric_matrix()
+        if len(batches) != 1 or FLAG in self.kinds:
+            return np.array([column.to_numpy() for column in self.source.columns]).T
         return batches[0].to_tensor(null_to_nan=True, row_major=False).to_numpy()
+
+
+@cache
+def _kind(dtype: Any) -> str:
+    """Return the letter for a class of polars or narwhals dtypes."""
+    if dtype.__name__ == "Boolean":
+        return FLAG
+    return "f" if dtype.is_float() or dtype.is_integer() else "O"
+
+
+@cache
+def _arrow_kinds() -> dict[int, str]:
+    from pyarrow import from_numpy_dtype
+
+    return {from_numpy_dtype(dtype).id: dtype.kind for dtype in map(np.dtype, "?bBhHiIqQfd")}
 
 
 def read_table(X: Any, min_rows: int = 1) -> Table:
@@ -202,8 +236,9 @@ def _read_frame(X: Any) -> Table:
         return _PandasTable(X, X.shape, _distinct_names(X.columns.tolist()))
     if nw.dependencies.is_polars_dataframe(X):
         return _PolarsTable(X, X.shape, X.columns)
-    if nw.dependencies.is_pyarrow_table(X):
-        return _ArrowTable(X, X.shape, _distinct_names(X.schema.names))
+    if (arrow := nw.dependencies.get_pyarrow()) and isinstance(X, (arrow.Table, arrow.RecordBatch)):
+        table = X if isinstance(X, arrow.Table) else arrow.Table.from_batches([X])
+        return _ArrowTable(table, table.shape, _distinct_names(table.schema.names))
     if nw.dependencies.is_into_dataframe(X):
         frame = nw.from_native(X, eager_only=True)
         return _NarwhalsTable(X, frame.shape, frame.columns)
@@ -221,4 +256,9 @@ def _distinct_names(headers: list[Any]) -> list[Any]:
 
 def _read_array(X: Any) -> Table:
     array = as_matrix(X)
+    if not array.ndim:
+        raise ValueError(
+            f"Expected a 2D table, but X is a {type(X).__name__}. Pass an array, a list of rows, "
+            "or a data frame that is in memory."
+        )
     return Table(array, array.shape)

@@ -32,11 +32,11 @@ class Vocabulary:
     @classmethod
     def learn(cls, column: Column) -> tuple["Vocabulary", np.ndarray]:
         """Return a column's vocabulary and its int32 codes, with MISSING for missing cells."""
-        if (occurs := _tick_off(column)) is not None:
+        if size := _table_size(column):
+            occurs = np.zeros(size, bool)
+            occurs[column.values] = True
             (values,) = occurs.nonzero()
-            code_of = np.empty(len(occurs), np.int32)
-            code_of[values] = np.arange(len(values))
-            return cls(values), _look_up(code_of, column.values)
+            return cls(values), _look_up(_code_table(values, 0, size), column.values)
         levels, positions = _levels(column)
         if holds_text(levels):
             vocabulary = cls(np.array(sorted(levels.tolist()), dtype=object))
@@ -49,9 +49,12 @@ class Vocabulary:
     def encode(self, column: Column) -> np.ndarray:
         """Return a column's int32 codes, with MISSING and UNSEEN for cells that have none."""
         cells = column.values
-        are_few = column.levels is None and len(cells) <= _FEW_CELLS
-        if are_few and cells.dtype == self.values.dtype == np.int64:
-            return self._find(cells).astype(np.int32)
+        if column.levels is None and self.values.dtype == np.int64:
+            if len(cells) <= _FEW_CELLS and cells.dtype == np.int64:
+                return self._find(cells).astype(np.int32)
+            if size := _table_size(column):
+                first, stop = self.values.searchsorted([0, size])
+                return _look_up(_code_table(self.values[first:stop], first, size), cells)
         levels, positions = _levels(column)
         self._check_type(levels, column.label)
         return _spread(self._find(levels), positions)
@@ -77,8 +80,9 @@ class Vocabulary:
 
     def _find(self, levels: np.ndarray) -> np.ndarray:
         if levels.dtype == self.values.dtype != object and len(self):
-            codes = np.minimum(self.values.searchsorted(levels), len(self) - 1)
-            return np.where(self.values[codes] == levels, codes, UNSEEN)
+            codes = self.values.searchsorted(levels)
+            codes[self.values.take(codes, mode="clip") != levels] = UNSEEN
+            return codes
         # Python compares an int with a float exactly, where NumPy would round the int.
         return np.fromiter(map(self._code_of.get, levels.tolist(), repeat(UNSEEN)), np.int32)
 
@@ -96,18 +100,24 @@ def _describe(value: Any) -> str:
     return f"{kinds[type(value)]} ({type(value).__name__}, such as {value!r})"
 
 
-def _tick_off(column: Column) -> np.ndarray | None:
-    """Return which of 0, 1, 2... occur, if the cells are small counts, as most labels are."""
+def _table_size(column: Column) -> int:
+    """Return the length of a table that the cells could index, or 0 if it would not pay.
+
+    Most labels and ids are such small whole numbers, and need neither sorting nor hashing.
+    """
     cells = column.values
     if column.levels is not None or cells.dtype.kind != "i" or not len(cells):
-        return None
+        return 0
     # Read as unsigned, a negative cell lies in the upper half of its dtype's range.
-    largest = int(np.maximum.reduce(cells.view(f"u{cells.itemsize}")))
-    if largest >= min(4 * len(cells) + _FEW_CELLS, 2 ** (8 * cells.itemsize - 1)):
-        return None
-    occurs = np.zeros(largest + 1, bool)
-    occurs[cells] = True
-    return occurs
+    size = int(np.maximum.reduce(cells.view(f"u{cells.itemsize}"))) + 1
+    most = min(32 * len(cells), 4 * len(cells) + _MANY_CELLS, 2 ** (8 * cells.itemsize - 1))
+    return size if size <= most else 0
+
+
+def _code_table(values: np.ndarray, first_code: int, size: int) -> np.ndarray:
+    table = np.full(size, UNSEEN, np.int32)
+    table[values] = np.arange(first_code, first_code + len(values))
+    return table
 
 
 def _levels(column: Column) -> tuple[np.ndarray, np.ndarray]:

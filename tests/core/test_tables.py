@@ -69,11 +69,42 @@ def test_columns_of_any_two_dtypes_keep_their_values(frame, repeats):
         assert_array_equal(matrix.T, [a.astype(np.float64), b.astype(np.float64)], str(pair))
 
 
+@pytest.mark.parametrize("repeats", [1, 3000])
+@pytest.mark.parametrize("with_numbers", [False, True])
+@pytest.mark.parametrize("container", TABLES)
+def test_flags_read_in_bulk_match_flags_read_one_by_one(container, with_numbers, repeats):
+    def table(cells):
+        return read_table(TABLES[container]({k: v * repeats for k, v in cells.items()}))
+
+    cells = {"a": [True, False, True], "n": [1, 2, 3], "b": [True] * 3, "c": [False] * 3}
+    if not with_numbers:
+        del cells["n"]
+    schema, learnt = Schema.learn(table(cells))
+    plain, expected = Schema.learn(table(cells), [name != "n" for name in cells])
+    np.testing.assert_equal(schema.categories, plain.categories)
+    np.testing.assert_equal(learnt, expected)
+    assert learnt.codes.dtype == np.int32 and learnt.codes.flags.f_contiguous
+
+    cells |= {"b": [False, True, True], "c": [True, False, False]}
+    codes = np.array([[1, UNSEEN, UNSEEN], [0, 0, 0], [1, 0, 0]] * repeats)
+    assert_array_equal(schema.encode(table(cells)).codes, codes)
+    assert_array_equal(table(cells).to_matrix().T, [v * repeats for v in cells.values()])
+    cells["a"][2], codes[2::3, 0] = None, MISSING
+    assert_array_equal(schema.encode(table(cells)).codes, codes)
+
+
+def test_coding_flags_leaves_the_input_alone():
+    flags = np.ones((3, 2), bool)
+    assert not Schema.learn(read_table(flags))[1].codes.any()
+    assert flags.all()
+
+
 def test_arrow_tables_in_pieces():
     table = pa.table({"a": [1, None, 3], "b": [0.5, 1.5, None]})
     cells = [[1, 0.5], [np.nan, 1.5], [3, np.nan]]
     assert_array_equal(read_table(table[1:]).to_matrix(), cells[1:])
     assert_array_equal(read_table(pa.concat_tables([table, table])).to_matrix(), cells * 2)
+    assert read_table(table.to_batches()[0]).names == ["a", "b"]
     assert read_table(table[:0], min_rows=0).to_matrix().shape == (0, 2)
 
 
@@ -208,6 +239,7 @@ def test_a_changed_type_names_its_column(before, now):
         ([[1, 2], [3]], "rows of equal length"),
         ([[[1, 2]], [[3, 4]]], "2D table"),
         ([], "2D table"),
+        (pl.LazyFrame({"a": [1]}), "X is a LazyFrame"),
         (np.empty((0, 2)), "0 sample"),
         (np.empty((2, 0)), "0 feature"),
         (np.broadcast_to(0.0, (2**31, 1)), "past the limit"),

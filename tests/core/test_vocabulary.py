@@ -49,6 +49,12 @@ def test_extending_equals_learning_both(first, second):
     assert extended.values[moved].tolist() == vocabulary.values.tolist()
 
 
+def test_small_ids_are_found_among_negative_and_huge_ones():
+    known, asked = [-7, 0, 3, 90, 10**15], list(range(50)) * 10
+    vocabulary, _ = Vocabulary.learn(read_column(known, "x"))
+    assert vocabulary.encode(read_column(asked, "x")).tolist() == reference.encode(asked, known)
+
+
 def test_a_float_does_not_match_the_integer_that_rounds_to_it():
     vocabulary, _ = Vocabulary.learn(read_column([10, 2**53 + 1], "x"))
     assert vocabulary.encode(read_column([10.0, 2.0**53, 0.5], "x")).tolist() == [0, UNSEEN, UNSEEN]
