@@ -3,85 +3,106 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from skmini.recommender._matrix import with_values
+from skmini._core.jit import kernel
+from skmini.recommender._matrix import Rows
 
 _BIAS_SWEEPS = 10
 
 
-class UserCenters(NamedTuple):
-    """Some users' part of the centre, and their histories with the whole centre taken out."""
+class Centers(NamedTuple):
+    """Writes a rating as `offsets[user] + item_offsets[item] + scales[user] * residual`.
+
+    With `center=None` the residuals are the ratings themselves. The offsets are then the users'
+    means, which only a prediction without neighbours uses. Each array has one more entry at the
+    end, for an unknown user or item: the number -1 reads it.
+    """
 
     has_history: np.ndarray
     offsets: np.ndarray
     scales: np.ndarray
-    residuals: csr_array
+    item_offsets: np.ndarray
+    stranger_ratings: np.ndarray  # by item, for a user without a history
 
 
 class Centering:
-    """Writes a rating as `offsets[user] + item_offsets[item] + scales[user] * residual`.
+    """The items' part of the centre, from which any user's part follows."""
 
-    With `center=None` the residuals are the ratings themselves. The offsets are then the users'
-    means, which only a prediction without neighbours uses. Arrays by user or by item have one
-    more entry at the end, for an unknown one: the number -1 reads it.
-    """
-
-    def __init__(self, ratings: csr_array, center: str | None, bias_penalty: float) -> None:
+    def __init__(self, ratings: Rows, center: str | None, bias_penalty: float) -> None:
         self._center, self._penalty = center, bias_penalty
-        self.lowest, self.highest = ratings.data.min(), ratings.data.max()
+        self.lowest, self.highest = ratings.values.min(), ratings.values.max()
         # Measured from one of them, so that equal ratings leave residuals of exactly 0.
-        self.mean = self.lowest + (ratings.data - self.lowest).mean()
-        deviations = with_values(ratings, ratings.data - self.mean)
-        if center == "baseline":
-            item_effects = _fit_item_biases(deviations, bias_penalty)
-        else:
-            counts = np.bincount(ratings.indices, minlength=ratings.shape[1])
-            item_effects = deviations.sum(axis=0) / np.maximum(counts, 1)
+        self._mean = self.lowest + (ratings.values - self.lowest).mean()
+        item_effects = _fit_item_effects(ratings, self._mean, center == "baseline", bias_penalty)
         item_effects = np.append(item_effects, 0)
-        self.item_offsets = item_effects * (center == "baseline")
-        self.stranger_ratings = self.mean + item_effects
+        self._item_offsets = item_effects * (center == "baseline")
+        self._stranger_ratings = self._mean + item_effects
 
-    def center_users(self, histories: csr_array) -> UserCenters:
-        """Centre the model's own users, or new ones."""
-        sizes = np.diff(histories.indptr)
+    def center(self, histories: Rows) -> tuple[Centers, Rows]:
+        """Return the centres of the model's own users, or of new ones, and their residuals."""
+        sizes = histories.sizes()
         scales = np.ones(len(sizes))
         if self._center == "baseline":
-            rest = histories.data - self.stranger_ratings.take(histories.indices)
-            shifts = row_sums(histories, rest) / (np.maximum(sizes, 1) + self._penalty)
-            offsets = self.mean + shifts
+            rest = histories.values - self._stranger_ratings.take(histories.columns)
+            shifts = histories.sums(rest) / (np.maximum(sizes, 1) + self._penalty)
+            offsets = self._mean + shifts
         else:
             firsts = np.zeros(len(sizes))
-            firsts[sizes > 0] = histories.data[histories.indptr[:-1][sizes > 0]]
-            rest = histories.data - firsts.repeat(sizes)
-            shifts = row_sums(histories, rest) / np.maximum(sizes, 1)
+            firsts[sizes > 0] = histories.values[histories.starts[:-1][sizes > 0]]
+            rest = histories.values - firsts.repeat(sizes)
+            shifts = histories.sums(rest) / np.maximum(sizes, 1)
             offsets = firsts + shifts
-        residuals = histories.data if self._center is None else rest - shifts.repeat(sizes)
+        residuals = histories.values if self._center is None else rest - shifts.repeat(sizes)
         if self._center == "zscore":
-            scales = np.sqrt(row_sums(histories, residuals**2) / np.maximum(sizes, 1))
+            scales = np.sqrt(histories.sums(residuals**2) / np.maximum(sizes, 1))
             residuals /= np.where(scales > 0, scales, 1).repeat(sizes)
         by_user = np.append(sizes > 0, False), np.append(offsets, 0), np.append(scales, 0)
-        return UserCenters(*by_user, with_values(histories, residuals))
+        centers = Centers(*by_user, self._item_offsets, self._stranger_ratings)
+        return centers, histories.with_values(residuals)
 
 
-def row_sums(matrix: csr_array, values: np.ndarray) -> np.ndarray:
-    """Sum one value for each entry, row by row."""
-    sums = np.zeros(matrix.shape[0])
-    filled = np.flatnonzero(np.diff(matrix.indptr))
-    sums[filled] = np.add.reduceat(values, matrix.indptr[filled])
-    return sums
+def _fit_item_effects(ratings: Rows, mean: float, are_biases: bool, penalty: float) -> np.ndarray:
+    """Return how far each item's mean is from the global one, or else its bias.
+
+    User and item biases are fitted in turn, by penalised least squares.
+    """
+    deviations = ratings.values - mean
+    item_sums, item_counts = np.zeros((2, ratings.n_columns))
+    _sum_columns(ratings.columns, deviations, item_sums, item_counts)
+    item_counts = np.maximum(item_counts, 1) + penalty * are_biases
+    item_effects = item_sums / item_counts
+    if are_biases:
+        user_sums, user_counts = ratings.sums(deviations), np.maximum(ratings.sizes(), 1) + penalty
+        for _ in range(_BIAS_SWEEPS - 1):
+            raters_biases = np.zeros(ratings.n_columns)
+            _sum_user_biases(ratings, user_sums, user_counts, item_effects, raters_biases)
+            item_effects = (item_sums - raters_biases) / item_counts
+    return item_effects
 
 
-def _fit_item_biases(deviations: csr_array, penalty: float) -> np.ndarray:
-    """Fit user and item biases in turn by penalised least squares; return the items'."""
-    by_user = with_values(deviations, np.ones(deviations.nnz))
-    by_item = by_user.T
-    ones = np.ones(deviations.shape[0])
-    user_sums, item_sums = row_sums(deviations, deviations.data), deviations.T @ ones
-    user_counts = np.maximum(np.diff(deviations.indptr), 1) + penalty
-    item_counts = np.maximum(by_item @ ones, 1) + penalty
-    item_biases = item_sums / item_counts
-    for _ in range(_BIAS_SWEEPS - 1):
-        user_biases = (user_sums - by_user @ item_biases) / user_counts
-        item_biases = (item_sums - by_item @ user_biases) / item_counts
-    return item_biases
+@kernel
+def _sum_columns(
+    columns: np.ndarray, values: np.ndarray, sums: np.ndarray, counts: np.ndarray
+) -> None:
+    for entry in range(len(columns)):
+        sums[columns[entry]] += values[entry]
+        counts[columns[entry]] += 1
+
+
+@kernel
+def _sum_user_biases(
+    ratings: Rows,
+    user_sums: np.ndarray,
+    user_counts: np.ndarray,
+    item_biases: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """Fit each user's bias, given the items', and add it to the total of each item rated."""
+    for user in range(len(user_sums)):
+        items = ratings.columns[ratings.starts[user] : ratings.starts[user + 1]]
+        explained = 0.0
+        for at in range(len(items)):
+            explained += item_biases[items[at]]
+        bias = (user_sums[user] - explained) / user_counts[user]
+        for at in range(len(items)):
+            totals[items[at]] += bias

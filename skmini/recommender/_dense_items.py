@@ -7,13 +7,14 @@ ratings.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from skmini._core.jit import kernel
 from skmini.recommender._buffers import CACHE_LINE, aligned_zeros
-from skmini.recommender._lanes import TILE, combine_rows, count_bits, prefetch
-from skmini.recommender._matrix import Rows, rows_of
-from skmini.recommender._queries import Queries, history_span
+from skmini.recommender._lanes import combine_rows, count_bits, prefetch
+from skmini.recommender._matrix import Rows
+from skmini.recommender._queries import BATCH, Queries, history_span
+
+TILE = 32  # users in a row of a tile
 
 _DENSE_SHARE = 1 / 6
 _FEWEST_USERS = 256  # with fewer, compiling these kernels would cost more than they ever save
@@ -34,35 +35,39 @@ class DenseSums(NamedTuple):
 
     counts: np.ndarray
     products: np.ndarray
+    # Scratch space: each query's number of dense items, their slots and its residuals.
+    sizes: np.ndarray
+    slots: np.ndarray
+    residuals: np.ndarray
+    masks: np.ndarray  # 0 between queries
 
 
-def build_dense_items(by_item: csr_array, is_wanted: bool) -> DenseItems:
+def build_dense_items(by_item: Rows, is_wanted: bool) -> DenseItems:
     """Copy the well-filled rows of an items × users matrix, or none unless `is_wanted`."""
     n_items, n_users = by_item.shape
-    is_dense = np.diff(by_item.indptr) >= _DENSE_SHARE * n_users
+    is_dense = by_item.sizes() >= _DENSE_SHARE * n_users
     items = np.flatnonzero(is_dense & (is_wanted and n_users >= _FEWEST_USERS))
     slots = np.full(n_items, -1, np.int32)
     slots[items] = np.arange(len(items))
     tiles = aligned_zeros((-(-n_users // TILE), len(items), TILE), np.float64)
     dense = DenseItems(slots, tiles, np.zeros((-(-len(items) // 64), n_users), np.uint64))
     for start in range(0, len(items), 64):
-        _copy_items(rows_of(by_item), items[start : start + 64], dense)
+        _copy_items(by_item, items[start : start + 64], dense)
     return dense
 
 
-def make_dense_sums(dense: DenseItems, n_queries: int) -> DenseSums:
-    """Return zeroed sums for a batch of up to `n_queries`; for one, if no item is dense."""
+def make_dense_sums(dense: DenseItems) -> DenseSums:
+    """Return zeroed sums for a batch of queries; for one, if no item is dense."""
     n_tiles, n_slots, _ = dense.tiles.shape
-    batch_size = max(1, min(n_queries, _CELLS_PER_BATCH // (n_tiles * TILE))) if n_slots else 1
-    shape = batch_size, n_tiles * TILE
-    return DenseSums(np.zeros(shape, np.int32), aligned_zeros(shape, np.float64))
-
-
-def sum_dense_items(dense: DenseItems, queries: Queries, sums: DenseSums) -> None:
-    """Overwrite one row of `sums` for each query, whose histories hold residuals."""
-    shape = len(queries.rows), dense.tiles.shape[1]
-    sizes, masks = np.zeros(shape[0], np.int64), np.zeros(len(dense.rated), np.uint64)
-    _sum_items(dense, queries, sizes, np.empty(shape, np.int64), np.empty(shape), masks, sums)
+    size = max(1, min(BATCH, _CELLS_PER_BATCH // (n_tiles * TILE))) if n_slots else 1
+    return DenseSums(
+        np.zeros((size, n_tiles * TILE), np.int32),
+        aligned_zeros((size, n_tiles * TILE), np.float64),
+        np.empty(size, np.int64),
+        np.empty((size, n_slots), np.int64),
+        np.empty((size, n_slots)),
+        np.zeros(len(dense.rated), np.uint64),
+    )
 
 
 @kernel
@@ -76,22 +81,16 @@ def _copy_items(by_item: Rows, items: np.ndarray, dense: DenseItems) -> None:
 
 
 @kernel
-def _sum_items(
-    dense: DenseItems,
-    queries: Queries,
-    sizes: np.ndarray,
-    slots: np.ndarray,
-    residuals: np.ndarray,
-    masks: np.ndarray,
-    sums: DenseSums,
-) -> None:
-    """List each query's dense items in `slots` and `residuals`, and sum over them.
+def sum_dense_items(dense: DenseItems, queries: Queries, sums: DenseSums) -> None:
+    """Overwrite one row of `sums` for each query, whose histories hold residuals.
 
     The whole batch reads one tile before the next, while it is in the cache. Rows are read in
     an order that the CPU cannot foresee, so each query also fetches its share of the next tile.
     """
+    sizes, slots, residuals, masks = sums.sizes, sums.slots, sums.residuals, sums.masks
     for query in range(len(queries.rows)):
         start, stop = history_span(queries, query)
+        sizes[query] = 0
         for entry in range(start, stop):
             slot = dense.slots[queries.histories.columns[entry]]
             if slot >= 0:
@@ -110,5 +109,5 @@ def _sum_items(
         for query in range(len(queries.rows)):
             for cell in range(query * share, (query + 1) * share, line):
                 prefetch(dense.tiles, (tile + 1) * tile_size + cell)
-            rows, out = dense.tiles[tile], sums.products[query]
-            combine_rows(rows, slots[query], residuals[query], sizes[query], out, tile * TILE)
+            rows, out = dense.tiles[tile], sums.products[query, tile * TILE :]
+            combine_rows(rows, 0, slots[query], residuals[query], sizes[query], out, TILE)

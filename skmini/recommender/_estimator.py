@@ -1,36 +1,32 @@
 """The recommender as scikit-learn sees it: parameters, validation and ids."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csr_array
 from sklearn.base import RegressorMixin
 
 from skmini._core.columns import Column
 from skmini._core.estimator import Estimator
 from skmini._core.parameters import check_choice, check_count, check_flag, check_n_jobs
 from skmini._core.tables import Table, check_columns
+from skmini._core.targets import read_sample_weight
 from skmini._core.threads import Team
 from skmini._core.vocabulary import Vocabulary
 from skmini.recommender import _explanation, _inputs
-from skmini.recommender._matrix import build_matrix, renumber
-from skmini.recommender._metrics import HeldOut, deal_parts, score_rankings, score_ratings
+from skmini.recommender._hold_out import HeldOut, hold_out_rows
+from skmini.recommender._ids import Ids
+from skmini.recommender._matrix import build_matrix, make_rows, to_scipy
+from skmini.recommender._metrics import score_rankings, score_ratings
 from skmini.recommender._model import Model
 from skmini.recommender._settings import Settings, read_settings
 
 RANK_BY = ("relevance", "rating")
 
-# So many rows, with so many of their users unknown, suggest a split that separates users.
-_MANY_ROWS = 100
-_MOSTLY_UNKNOWN = 0.9
-
 
 class _Runtime(NamedTuple):
-    users: Vocabulary
-    items: Vocabulary
+    ids: Ids
     model: Model
 
 
@@ -186,7 +182,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
             self._from_matrix = _inputs.is_matrix(X, y)
             if self._from_matrix:
                 ratings = _inputs.read_matrix(X, settings.is_implicit)
-                if not ratings.nnz:
+                if not ratings.n_entries:
                     raise ValueError(f"The matrix X, of shape {X.shape}, stores no rating.")
                 check_columns(self, X, reset=True)
                 users, items = (Vocabulary(np.arange(size)) for size in ratings.shape)
@@ -199,7 +195,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
                     _inputs.refuse_dense_matrix(table, self._id_columns)
                 (users, rows), (items, columns) = map(Vocabulary.learn, self._read_ids(table))
                 ratings = build_matrix(rows, columns, values, (len(users), len(items)))
-            self._store(_Runtime(users, items, Model(ratings, settings)))
+            self._store(users, items, Model(ratings, settings))
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
@@ -224,23 +220,24 @@ class UserCFRecommender(RegressorMixin, Estimator):
         settings = self._check_parameters()
         if settings.feedback != self._runtime.model.settings.feedback:
             raise ValueError(f"feedback has changed to {self.feedback!r} since fit. Fit again.")
+        picks: tuple[Any, Any]  # which of the id columns' cells each rating has
         with self._all_or_nothing():
             if _inputs.is_matrix(X, y):
-                self._require_matrix_fit()
-                entries = _inputs.read_matrix(X, settings.is_implicit).tocoo()
+                self._runtime.ids.require_matrix_fit()
+                entries = _inputs.read_matrix(X, settings.is_implicit)
                 self.n_features_in_ = max(self.n_features_in_, X.shape[1])
                 columns = [Column("the matrix", np.arange(size)) for size in X.shape]
-                picks, values = entries.coords, entries.data
+                picks, values = (entries.owners(), entries.columns), entries.values
             else:
                 table = self._read_table(X, min_rows=0)
                 columns = self._read_ids(table)
                 picks, values = (..., ...), _inputs.read_values(table, y, settings.is_implicit)
-            users, moved_users, rows = self._runtime.users.extend(columns[0])
-            items, moved_items, codes = self._runtime.items.extend(columns[1])
+            users, moved_users, rows = self._runtime.ids.users.extend(columns[0])
+            items, moved_items, codes = self._runtime.ids.items.extend(columns[1])
             shape = len(users), len(items)
             changes = build_matrix(rows[picks[0]], codes[picks[1]], values, shape)
             model = self._runtime.model.updated(changes, (moved_users, moved_items), settings)
-            self._store(_Runtime(users, items, model))
+            self._store(users, items, model)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -259,7 +256,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
             The predictions.
         """
         model = self._model()
-        rows, items = self._encode_pairs(*self._read_ids(self._read_table(X)))
+        rows, items = self._runtime.ids.encode_pairs(*self._read_ids(self._read_table(X)))
         return model.predict(None, rows, items, self._team())
 
     def recommend(
@@ -298,14 +295,8 @@ class UserCFRecommender(RegressorMixin, Estimator):
         model = self._model(rank_by)
         check_count(n, "n")
         check_flag(exclude_seen, "exclude_seen")
-        histories, rows, ids = self._read_users(users)
-        allowed = None
-        if items is not None:
-            column = _inputs.read_ids(items, "items")
-            _inputs.refuse_mask(column, self.items_)
-            codes = self._runtime.items.encode(column)
-            allowed = np.zeros(len(self.items_), bool)
-            allowed[codes[codes >= 0]] = True
+        histories, rows, ids = self._runtime.ids.read_users(users)
+        allowed = None if items is None else self._runtime.ids.mark_items(items)
         lists = model.recommend(
             histories, rows, n, self._team(), rank_by, bool(exclude_seen), allowed
         )
@@ -341,7 +332,8 @@ class UserCFRecommender(RegressorMixin, Estimator):
         """
         model = self._model(rank_by)
         check_count(n, "n")
-        neighbors = _explanation.list_neighbors(model, *self._read_one_user(user), n, rank_by)
+        history, rows = self._runtime.ids.read_one_user(user)
+        neighbors = _explanation.list_neighbors(model, history, rows, n, rank_by)
         return neighbors | {"user": self.users_[neighbors["user"]]}
 
     def explain(self, user: Any, item: Any, *, rank_by: str = "relevance") -> dict[str, np.ndarray]:
@@ -368,37 +360,38 @@ class UserCFRecommender(RegressorMixin, Estimator):
             the training range cut the prediction short, a "clipping" row; their user is None.
         """
         model = self._model(rank_by)
-        history, rows = self._read_one_user(user)
-        codes = self._runtime.items.encode(_inputs.read_ids(item, "item"))
-        if len(codes) != 1:
-            raise ValueError(f"Expected one item; got {len(codes)}.")
+        history, rows = self._runtime.ids.read_one_user(user)
+        column = self._runtime.ids.read_one_item(item)
         if rank_by == "relevance":
-            neighbors = _explanation.explain_relevance(model, history, rows, codes[0])
+            neighbors = _explanation.explain_relevance(model, history, rows, column)
             return neighbors | {"user": self.users_[neighbors["user"]]}
-        neighbors, terms = _explanation.explain_rating(model, history, rows, codes[0])
+        neighbors, terms = _explanation.explain_rating(model, history, rows, column)
         return _explanation.add_terms(neighbors | {"user": self.users_[neighbors["user"]]}, terms)
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return R² of the predicted ratings, or NDCG@10 if feedback is implicit.
 
         Parameters
         ----------
-        X : table of shape (n_ratings, n_columns), or sparse matrix of shape (n_new_users, n_items)
-            Held-out rows; or, without y, users that `fit` has not seen. Each such user's ratings
-            are dealt into five fixed parts, and each part is predicted from the other four.
+        X : table of shape (n_ratings, n_columns), or sparse matrix of shape (n_users, n_items)
+            Held-out rows; or, without y, users' histories. Each history is dealt into five fixed
+            parts, and each part is predicted from the other four. A history that equals a
+            training user's is taken for that user's, and the part is left out of the model too.
         y : array-like of shape (n_ratings,), default=None
             The ratings or counts of a table's rows.
+        sample_weight : array-like, default=None
+            A weight for each row of X. In NDCG, a user counts by the mean of their rows' weights.
 
         Returns
         -------
         float
             The score. Higher is better.
         """
-        model = self._model()
-        parts = self._hold_out(X, y, needs_values=True)
-        if model.settings.is_implicit:
-            return score_rankings(model, parts, "ndcg", 10, self._team())
-        return score_ratings(model, parts, "r2", self._team())
+        is_implicit = self._model().settings.is_implicit
+        parts = self._hold_out(X, y, sample_weight, needs_values=True)
+        if is_implicit:
+            return score_rankings(parts, "ndcg", 10, self._team())
+        return score_ratings(parts, "r2", self._team())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -412,16 +405,24 @@ class UserCFRecommender(RegressorMixin, Estimator):
         check_flag(self.verbose, "verbose")
         return read_settings(self)
 
-    def _store(self, runtime: _Runtime) -> None:
-        self.users_, self.items_ = runtime.users.values, runtime.items.values
-        self.ratings_ = runtime.model.ratings
-        self.ranking_neighbors_ = runtime.model.settings.count_ranking_neighbors(len(self.users_))
-        self._settings = runtime.model.settings._asdict()
-        self._runtime = runtime
+    def _store(self, users: Vocabulary, items: Vocabulary, model: Model) -> None:
+        if not model.settings.is_implicit:
+            _inputs.check_scale(model.ratings.values)
+        self.users_, self.items_ = users.values, items.values
+        self.ratings_ = to_scipy(model.ratings)
+        self.ranking_neighbors_ = model.settings.count_ranking_neighbors(len(users))
+        self._settings = model.settings._asdict()
+        self._runtime = self._make_runtime(users, items, model)
 
     def _build_runtime(self) -> _Runtime:
-        model = Model(self.ratings_, Settings(**self._settings))
-        return _Runtime(Vocabulary(self.users_), Vocabulary(self.items_), model)
+        saved = self.ratings_
+        ratings = make_rows(saved.indptr, saved.indices, saved.data, len(self.items_))
+        model = Model(ratings, Settings(**self._settings))
+        return self._make_runtime(Vocabulary(self.users_), Vocabulary(self.items_), model)
+
+    def _make_runtime(self, users: Vocabulary, items: Vocabulary, model: Model) -> _Runtime:
+        width = self.n_features_in_ if self._from_matrix else None
+        return _Runtime(Ids(users, items, model.settings.is_implicit, width), model)
 
     def _model(self, rank_by: str = "relevance") -> Model:
         """Return the fitted model, if it can answer in these terms."""
@@ -434,13 +435,6 @@ class UserCFRecommender(RegressorMixin, Estimator):
     def _team(self) -> Team:
         check_n_jobs(self.n_jobs)
         return Team(self.n_jobs, self.verbose)
-
-    def _require_matrix_fit(self) -> None:
-        if not self._from_matrix:
-            raise ValueError(
-                "A sparse rating matrix can only follow a fit on one, since its columns have no "
-                "ids. Pass (user, item) rows, or histories as {item: rating} dicts."
-            )
 
     def _read_table(self, X: Any, min_rows: int = 1) -> Table:
         """Wrap a table of pairs that comes after `fit`."""
@@ -466,65 +460,27 @@ class UserCFRecommender(RegressorMixin, Estimator):
             positions = self._id_columns
         return [_inputs.check_ids(table.column(position)) for position in positions]
 
-    def _encode_pairs(self, users: Column, items: Column) -> tuple[np.ndarray, np.ndarray]:
-        rows = self._runtime.users.encode(users)
-        if len(rows) >= _MANY_ROWS and (unknown := np.mean(rows < 0)) >= _MOSTLY_UNKNOWN:
-            warnings.warn(
-                f"{unknown:.0%} of these {len(rows)} rows have users that fit did not see, so no "
-                "neighbours can be found for them. If they come from cross-validation, use "
-                "cv=UserKFold(), which spreads every user's ratings over the folds.",
-                stacklevel=3,
-            )
-        return rows, self._runtime.items.encode(items)
-
-    def _read_new_users(self, R: Any) -> csr_array:
-        """Return a matrix of new users, in the model's columns."""
-        self._require_matrix_fit()
-        matrix = _inputs.read_matrix(R, self._runtime.model.settings.is_implicit, min_rows=0)
-        ids = self.items_
-        if ids.dtype.kind == "i" and ids[0] == 0 and R.shape[1] == len(ids) == ids[-1] + 1:
-            return matrix
-        check_columns(self, R, reset=False)
-        # partial_fit may have added items, which move the columns.
-        columns = self._runtime.items.encode(Column("the matrix", np.arange(R.shape[1])))
-        return renumber(matrix, np.arange(R.shape[0]), columns, (R.shape[0], len(ids)))
-
-    def _read_users(self, users: Any) -> tuple[csr_array | None, np.ndarray, np.ndarray]:
-        """Return the histories if the users are new, their rows, and their ids."""
-        if sparse.issparse(users):
-            histories = self._read_new_users(users.reshape(1, -1) if users.ndim == 1 else users)
-        elif (dicts := _inputs.as_histories(users)) is not None:
-            is_implicit = self._runtime.model.settings.is_implicit
-            histories = _inputs.read_histories(dicts, self._runtime.items, is_implicit)
-        else:
-            column = _inputs.read_ids(users, "users")
-            _inputs.refuse_mask(column, self.users_)
-            rows = self._runtime.users.encode(column)
-            if not len(rows) or rows.min() >= 0:
-                return None, rows, self.users_[rows]
-            asked, codes = Vocabulary.learn(column)
-            return None, rows, asked.values[codes]
-        numbers = np.arange(histories.shape[0])
-        return histories, numbers.astype(np.int32), numbers
-
-    def _read_one_user(self, user: Any) -> tuple[csr_array | None, np.ndarray]:
-        history, rows, _ = self._read_users(user)
-        if len(rows) != 1:
-            raise ValueError(f"Expected one user; got {len(rows)}.")
-        return history, rows
-
-    def _hold_out(self, X: Any, y: Any, *, needs_values: bool) -> Iterable[HeldOut]:
+    def _hold_out(
+        self, X: Any, y: Any, sample_weight: Any, *, needs_values: bool
+    ) -> Iterable[HeldOut]:
         """Read the ratings that `score` and the scorers test the model on."""
-        model = self._runtime.model
+        ids, model = self._runtime
         if _inputs.is_matrix(X, y):
-            matrix = model.without_zero_counts(self._read_new_users(X))
-            if not matrix.nnz:
-                raise ValueError(f"The matrix X, of shape {X.shape}, stores no rating.")
-            return deal_parts(matrix)
+            matrix = model.without_zero_counts(ids.read_new_users(X))
+            weights = _read_weights(sample_weight, matrix.n_rows)
+            if not weights[matrix.sizes() > 0].any():
+                raise ValueError(f"The matrix X, of shape {X.shape}, stores no rating to score.")
+            return hold_out_rows(model, matrix, weights)
         table = self._read_table(X)
         are_clicks = model.settings.is_implicit or (y is None and not needs_values)
         values = _inputs.read_values(table, y, are_clicks)
+        weights = _read_weights(sample_weight, table.n_rows)
         users, items = self._read_ids(table)
-        rows, codes = self._encode_pairs(users, items)
+        rows, codes = ids.encode_pairs(users, items)
         codes = np.where(codes >= 0, codes, -1 - Vocabulary.learn(items)[1])
-        return [HeldOut(None, rows, codes, values)]
+        return [HeldOut(model, None, rows, codes, values, weights).keep(weights > 0)]
+
+
+def _read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    weights = read_sample_weight(sample_weight, n_rows)
+    return np.ones(n_rows) if weights is None else weights

@@ -1,24 +1,26 @@
 """Lists a user's neighbours, and what each adds to a relevance or a predicted rating.
 
-The column "user" holds user numbers, which the estimator turns into ids.
+`rows` and `item` are arrays of one number each. The column "user" holds user numbers, which the
+estimator turns into ids.
 """
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from skmini._core.jit import kernel
+from skmini.recommender._matrix import Rows, row_span
 from skmini.recommender._model import Model
 
 Columns = dict[str, np.ndarray]
 
 
 def list_neighbors(
-    model: Model, history: csr_array | None, rows: np.ndarray, n: int, rank_by: str
+    model: Model, history: Rows | None, rows: np.ndarray, n: int, rank_by: str
 ) -> Columns:
     """Return the `n` most similar users to the only row, with ties by id."""
     if rank_by == "relevance":
         users, similarities, weights = model.ranker.neighbors(model.queries(history, rows))
     else:
-        similarities = model.predictor.similarities(model.predictor.profiles(history), rows[0])
+        similarities = model.predictor.similarities(model.predictor.profiles(history), rows)
         users = np.flatnonzero(similarities)
         similarities = weights = similarities[users]
     order = np.lexsort((users, -similarities))[:n]
@@ -26,13 +28,13 @@ def list_neighbors(
 
 
 def explain_relevance(
-    model: Model, history: csr_array | None, rows: np.ndarray, item: int
+    model: Model, history: Rows | None, rows: np.ndarray, item: np.ndarray
 ) -> Columns:
     """Return the neighbours who chose an item. The contributions add up to its relevance."""
     users, similarities, weights = model.ranker.neighbors(model.queries(history, rows))
-    choosers, likings, discount = model.ranker.opinions(max(item, 0))
+    choosers, likings, discount = model.ranker.opinions(item[0])
     users, among_neighbors, among_choosers = np.intersect1d(
-        users if item >= 0 else users[:0], choosers, assume_unique=True, return_indices=True
+        users, choosers, assume_unique=True, return_indices=True
     )
     weights, likings = weights[among_neighbors], likings[among_choosers]
     return _largest_first(
@@ -46,10 +48,10 @@ def explain_relevance(
 
 
 def explain_rating(
-    model: Model, history: csr_array | None, rows: np.ndarray, item: int
+    model: Model, history: Rows | None, rows: np.ndarray, item: np.ndarray
 ) -> tuple[Columns, dict[str, float]]:
     """Return the neighbours who rated an item, and the other terms of the prediction by name."""
-    evidence = model.predictor.explain(model.predictor.profiles(history), rows[0], item)
+    evidence = model.predictor.explain(model.predictor.profiles(history), rows, item)
     terms = {"baseline": evidence.base}
     if evidence.clipping:
         terms["clipping"] = evidence.clipping
@@ -74,8 +76,23 @@ def add_terms(neighbors: Columns, terms: dict[str, float]) -> Columns:
     return {"source": np.array(sources, dtype=object), **joined}
 
 
-def _ratings_of(ratings: csr_array, users: np.ndarray, item: int) -> np.ndarray:
-    return ratings[users, np.full(len(users), item)] if len(users) else np.empty(0)
+def _ratings_of(ratings: Rows, users: np.ndarray, item: np.ndarray) -> np.ndarray:
+    found = np.empty(len(users))
+    _find_ratings(ratings, users.astype(np.intp, copy=False), item[0], found)
+    return found
+
+
+@kernel
+def _find_ratings(ratings: Rows, users: np.ndarray, item: int, found: np.ndarray) -> None:
+    """Write the ratings of an item by users who all rated it, by bisection in each history."""
+    for at in range(len(users)):
+        entry, stop = row_span(ratings, users[at])
+        n_left = stop - entry
+        while n_left > 1:
+            half = n_left // 2
+            entry += half * (ratings.columns[entry + half] <= item)
+            n_left -= half
+        found[at] = ratings.values[entry]
 
 
 def _largest_first(**columns: np.ndarray) -> Columns:

@@ -1,20 +1,19 @@
-"""Reads ids, ratings, rating matrices and histories, and names what is wrong with them."""
+"""Reads tables of ratings and rating matrices, and names what is wrong with them."""
 
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csr_array
 
-from skmini._core.columns import MISSING, Column, ColumnTypeError, read_column
+from skmini._core.columns import MISSING, Column, ColumnTypeError
 from skmini._core.sparse import read_sparse, read_stored
 from skmini._core.tables import Table, read_table
 from skmini._core.targets import read_target_columns
-from skmini._core.vocabulary import Vocabulary
-from skmini.recommender._matrix import build_matrix, check_size, row_numbers
+from skmini.recommender._matrix import Rows, build_matrix, check_size, make_rows
 
 MAX_RATING = 1e100  # leaves room to sum squares in float64
+MIN_SCALE = 1e-100  # below this, the squares of their differences may round to 0
 MAX_EMPTY_LINES = 50_000_000  # each row and column of a matrix costs about 100 bytes
 
 _HOW_TO_PASS = (
@@ -52,7 +51,8 @@ def matrix_to_pairs(R: Any) -> tuple[np.ndarray, np.ndarray]:
     if not sparse.issparse(R):
         raise TypeError(f"Expected a SciPy sparse matrix; got {type(R).__name__}. {_HOW_TO_PASS}")
     matrix = read_matrix(R, is_implicit=False)
-    return np.column_stack([row_numbers(matrix), matrix.indices]).astype(np.int64), matrix.data
+    pairs = np.stack([matrix.owners(), matrix.columns], axis=1, dtype=np.int64)
+    return pairs, matrix.values.copy()
 
 
 def is_matrix(X: Any, y: Any) -> bool:
@@ -60,7 +60,7 @@ def is_matrix(X: Any, y: Any) -> bool:
     return y is None and sparse.issparse(X)
 
 
-def read_matrix(R: Any, is_implicit: bool, min_rows: int = 1) -> csr_array:
+def read_matrix(R: Any, is_implicit: bool, min_rows: int = 1) -> Rows:
     """Return a checked float64 copy of a sparse users × items matrix."""
     stored = read_stored(R, min_rows)
     check_size(stored.nnz)
@@ -70,12 +70,11 @@ def read_matrix(R: Any, is_implicit: bool, min_rows: int = 1) -> csr_array:
             f"{MAX_EMPTY_LINES:,} empty rows or columns. Pass the ids as a table, which costs "
             "nothing for the unused ones: for a COO array, fit(np.column_stack(R.coords), R.data)."
         )
-    if stored.format != "coo" and stored.has_canonical_format:
-        by_row = stored.tocsr()
-        indices, starts = by_row.indices.astype(np.int32), by_row.indptr.astype(np.int32)
-        matrix = csr_array((by_row.data.astype(np.float64), indices, starts), shape=R.shape)
-        check_values(matrix.data, is_implicit, lambda at: _cell(matrix.tocoo(), at))
-        return matrix
+    if stored.format == "csr" and stored.has_canonical_format:
+        starts, columns = stored.indptr.astype(np.int32), stored.indices.astype(np.int32)
+        values = stored.data.astype(np.float64)
+        check_values(values, is_implicit, lambda at: _cell(stored.tocoo(), at))
+        return make_rows(starts, columns, values, int(R.shape[1]))
     entries = stored.tocoo()
     values = entries.data.astype(np.float64)
     check_values(values, is_implicit, lambda at: _cell(entries, at))
@@ -130,6 +129,15 @@ def check_values(values: np.ndarray, is_implicit: bool, locate: Callable[[int], 
         )
 
 
+def check_scale(ratings: np.ndarray) -> None:
+    """Refuse ratings that are all too close to 0 to be compared, unless they are all 0."""
+    if abs(ratings[0]) < MIN_SCALE and 0 < (largest := np.abs(ratings).max()) < MIN_SCALE:
+        raise ValueError(
+            f"The largest rating has the size {largest}, below the limit of {MIN_SCALE}. Multiply "
+            "the ratings by a constant."
+        )
+
+
 def check_ids(column: Column) -> Column:
     """Require every cell to be a string or a finite number."""
     if column.levels is not None:
@@ -145,64 +153,6 @@ def check_ids(column: Column) -> Column:
             f"An id is missing (NaN, None) or infinite in row {is_bad.argmax()} of {column.label}."
         )
     return column
-
-
-def read_ids(ids: Any, label: str) -> Column:
-    """Read one id, or any 1-D collection of them."""
-    if isinstance(ids, int | np.integer) and -(2**63) <= ids < 2**63:
-        return Column(label, np.array([ids], np.int64))
-    if isinstance(ids, Set):
-        try:
-            ids = sorted(ids)
-        except TypeError:
-            ids = list(ids)  # reading them names the id that does not belong
-    elif isinstance(ids, str | bytes) or not hasattr(ids, "__iter__"):
-        ids = [ids]
-    elif isinstance(ids, np.ndarray):
-        ids = np.atleast_1d(ids)
-    elif not hasattr(ids, "__array__"):
-        ids = list(ids)
-    return check_ids(read_column(ids, label))
-
-
-def refuse_mask(column: Column, known_ids: np.ndarray) -> None:
-    """Refuse booleans, which would pass for the ids 0 and 1, unless the ids are booleans too."""
-    cells = column.values if column.levels is None else column.levels
-    if cells.dtype.kind == "b" and len(cells) and known_ids.dtype.kind != "b":
-        raise TypeError(
-            f"{column.label} must be ids, not booleans. To apply a mask, pass "
-            f"model.{column.label}_[mask]."
-        )
-
-
-def as_histories(users: Any) -> Sequence[Mapping[Any, Any]] | None:
-    """Return `users` as a sequence of {item: rating} dicts, or None if it is something else."""
-    if isinstance(users, Mapping):
-        return [users]
-    holds_objects = isinstance(users, list | tuple) or (
-        getattr(users, "ndim", 0) == 1 and users.dtype == object
-    )
-    return list(users) if holds_objects and isinstance(next(iter(users), None), Mapping) else None
-
-
-def read_histories(
-    histories: Sequence[Mapping[Any, Any]], items: Vocabulary, is_implicit: bool
-) -> csr_array:
-    """Return new users' histories as a matrix, without the items that the model does not know."""
-    for number, history in enumerate(histories):
-        if not isinstance(history, Mapping):
-            raise TypeError(
-                f"users must be all ids or all {{item: rating}} dicts, but entry {number} is "
-                f"{history!r}."
-            )
-    rows = np.repeat(np.arange(len(histories)), [len(history) for history in histories])
-    ids = [item for history in histories for item in history]
-    ratings = [rating for history in histories for rating in history.values()]
-    values = read_column(ratings, "the histories' ratings").to_numbers().astype(np.float64)
-    check_values(values, is_implicit, lambda at: f"item {ids[at]!r} of history {rows[at]}")
-    codes = items.encode(read_ids(ids, "the histories' items"))
-    known = codes >= 0
-    return build_matrix(rows[known], codes[known], values[known], (len(histories), len(items)))
 
 
 def _looks_like_matrix(table: Table, id_positions: tuple[int, int]) -> bool:

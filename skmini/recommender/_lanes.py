@@ -16,7 +16,7 @@ from skmini._core import simd
 from skmini._core.simd import I32, I64, emits, intrinsic
 
 WIDTH = 16
-TILE = 32  # users in a row of a dense tile
+GRADE_WIDTH = 32  # a block of 16-bit grades
 
 _INT = types.int64
 
@@ -37,6 +37,18 @@ def compare(_: Any, values: Any, start: Any, bound: Any) -> Any:
         return cgutils.pack_array(builder, masks)
 
     return emits(types.UniTuple(_INT, 2), values, _INT, types.float64)(emit)
+
+
+@intrinsic
+def reaching(_: Any, grades: Any, start: Any, bound: Any) -> Any:
+    """Return the mask of the values in a block of grades that are at least `bound`."""
+
+    def emit(builder: Any, grades: Any, start: Any, bound: Any) -> Any:
+        block = simd.read(builder, grades, start, GRADE_WIDTH)
+        bounds = simd.repeat(builder, bound, GRADE_WIDTH)
+        return simd.as_mask(builder, builder.icmp_unsigned(">=", block, bounds))
+
+    return emits(_INT, grades, _INT, types.uint16)(emit)
 
 
 @intrinsic
@@ -73,23 +85,62 @@ def scale(_: Any, source: Any, start: Any, factor: Any, target: Any, position: A
     return emits(types.void, source, _INT, types.int32, target, _INT)(emit)
 
 
-@intrinsic
-def combine_rows(_: Any, tile: Any, rows: Any, factors: Any, n: Any, out: Any, at: Any) -> Any:
-    """Write to `out[at:]` the sum of `factors[i] * tile[rows[i]]` for i below `n`.
+@intrinsic(prefer_literal=True)
+def combine_rows(
+    _: Any, table: Any, first: Any, rows: Any, factors: Any, n: Any, out: Any, width: Any
+) -> Any:
+    """Write to `out` the sum of `factors[i] * table[rows[i], first:first + width]` for i below `n`.
 
-    The tile has rows of TILE float64 values, and the sums stay in registers.
+    `width` must be a constant, since the sums stay in registers. They have the dtype of `out`.
     """
+    count = width.literal_value
 
-    def emit(builder: Any, tile: Any, rows: Any, factors: Any, n: Any, out: Any, at: Any) -> None:
-        total = cgutils.alloca_once_value(builder, ir.VectorType(ir.DoubleType(), TILE)(None))
-        with cgutils.for_range(builder, n) as loop:
-            row, factor = (builder.load(builder.gep(a, [loop.index])) for a in (rows, factors))
-            values = simd.read(builder, tile, builder.mul(row, I64(TILE)), TILE)
-            product = builder.fmul(values, simd.repeat(builder, factor, TILE))
-            builder.store(builder.fadd(builder.load(total), product), total)
-        simd.write(builder, builder.load(total), out, at)
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        cells, picks, weights, sums = (
+            context.make_array(signature.args[at])(context, builder, values[at])
+            for at in (0, 2, 3, 5)
+        )
+        stride, kind = builder.extract_value(cells.shape, 1), sums.data.type.pointee
+        total = cgutils.alloca_once_value(builder, ir.VectorType(kind, count)(None))
+        with cgutils.for_range(builder, values[4]) as loop:
+            row, factor = (
+                builder.load(builder.gep(a.data, [loop.index])) for a in (picks, weights)
+            )
+            start = builder.add(builder.mul(builder.zext(row, I64), stride), values[1])
+            block = simd.read(builder, cells.data, start, count)
+            factor = simd.repeat(builder, _widen(builder, factor, factors.dtype, kind), count)
+            _add_product(builder, total, _widen(builder, block, table.dtype, factor.type), factor)
+        simd.write(builder, builder.load(total), sums.data, I64(0))
 
-    return emits(types.void, tile, rows, factors, _INT, out, _INT)(emit)
+    return types.void(table, _INT, rows, factors, _INT, out, width), generate
+
+
+@intrinsic
+def dot(_: Any, left: Any, right: Any, n: Any) -> Any:
+    """Return the sum of `left[:n] * right[:n]`, as a float64 if `left` is one and else an int64.
+
+    The order of the additions is the same on every CPU. The arrays need no spare elements.
+    """
+    is_float = left.dtype == types.float64
+
+    def emit(builder: Any, a: Any, b: Any, n: Any) -> Any:
+        def sum_products(start: Any, stop: Any, count: int) -> Any:
+            kind = ir.VectorType(ir.DoubleType() if is_float else I64, count)
+            total = cgutils.alloca_once_value(builder, kind(None))
+            with cgutils.for_range_slice(builder, start, stop, I64(count)) as (at, _):
+                x = _widen(builder, simd.read(builder, a, at, count), left.dtype, kind)
+                y = _widen(builder, simd.read(builder, b, at, count), right.dtype, kind)
+                _add_product(builder, total, x, y)
+            return builder.load(total)
+
+        add = builder.fadd if is_float else builder.add
+        n_in_blocks = builder.and_(n, I64(-WIDTH))
+        sums = sum_products(I64(0), n_in_blocks, WIDTH)
+        while half := sums.type.count // 2:
+            sums = add(*(simd.pick(builder, sums, range(at, at + half)) for at in (0, half)))
+        return builder.extract_element(add(sums, sum_products(n_in_blocks, n, 1)), I32(0))
+
+    return emits(types.float64 if is_float else _INT, left, right, _INT)(emit)
 
 
 @intrinsic
@@ -103,6 +154,24 @@ def prefetch(_: Any, values: Any, position: Any) -> Any:
         simd.call(builder, name, ir.VoidType(), address, to_read, second_level, is_data)
 
     return emits(types.void, values, _INT)(emit)
+
+
+def _widen(builder: Any, value: Any, dtype: Any, kind: ir.Type) -> Any:
+    """Convert a number or a vector of some dtype to an LLVM type that holds it exactly."""
+    if value.type == kind:
+        return value
+    if _is_float(kind):
+        return builder.sitofp(value, kind)
+    return builder.sext(value, kind) if dtype.signed else builder.zext(value, kind)
+
+
+def _add_product(builder: Any, total: Any, x: Any, y: Any) -> None:
+    add, times = (builder.fadd, builder.fmul) if _is_float(x.type) else (builder.add, builder.mul)
+    builder.store(add(builder.load(total), times(x, y)), total)
+
+
+def _is_float(kind: ir.Type) -> bool:
+    return getattr(kind, "element", kind) == ir.DoubleType()
 
 
 def _write_marked(builder: Any, block: Any, mask: Any, data: Any, position: Any) -> None:

@@ -9,46 +9,39 @@ sums made of them are integers, so no result depends on where the head ends.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from skmini._core.jit import kernel, subroutine
-from skmini.recommender._matrix import (
-    Rows,
-    overwrite,
-    renumber,
-    rows_of,
-    transpose,
-    with_values,
-)
+from skmini.recommender._buffers import aligned_zeros
+from skmini.recommender._matrix import Rows, make_rows, transpose
+from skmini.recommender._updates import overwrite, renumber
 
 FULL_LIKING = 64
 BLOCK = 64
 
 _HEAD_SHARE = 1 / 32  # the least that a block of the head is filled
-_RATINGS_PER_CHUNK = 1 << 23
 
 
 class Likings(NamedTuple):
     """The likings of all users, from 0 to FULL_LIKING."""
 
-    by_item: csr_array  # items × users, the head included
+    by_item: Rows  # items × users, the head included
     head_items: np.ndarray  # the item in each slot of the head; the last block may be short
     chosen: np.ndarray  # blocks × users: a bit for each slot
     head: np.ndarray  # users × slots
-    tail: csr_array  # users × items
+    tail: Rows  # users × items
 
 
-def build_likings(histories: csr_array, is_implicit: bool) -> Likings:
+def build_likings(histories: Rows, is_implicit: bool) -> Likings:
     """Lay out a users × items matrix of ratings or counts."""
     likings = _measure_likings(histories, is_implicit)
     by_item = transpose(likings)
-    head_items = _choose_head(np.diff(by_item.indptr), histories.shape[0])
+    head_items = _choose_head(by_item.sizes(), histories.n_rows)
     return Likings(by_item, head_items, *_split(likings, head_items))
 
 
 def update_likings(
     old: Likings,
-    histories: csr_array,
+    histories: Rows,
     changed: np.ndarray,
     moves: tuple[np.ndarray, np.ndarray],
     is_implicit: bool,
@@ -60,7 +53,7 @@ def update_likings(
     new_users, new_items = moves
     n_users, n_items = shape = histories.shape
     head_items = new_items[old.head_items].astype(np.uint32)
-    likings = _measure_likings(histories[changed], is_implicit)
+    likings = _measure_likings(histories.take(changed), is_implicit)
     changed_chosen, changed_head, changed_tail = _split(likings, head_items)
 
     sources = np.zeros(n_users, np.intp)  # a new user is a changed one, so any row will do
@@ -94,30 +87,26 @@ def _choose_head(popularity: np.ndarray, n_users: int) -> np.ndarray:
     return ranked[: n_blocks * BLOCK].astype(np.uint32)
 
 
-def _measure_likings(histories: csr_array, is_implicit: bool) -> csr_array:
-    likings = np.empty(histories.nnz, np.uint8)
-    for start, stop in _row_chunks(histories):
-        _fill_likings(rows_of(histories), start, stop, is_implicit, likings)
-    return with_values(histories, likings)
+def _measure_likings(histories: Rows, is_implicit: bool) -> Rows:
+    likings = np.empty(histories.n_entries, np.uint8)
+    for start, stop in histories.chunks():
+        _fill_likings(histories, start, stop, is_implicit, likings)
+    return histories.with_values(likings)
 
 
-def _split(likings: csr_array, head_items: np.ndarray) -> tuple[np.ndarray, np.ndarray, csr_array]:
+def _split(likings: Rows, head_items: np.ndarray) -> tuple[np.ndarray, np.ndarray, Rows]:
     n_users, n_items = likings.shape
     n_blocks = -(-len(head_items) // BLOCK)
     chosen = np.zeros((n_blocks, n_users), np.uint64)
-    head = np.zeros((n_users, n_blocks * BLOCK), np.uint8)
-    starts, items = np.zeros(n_users + 1, np.int32), np.empty(likings.nnz, np.int32)
-    tail = Rows(starts.view(np.uint32), items.view(np.uint32), np.empty(likings.nnz, np.uint8))
+    head = aligned_zeros((n_users, n_blocks * BLOCK), np.uint8)
+    room = likings.n_entries
+    starts, items = np.zeros(n_users + 1, np.uint32), np.empty(room, np.uint32)
+    tail = Rows(starts, items, np.empty(room, np.uint8), n_items)
     slots = find_slots(head_items, n_items)
-    for start, stop in _row_chunks(likings):
-        _deal_likings(rows_of(likings), start, stop, slots, chosen, head, tail)
-    return chosen, head, csr_array((tail.values, items, starts), shape=likings.shape)
-
-
-def _row_chunks(matrix: csr_array) -> list[tuple[int, int]]:
-    n_rows = matrix.shape[0]
-    step = -(-n_rows // (1 + matrix.nnz // _RATINGS_PER_CHUNK))
-    return [(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+    for start, stop in likings.chunks():
+        _deal_likings(likings, start, stop, slots, chosen, head, tail)
+    n = starts[-1]
+    return chosen, head, make_rows(starts, items[:n].copy(), tail.values[:n].copy(), n_items)
 
 
 @kernel

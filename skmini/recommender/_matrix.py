@@ -1,111 +1,134 @@
-"""Builds and edits CSR matrices in which a stored zero is an entry like any other."""
+"""Sparse matrices as plain arrays, in which a stored zero is an entry like any other.
 
-from copy import copy
+SciPy's own take longer to construct than a small model to fit, and cannot be interrupted while
+they sort.
+"""
+
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csc_array, csr_array
+from scipy.sparse import csr_array
 
-from skmini._core.jit import inline, kernel, signed, unsigned
+from skmini._core.jit import inline, kernel, signed
 
 MAX_RATINGS = 2**31 - 1  # entries are numbered in int32
 
+_ENTRIES_PER_CHUNK = 1 << 21
+
 
 class Rows(NamedTuple):
-    """A CSR matrix as kernels read it. Unsigned indices spare them the test for negative ones."""
+    """A CSR matrix with sorted columns. Build it with `make_rows`."""
 
     starts: np.ndarray
     columns: np.ndarray
     values: np.ndarray
+    n_columns: int
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.starts) - 1, self.n_columns
+
+    @property
+    def n_entries(self) -> int:
+        return len(self.values)
+
+    def sizes(self) -> np.ndarray:
+        """Return the number of each row's entries."""
+        return (self.starts[1:] - self.starts[:-1]).view(np.int32)
+
+    def owners(self) -> np.ndarray:
+        """Return the row of each entry."""
+        return np.arange(self.n_rows, dtype=np.int32).repeat(self.sizes())
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """Sum one value for each entry, row by row."""
+        sums, is_filled = np.zeros(self.n_rows), self.sizes() > 0
+        sums[is_filled] = np.add.reduceat(values, self.starts[:-1][is_filled])
+        return sums
+
+    def with_values(self, values: np.ndarray) -> "Rows":
+        """Return a matrix with the same entries and other values."""
+        return Rows(self.starts, self.columns, _frozen(values), self.n_columns)
+
+    def keep(self, mask: np.ndarray) -> "Rows":
+        """Return a matrix of the entries that a mask marks."""
+        kept = np.flatnonzero(mask)
+        starts = kept.searchsorted(self.starts).astype(np.int32)
+        return make_rows(starts, self.columns[kept], self.values[kept], self.n_columns)
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        """Return a matrix of some of the rows."""
+        sizes = self.sizes()[rows]
+        starts = _starts_of(sizes)
+        entries = np.arange(starts[-1]) + (self.starts[rows] - starts[:-1]).repeat(sizes)
+        return make_rows(starts, self.columns[entries], self.values[entries], self.n_columns)
+
+    def chunks(self) -> Iterator[tuple[int, int]]:
+        """Yield ranges of rows that a kernel goes through in a few milliseconds."""
+        step = 1 + self.n_rows // (1 + self.n_entries // _ENTRIES_PER_CHUNK)
+        return ((at, min(at + step, self.n_rows)) for at in range(0, self.n_rows, step))
 
 
-def rows_of(matrix: csr_array) -> Rows:
-    """Return read-only views, so that a memory-mapped model needs no kernels of its own."""
-    arrays = matrix.indptr.view(np.uint32), matrix.indices.view(np.uint32), matrix.data.view()
+def make_rows(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, n_columns: int) -> Rows:
+    """Wrap 32-bit indices and their values.
+
+    Unsigned indices spare kernels the test for negative ones. The views are read-only, so that a
+    memory-mapped model needs no kernels of its own.
+    """
+    return Rows(_frozen(starts, np.uint32), _frozen(columns, np.uint32), _frozen(values), n_columns)
+
+
+def to_scipy(matrix: Rows) -> csr_array:
+    """Return a matrix that shares these arrays, which must not be memory maps, and may write."""
+    arrays = matrix.values.view(), matrix.columns.view(np.int32), matrix.starts.view(np.int32)
     for array in arrays:
-        array.flags.writeable = False
-    return Rows(*map(np.asarray, arrays))
+        array.setflags(write=True)
+    return csr_array(arrays, shape=matrix.shape)
 
 
 @inline
-def row_span(rows: Rows, row: int) -> tuple[int, int]:
-    """Return where a row's entries start and stop."""
-    return signed(rows.starts[row]), signed(rows.starts[row + 1])
+def row_span(matrix: Rows, row: int) -> tuple[int, int]:
+    """Return where a row's entries start and stop. A negative row has none."""
+    if row < 0:
+        return 0, 0
+    return signed(matrix.starts[row]), signed(matrix.starts[row + 1])
 
 
 @inline
-def row_size(rows: Rows, row: int) -> int:
+def row_size(matrix: Rows, row: int) -> int:
     """Return the number of a row's entries."""
-    return signed(rows.starts[row + 1] - rows.starts[row])
-
-
-def row_numbers(matrix: csr_array) -> np.ndarray:
-    """Return the row of each entry."""
-    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
-
-
-def with_values(matrix: csr_array, values: np.ndarray) -> csr_array:
-    """Return a matrix with the same entries and other values."""
-    twin = copy(matrix)  # skips the checks of the constructor
-    twin.data = values
-    return twin
-
-
-def keep_entries(matrix: csr_array, keep: np.ndarray) -> csr_array:
-    """Return a matrix of the entries that a mask marks."""
-    kept = np.flatnonzero(keep)
-    starts = kept.searchsorted(matrix.indptr).astype(np.int32)
-    return csr_array((matrix.data[kept], matrix.indices[kept], starts), shape=matrix.shape)
-
-
-def transpose(matrix: csr_array) -> csr_array:
-    """Return the transpose in CSR form."""
-    return matrix.T.tocsr()
+    start, stop = row_span(matrix, row)
+    return stop - start
 
 
 def build_matrix(
     rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int]
-) -> csr_array:
-    """Return a new matrix with sorted int32 indices. Values for the same cell are averaged."""
+) -> Rows:
+    """Return a new matrix of some entries. Values for the same cell are averaged."""
     check_size(len(values))
-    # Two transposes are two counting sorts, several times faster than sorting each row.
-    starts = np.arange(len(values) + 1, dtype=np.int32)
-    one_per_row = values, columns.astype(np.int32, copy=False), starts
-    by_column = csr_array(one_per_row, shape=(len(values), shape[1])).tocsc()
-    owners = rows.astype(np.int32, copy=False)[by_column.indices]
-    matrix = csc_array((by_column.data, owners, by_column.indptr), shape=shape).tocsr()
-    return matrix if matrix.has_canonical_format else _average_repeats(matrix)
+    rows, columns = rows.astype(np.int32, copy=False), columns.astype(np.int32, copy=False)
+    if _follows(rows, columns).all():  # as in most files
+        starts = rows.searchsorted(np.arange(shape[0] + 1, dtype=np.int32)).astype(np.int32)
+        return make_rows(starts, columns.copy(), values.copy(), shape[1])
+    # Two counting sorts are several times faster than sorting each row.
+    matrix = transpose(_sort_into_rows(columns, rows, values, shape[::-1]))
+    is_first = starts_pair(matrix.owners(), matrix.columns)
+    return matrix if is_first.all() else _average_repeats(matrix, is_first)
 
 
-def renumber(
-    matrix: csr_array, new_rows: np.ndarray, new_columns: np.ndarray, shape: tuple[int, int]
-) -> csr_array:
-    """Spread a matrix over a larger shape, given each row's and column's new, rising, number."""
-    if shape == matrix.shape:
-        return matrix
-    starts = np.zeros(shape[0] + 1, np.int32)
-    starts[new_rows + 1] = np.diff(matrix.indptr)
-    columns = matrix.indices
-    if new_columns[-1] != len(new_columns) - 1:
-        columns = np.empty(matrix.nnz, np.int32)
-        _look_up(new_columns.astype(np.int32), rows_of(matrix).columns, columns)
-    return csr_array((matrix.data, columns, starts.cumsum(dtype=np.int32)), shape=shape)
-
-
-def overwrite(matrix: csr_array, changes: csr_array) -> csr_array:
-    """Return a copy of `matrix` in which the entries of `changes` are added or replace others."""
-    check_size(matrix.nnz + changes.nnz)
-    starts = np.zeros_like(matrix.indptr, subok=False)
-    columns = np.empty(matrix.nnz + changes.nnz, np.int32)
-    values = np.empty(len(columns), matrix.dtype)
-    merged = Rows(starts.view(np.uint32), columns.view(np.uint32), values)
-    _merge(rows_of(matrix), rows_of(changes), merged)
-    return csr_array((values, columns, starts), shape=matrix.shape)
+def transpose(matrix: Rows) -> Rows:
+    """Return a new matrix whose rows are this one's columns."""
+    return _sort_into_rows(matrix.columns, matrix.owners(), matrix.values, matrix.shape[::-1])
 
 
 def starts_pair(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Mark the first of each run of equal (row, column) pairs."""
-    return (np.diff(rows, prepend=-1) != 0) | (np.diff(columns, prepend=-1) != 0)
+    """Mark the first of each run of equal pairs, in (row, column) pairs that are sorted."""
+    return np.concatenate([[True], _follows(rows, columns)])
 
 
 def check_size(n_ratings: int) -> None:
@@ -114,39 +137,64 @@ def check_size(n_ratings: int) -> None:
         raise ValueError(f"{n_ratings:,} ratings are past the limit of {MAX_RATINGS:,}.")
 
 
-def _average_repeats(matrix: csr_array) -> csr_array:
-    is_first = starts_pair(row_numbers(matrix), matrix.indices)
-    cells = is_first.cumsum() - 1
-    averaged = keep_entries(matrix, is_first)
+def _frozen(array: np.ndarray, dtype: type | None = None) -> np.ndarray:
+    view = np.ascontiguousarray(array).view(dtype or array.dtype)
+    view.setflags(write=False)
+    return view
+
+
+def _starts_of(sizes: np.ndarray) -> np.ndarray:
+    starts = np.zeros(len(sizes) + 1, np.int32)
+    np.add.accumulate(sizes, out=starts[1:], dtype=np.int32)
+    return starts
+
+
+def _follows(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Tell of each (row, column) pair but the first whether it is above the one before."""
+    return (rows[1:] > rows[:-1]) | ((rows[1:] == rows[:-1]) & (columns[1:] > columns[:-1]))
+
+
+def _average_repeats(matrix: Rows, is_first: np.ndarray) -> Rows:
+    cells, firsts = is_first.cumsum() - 1, matrix.keep(is_first)
     # Measured from each cell's first value, so that equal repeats average to exactly that value.
-    averaged.data += np.bincount(cells, matrix.data - averaged.data[cells]) / np.bincount(cells)
-    return averaged
+    shifts = np.bincount(cells, matrix.values - firsts.values[cells]) / np.bincount(cells)
+    return firsts.with_values(firsts.values + shifts)
+
+
+def _sort_into_rows(
+    rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int]
+) -> Rows:
+    """Group entries by row. Those of one row keep their order."""
+    rows, columns, values = _frozen(rows, np.uint32), _frozen(columns, np.uint32), _frozen(values)
+    n = len(values)
+    chunks = [slice(at, at + _ENTRIES_PER_CHUNK) for at in range(0, n, _ENTRIES_PER_CHUNK)]
+    sizes = np.zeros(shape[0], np.int32)
+    for chunk in chunks:
+        _count(rows[chunk], sizes)
+    starts = _starts_of(sizes)
+    cursors, out = starts.astype(np.uint32), (np.empty(n, np.uint32), np.empty(n, values.dtype))
+    for chunk in chunks:
+        _place(rows[chunk], columns[chunk], values[chunk], cursors, *out)
+    return make_rows(starts, *out, shape[1])
 
 
 @kernel
-def _look_up(table: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
-    """Write `table[positions]`. NumPy would first widen the positions, which is slower."""
-    for at in range(len(positions)):
-        out[at] = table[positions[at]]
+def _count(rows: np.ndarray, sizes: np.ndarray) -> None:
+    for entry in range(len(rows)):
+        sizes[rows[entry]] += 1
 
 
 @kernel
-def _merge(old: Rows, new: Rows, merged: Rows) -> None:
-    """Merge two matrices row by row. Where both have an entry, `new` wins."""
-    n_merged = 0
-    for row in range(len(old.starts) - 1):
-        at, stop = row_span(old, row)
-        for change in range(new.starts[row], new.starts[row + 1]):
-            column = new.columns[change]
-            while at < stop and old.columns[at] <= column:
-                merged.columns[n_merged], merged.values[n_merged] = old.columns[at], old.values[at]
-                n_merged += int(old.columns[at] < column)
-                at += 1
-            merged.columns[n_merged], merged.values[n_merged] = column, new.values[change]
-            n_merged += 1
-        for step in range(stop - at):
-            merged.columns[unsigned(n_merged + step)] = old.columns[unsigned(at + step)]
-        for step in range(stop - at):
-            merged.values[unsigned(n_merged + step)] = old.values[unsigned(at + step)]
-        n_merged += stop - at
-        merged.starts[row + 1] = n_merged
+def _place(
+    rows: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    cursors: np.ndarray,
+    sorted_columns: np.ndarray,
+    sorted_values: np.ndarray,
+) -> None:
+    """Write each entry where its row's cursor points, and move that on."""
+    for entry in range(len(rows)):
+        at = cursors[rows[entry]]
+        cursors[rows[entry]] = at + 1
+        sorted_columns[at], sorted_values[at] = columns[entry], values[entry]

@@ -3,17 +3,17 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from skmini._core.threads import Team
 from skmini.recommender._likings import build_likings, update_likings
-from skmini.recommender._matrix import Rows, keep_entries, overwrite, renumber, rows_of
+from skmini.recommender._lists import TopLists
+from skmini.recommender._matrix import Rows
 from skmini.recommender._prediction import RatingPredictor
 from skmini.recommender._queries import Queries
 from skmini.recommender._ranking import Ranker
 from skmini.recommender._rating_order import list_by_rating
-from skmini.recommender._relevance import TopLists
 from skmini.recommender._settings import Settings
+from skmini.recommender._updates import overwrite, renumber
 
 # The ranker is patched until the users or the ratings have grown by this much, and then rebuilt.
 _MOST_GROWTH = 1.25
@@ -25,9 +25,13 @@ class Model:
     Negative rows and items are unknown ones.
     """
 
-    def __init__(self, ratings: csr_array, settings: Settings) -> None:
+    def __init__(self, ratings: Rows, settings: Settings) -> None:
         self.ratings, self.settings = ratings, settings
-        self._indexed_size = np.array([ratings.shape[0], ratings.nnz])
+        self._indexed_size = np.array([ratings.n_rows, ratings.n_entries])
+
+    @cached_property
+    def choices(self) -> Rows:
+        return self.without_zero_counts(self.ratings)
 
     @cached_property
     def predictor(self) -> RatingPredictor:
@@ -35,11 +39,11 @@ class Model:
 
     @cached_property
     def ranker(self) -> Ranker:
-        likings = build_likings(self._choices, self.settings.is_implicit)
-        return Ranker(likings, np.diff(self._choices.indptr), self.settings)
+        likings = build_likings(self.choices, self.settings.is_implicit)
+        return Ranker(likings, self.choices.sizes(), self.settings)
 
     def updated(
-        self, changes: csr_array, moves: tuple[np.ndarray, np.ndarray], settings: Settings
+        self, changes: Rows, moves: tuple[np.ndarray, np.ndarray], settings: Settings
     ) -> "Model":
         """Return the model with `changes` written over it, given its rows' and columns' moves."""
         ratings = overwrite(renumber(self.ratings, *moves, changes.shape), changes)
@@ -47,40 +51,40 @@ class Model:
         can_patch = (
             "ranker" in vars(self)
             and (model._indexed_size <= _MOST_GROWTH * self._indexed_size).all()
-            and 0 < changes.nnz == self.without_zero_counts(changes).nnz
+            and 0 < changes.n_entries == self.without_zero_counts(changes).n_entries
         )
         if can_patch:
-            changed = np.flatnonzero(np.diff(changes.indptr))
+            changed = np.flatnonzero(changes.sizes())
             likings = update_likings(
-                self.ranker.likings, model._choices, changed, moves, settings.is_implicit
+                self.ranker.likings, model.choices, changed, moves, settings.is_implicit
             )
-            model.ranker = Ranker(likings, np.diff(model._choices.indptr), settings)
+            model.ranker = Ranker(likings, model.choices.sizes(), settings)
             model._indexed_size = self._indexed_size
         return model
 
-    def queries(self, histories: csr_array | None, rows: np.ndarray) -> Queries:
+    def queries(self, histories: Rows | None, rows: np.ndarray) -> Queries:
         """Return the items that some users chose."""
         if histories is None:
-            return Queries(self._choice_rows, rows, True)
-        return Queries(rows_of(self.without_zero_counts(histories)), rows, False)
+            return Queries(self.choices, rows, True)
+        return Queries(self.without_zero_counts(histories), rows, False)
 
-    def without_zero_counts(self, histories: csr_array) -> csr_array:
+    def without_zero_counts(self, histories: Rows) -> Rows:
         """Drop the entries that stand for no choice: a count of 0, though not a rating of 0."""
-        if self.settings.is_implicit and not histories.data.all():
-            return keep_entries(histories, histories.data > 0)
+        if self.settings.is_implicit and not histories.values.all():
+            return histories.keep(histories.values > 0)
         return histories
 
     def predict(
-        self, histories: csr_array | None, rows: np.ndarray, items: np.ndarray, team: Team
+        self, histories: Rows | None, rows: np.ndarray, items: np.ndarray, team: Team
     ) -> np.ndarray:
         """Return each pair's rating, or its relevance if the feedback is implicit."""
         if self.settings.is_implicit:
             return self.ranker.score(self.queries(histories, rows), items, team)
-        return self.predictor.predict(self.predictor.profiles(histories), rows, items, team)[0]
+        return self.predictor.predict(self.predictor.profiles(histories), rows, items, team).ratings
 
     def recommend(
         self,
-        histories: csr_array | None,
+        histories: Rows | None,
         rows: np.ndarray,
         n: int,
         team: Team,
@@ -95,11 +99,3 @@ class Model:
             return self.ranker.recommend(queries, n, candidates, team)
         profiles = self.predictor.profiles(histories)
         return list_by_rating(self.predictor, profiles, rows, n, candidates, team)
-
-    @cached_property
-    def _choices(self) -> csr_array:
-        return self.without_zero_counts(self.ratings)
-
-    @cached_property
-    def _choice_rows(self) -> Rows:
-        return rows_of(self._choices)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.jit import kernel, subroutine, unsigned
-from skmini.recommender._lanes import count_bits
+from skmini.recommender._lanes import count_bits, dot
 from skmini.recommender._likings import BLOCK
 from skmini.recommender._matrix import Rows, row_size
 from skmini.recommender._queries import Queries, history_span
@@ -86,9 +86,10 @@ def find_neighborhoods(
 @subroutine
 def round_weights(weights: np.ndarray, size: int, rounded: np.ndarray) -> float:
     """Scale weights to integers whose sizes add up to TOTAL_WEIGHT; return what 1 stands for."""
-    total = 0.0
+    signs = rounded
     for at in range(size):
-        total += abs(weights[at])
+        signs[at] = -1 if weights[at] < 0 else 1
+    total = dot(weights, signs, size)
     factor = TOTAL_WEIGHT / total if total > 0 else 0.0
     for at in range(size):
         rounded[at] = np.rint(weights[at] * factor)
@@ -102,7 +103,7 @@ def _count_shared_items(
     """Tally the items that each user shares with a query; return the number touched."""
     start, stop = history_span(queries, query)
     items, counts = queries.histories.columns, tally.sums
-    starts, choosers, _ = index.choosers
+    starts, choosers = index.choosers.starts, index.choosers.columns
     n_choices = n_head_choices = 0
     for entry in range(start, stop):
         n = row_size(index.choosers, items[entry])

@@ -8,6 +8,11 @@ from skmini._core.jit import inline
 from skmini._core.threads import Team
 from skmini.recommender._matrix import Rows, row_span
 
+BATCH = 32  # so many queries can share a pass over the data, and are worth a thread
+
+_STEPS_PER_CHUNK = 200_000_000
+_MOST_PER_CHUNK = 256
+
 
 class Queries(NamedTuple):
     """Query `q` has the history in row `rows[q]` of `histories`, or none if that is negative.
@@ -23,11 +28,21 @@ class Queries(NamedTuple):
         return Queries(self.histories, self.rows[start:stop], self.are_members)
 
 
+class Targets(NamedTuple):
+    """Query `q` asks about the `items` at the places `places[starts[q]:starts[q + 1]]`."""
+
+    starts: np.ndarray
+    places: np.ndarray
+    items: np.ndarray
+
+    def part(self, start: int, stop: int) -> "Targets":
+        return Targets(self.starts[start : stop + 1], self.places, self.items)
+
+
 @inline
 def history_span(queries: Queries, query: int) -> tuple[int, int]:
     """Return where a query's history starts and stops in `queries.histories`."""
-    row = queries.rows[query]
-    return row_span(queries.histories, row) if row >= 0 else (0, 0)
+    return row_span(queries.histories, queries.rows[query])
 
 
 def stable_order(keys: np.ndarray) -> np.ndarray:
@@ -37,27 +52,21 @@ def stable_order(keys: np.ndarray) -> np.ndarray:
     return packed & 0xFFFFFFFF
 
 
-def group_by_query(owners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Group the positions of the non-negative `owners`: return (order, distinct, starts).
-
-    The positions of `distinct[g]` are `order[starts[g]:starts[g + 1]]`.
-    """
-    order = stable_order(owners)[np.count_nonzero(owners < 0) :]
-    ordered = owners[order]
+def group_pairs(rows: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, Targets]:
+    """Return the distinct rows of some (row, item) pairs, and the items that each asks about."""
+    if len(rows) == 1:
+        return rows, Targets(np.arange(2), np.arange(1), items)
+    order = stable_order(rows)
+    ordered = rows[order]
     is_start = np.ones(len(order) + 1, bool)
     is_start[1:-1] = ordered[1:] != ordered[:-1]
     starts = is_start.nonzero()[0]
-    return order, ordered[starts[:-1]], starts
+    return ordered[starts[:-1]], Targets(starts, order, items)
 
 
 def chunk_size(n_queries: int, steps_per_query: int, team: Team) -> int:
     """Return a number of queries that takes milliseconds at worst, and keeps each thread busy."""
-    fair_share = _FEWEST_TO_SHARE
-    if n_queries > _FEWEST_TO_SHARE:
-        fair_share = max(fair_share, -(-n_queries // (4 * team.size)))
-    return max(1, min(_STEPS_PER_CHUNK // steps_per_query, fair_share, _MOST_PER_CHUNK))
-
-
-_STEPS_PER_CHUNK = 200_000_000
-_FEWEST_TO_SHARE = 32
-_MOST_PER_CHUNK = 256
+    n_batches = -(-n_queries // BATCH)
+    fair_share = BATCH * -(-n_batches // (4 * team.size)) if n_batches > 1 else BATCH
+    size = min(_STEPS_PER_CHUNK // steps_per_query, fair_share, _MOST_PER_CHUNK)
+    return max(1, size if size < BATCH else size - size % BATCH)

@@ -5,9 +5,9 @@ import numpy as np
 from skmini._core.jit import kernel
 from skmini._core.threads import Team
 from skmini.recommender._buffers import with_padding
+from skmini.recommender._lists import Candidates, TopLists, make_top_lists
 from skmini.recommender._prediction import Profiles, RatingPredictor
 from skmini.recommender._queries import Queries, chunk_size, history_span
-from skmini.recommender._relevance import Candidates, TopLists, make_top_lists
 from skmini.recommender._selection import Shortlist, make_shortlist, select_best, sort_best
 
 _STEPS_PER_PAIR = 2000  # overstated, so that a chunk is small enough to stay in the cache
@@ -32,7 +32,7 @@ def list_by_rating(
     def work(start: int, stop: int, thread: int) -> None:
         part, shape = rows[start:stop], (stop - start, len(items))
         pairs = part.repeat(len(items)), np.tile(items, len(part))
-        ratings, is_backed = predictor.predict(profiles, *pairs, Team(1))
+        ratings, _, is_backed = predictor.predict(profiles, *pairs, Team(1))
         _list_highest(
             profiles.queries(part),
             with_padding(ratings.reshape(shape)),

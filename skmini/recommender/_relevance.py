@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.jit import kernel, signed, subroutine, unsigned
-from skmini.recommender._lanes import WIDTH, scale
-from skmini.recommender._likings import FULL_LIKING
+from skmini.recommender._lanes import WIDTH, combine_rows, scale
+from skmini.recommender._likings import BLOCK, FULL_LIKING
+from skmini.recommender._lists import Candidates, TopLists
 from skmini.recommender._matrix import Rows, row_span
 from skmini.recommender._neighborhoods import Neighborhoods
-from skmini.recommender._queries import Queries, history_span
+from skmini.recommender._queries import Queries, Targets, history_span
 from skmini.recommender._selection import sort_best
 from skmini.recommender._tally import EVERYTHING, Tally, clear_tally, take_best
 
@@ -21,37 +22,6 @@ class LikingIndex(NamedTuple):
     head: np.ndarray
     tail: Rows  # with WIDTH spare entries
     all_ids: np.ndarray
-
-
-class Candidates(NamedTuple):
-    """The items that may be listed."""
-
-    scales: np.ndarray  # each item's popularity discount, or 0 if it may not be listed
-    popular: np.ndarray  # those that may, the most chosen first
-    exclude_seen: bool
-
-
-class TopLists(NamedTuple):
-    """Query `q` gets `items[q, :sizes[q]]`, best first."""
-
-    sizes: np.ndarray
-    items: np.ndarray
-    scores: np.ndarray
-    is_fallback: np.ndarray
-
-    def part(self, start: int, stop: int) -> "TopLists":
-        return TopLists(*[array[start:stop] for array in self])
-
-    def filled(self) -> np.ndarray:
-        """Return a queries × ranks mask of the places that hold an item."""
-        return np.arange(self.items.shape[1]) < self.sizes[:, None]
-
-
-def make_top_lists(n_queries: int, n: int) -> TopLists:
-    """Return room for so many lists of `n` items."""
-    shape = n_queries, n
-    sizes, items = np.zeros(n_queries, np.int64), np.zeros(shape, np.int32)
-    return TopLists(sizes, items, np.zeros(shape), np.zeros(shape, np.bool_))
 
 
 @kernel
@@ -89,22 +59,24 @@ def list_best_items(
 def score_items(
     index: LikingIndex,
     found: Neighborhoods,
-    target_starts: np.ndarray,
-    targets: np.ndarray,
+    targets: Targets,
     scales: np.ndarray,
     head_sums: np.ndarray,
     tally: Tally,
     scores: np.ndarray,
 ) -> None:
-    """Write the relevance of `targets[target_starts[q]:target_starts[q + 1]]` for each query."""
+    """Write the relevance of each known target at its place."""
     for query in range(len(found.sizes)):
         size = found.sizes[query]
         n_touched = add_likings(
             index, found.users[query], found.weights[query], size, head_sums, tally
         )
-        for target in range(target_starts[query], target_starts[query + 1]):
-            item = targets[target]
-            scores[target] = tally.sums[item] * scales[item] * (found.units[query] / FULL_LIKING)
+        unit = found.units[query] / FULL_LIKING
+        for target in range(targets.starts[query], targets.starts[query + 1]):
+            place = targets.places[target]
+            item = targets.items[place]
+            if item >= 0:
+                scores[place] = tally.sums[item] * scales[item] * unit
         clear_tally(tally, n_touched)
 
 
@@ -121,7 +93,8 @@ def add_likings(
 
     The sums of the head are also left in `head_sums`, by slot.
     """
-    _sum_head(index.head, users, weights, size, head_sums)
+    for slot in range(0, len(head_sums), BLOCK):
+        combine_rows(index.head, slot, users, weights, size, head_sums[slot:], BLOCK)
     n_touched = len(index.head_items)
     for slot in range(n_touched):
         tally.sums[index.head_items[slot]] = head_sums[slot]
@@ -129,9 +102,9 @@ def add_likings(
 
     # Copying the rows end to end, in whole blocks, leaves one long loop of additions in place of
     # many short ones, each with a mispredicted end.
-    _, items, likings = index.tail
+    starts, items, likings, _ = index.tail
     n_added, is_listed = n_touched, True
-    for at in range(size):
+    for at in range(size if starts[-1] else 0):
         start, stop = row_span(index.tail, users[at])
         if n_touched + stop - start > len(tally.sums):
             _add_listed(tally, n_added, n_touched)
@@ -152,26 +125,6 @@ def add_likings(
 def _add_listed(tally: Tally, start: int, stop: int) -> None:
     for at in range(unsigned(start), unsigned(stop)):
         tally.sums[tally.touched[at]] += tally.amounts[at]
-
-
-@subroutine
-def _sum_head(
-    head: np.ndarray, users: np.ndarray, weights: np.ndarray, size: int, sums: np.ndarray
-) -> None:
-    for slot in range(len(sums)):
-        sums[slot] = 0
-    n_grouped = size - size % 4
-    for at in range(0, n_grouped, 4):  # four rows at once read and write the sums less often
-        a, b, c, d = users[at], users[at + 1], users[at + 2], users[at + 3]
-        wa, wb, wc, wd = weights[at], weights[at + 1], weights[at + 2], weights[at + 3]
-        for slot in range(len(sums)):
-            sums[slot] += (
-                wa * head[a, slot] + wb * head[b, slot] + wc * head[c, slot] + wd * head[d, slot]
-            )
-    for at in range(n_grouped, size):
-        user, weight = users[at], weights[at]
-        for slot in range(len(sums)):
-            sums[slot] += weight * head[user, slot]
 
 
 @subroutine

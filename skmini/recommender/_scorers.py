@@ -43,7 +43,8 @@ def make_ranking_scorer(
     Returns
     -------
     callable
-        ``scorer(estimator, X, y=None)``, for a recommender or a pipeline or search around one.
+        ``scorer(estimator, X, y=None, sample_weight=None)``, for a recommender or a pipeline,
+        search or ``FrozenEstimator`` around one. The weights are as in `UserCFRecommender.score`.
 
     Examples
     --------
@@ -75,7 +76,8 @@ def make_rating_scorer(metric: str = "rmse") -> "RatingScorer":
     Returns
     -------
     callable
-        ``scorer(estimator, X, y=None)``, for a recommender or a pipeline or search around one.
+        ``scorer(estimator, X, y=None, sample_weight=None)``, for a recommender or a pipeline,
+        search or ``FrozenEstimator`` around one. The weights are as in `UserCFRecommender.score`.
 
     Examples
     --------
@@ -99,12 +101,12 @@ class RankingScorer:
     min_rating: float | None
     rank_by: str
 
-    def __call__(self, estimator: Any, X: Any, y: Any = None) -> float:
+    def __call__(self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         recommender, X = _unwrap(estimator, X)
-        model = recommender._model(self.rank_by)
-        parts = recommender._hold_out(X, y, needs_values=self.min_rating is not None)
-        options: dict[str, Any] = {"min_rating": self.min_rating, "rank_by": self.rank_by}
-        return score_rankings(model, parts, self.metric, self.k, recommender._team(), **options)
+        recommender._model(self.rank_by)  # checks that it is fitted, and can rank so
+        parts = recommender._hold_out(X, y, sample_weight, needs_values=self.min_rating is not None)
+        team = recommender._team()
+        return score_rankings(parts, self.metric, self.k, team, self.min_rating, self.rank_by)
 
 
 @dataclass(frozen=True)
@@ -113,17 +115,21 @@ class RatingScorer:
 
     metric: str
 
-    def __call__(self, estimator: Any, X: Any, y: Any = None) -> float:
+    def __call__(self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         recommender, X = _unwrap(estimator, X)
-        model = recommender._model("rating")
-        parts = recommender._hold_out(X, y, needs_values=True)
-        return score_ratings(model, parts, self.metric, recommender._team())
+        recommender._model("rating")  # checks that it is fitted, and on ratings
+        parts = recommender._hold_out(X, y, sample_weight, needs_values=True)
+        return score_ratings(parts, self.metric, recommender._team())
 
 
 def _unwrap(estimator: Any, X: Any) -> tuple[UserCFRecommender, Any]:
-    """Return the recommender inside pipelines and searches, and X as it reaches it."""
+    """Return the recommender inside scikit-learn's wrappers, and X as it reaches it."""
+    from sklearn.frozen import FrozenEstimator
+
     while not isinstance(estimator, UserCFRecommender):
-        if hasattr(estimator, "best_estimator_"):
+        if isinstance(estimator, FrozenEstimator):
+            estimator = estimator.estimator
+        elif hasattr(estimator, "best_estimator_"):
             estimator = estimator.best_estimator_
         elif hasattr(estimator, "steps"):
             X = estimator[:-1].transform(X) if len(estimator) > 1 else X

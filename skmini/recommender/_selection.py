@@ -47,7 +47,7 @@ def select_best(
         floor = lowest
     for at in range(n_kept):
         best.scores[at], best.ids[at] = scores[best.ids[at]], ids[best.ids[at]]
-    return n_kept if n_kept <= k else _trim(best, n_kept, k)
+    return n_kept if n_kept <= k else trim(best, n_kept, k)
 
 
 @subroutine
@@ -85,7 +85,7 @@ def _guess_floor(scores: np.ndarray, n: int, k: int, spare: np.ndarray) -> float
 
 
 @subroutine
-def _trim(best: Shortlist, n: int, k: int) -> int:
+def trim(best: Shortlist, n: int, k: int) -> int:
     """Cut a shortlist of `n` down to its best `k`."""
     scores, ids, spare = best
     last_score = _kth_highest(scores, n, k, spare)

@@ -33,6 +33,13 @@ class Overlaps(NamedTuple):
     moments: np.ndarray  # for Pearson: users × (x, y, x², y²)
 
 
+def make_measure(residuals: Rows, name: str, shrinkage: float, min_overlap: int) -> Measure:
+    """Prepare a similarity for the users whose residuals are given."""
+    norms = np.sqrt(residuals.sums(residuals.values**2))
+    sizes, inverse_norms = residuals.sizes().astype(float), 1 / np.where(norms > 0, norms, np.inf)
+    return Measure(SIMILARITIES.index(name), shrinkage, min_overlap, sizes, inverse_norms)
+
+
 @inline
 def add_item(kind: int, raters: Rows, item: int, x: float, origin: float, sums: Overlaps) -> None:
     """Add an item, for which the query's residual is `x`, to the sums of its raters.

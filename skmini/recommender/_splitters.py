@@ -1,27 +1,22 @@
 """Cross-validation splitters that leave each user a history to learn from."""
 
 from collections.abc import Iterator
-from datetime import UTC, date, datetime
-from functools import partial
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_random_state
 
-from skmini._core.columns import Column, read_column
 from skmini._core.parameters import check_count, check_flag
 from skmini._core.tables import Table, read_table
 from skmini._core.vocabulary import Vocabulary
 from skmini.recommender._inputs import check_ids, find_id_columns
 from skmini.recommender._matrix import starts_pair
 from skmini.recommender._queries import stable_order
+from skmini.recommender._times import rank_times
 
 Split = tuple[np.ndarray, np.ndarray]
-
-_DATES = (date, np.datetime64)
 
 
 class UserKFold(BaseCrossValidator):
@@ -169,7 +164,7 @@ class LeaveLastOut(BaseCrossValidator):
         table = _read_table(self, X)
         users, pair_of_row = _number_pairs(self, table)
         times = np.zeros(len(users), np.intp)
-        np.maximum.at(times, pair_of_row, _rank_times(table, self._find_time_column(table)))
+        np.maximum.at(times, pair_of_row, rank_times(table, self._find_time_column(table)))
         order = _order_by(users, times)
         sizes = np.bincount(users)
         n_later = sizes.cumsum()[users] - 1 - np.arange(len(users))
@@ -233,51 +228,3 @@ def _order_by(major: np.ndarray, minor: np.ndarray) -> np.ndarray:
     """A faster `np.lexsort` for two int32 keys."""
     order = stable_order(minor)
     return order[stable_order(major[order])]
-
-
-def _rank_times(table: Table, position: int) -> np.ndarray:
-    """Return each row's place among the distinct times."""
-    column = _read_times(table, position)
-    if (missing := column.missing()).any():
-        raise ValueError(f"The time is missing in row {missing.argmax()} of {column.label}.")
-    times = column.values
-    if column.levels is not None:
-        # Text in any other format would sort in an order that has nothing to do with time.
-        parse = partial(_parse_time, label=column.label)
-        levels = np.array(list(map(parse, column.levels))) if column.is_text else column.levels
-        times = levels[times]
-    return np.unique(times, return_inverse=True)[1]
-
-
-def _read_times(table: Table, position: int) -> Column:
-    label = table.label(position)
-    cells: Any
-    if table.headers:
-        series = nw.from_native(table.source, eager_only=True)[:, position]
-        if series.dtype in (nw.Datetime, nw.Date):
-            is_fine = getattr(series.dtype, "time_unit", None) == "ns"
-            return read_column(series.dt.timestamp("ns" if is_fine else "us").to_native(), label)
-        cells = series.to_numpy() if series.dtype == nw.Object else None
-    else:
-        cells = table.source[:, position]
-    holds_objects = cells is not None and cells.dtype == object
-    if holds_objects and any(issubclass(kind, _DATES) for kind in set(map(type, cells))):
-        return read_column(list(map(_write_date, cells)), label)
-    return table.column(position)
-
-
-def _write_date(cell: Any) -> Any:
-    """Turn a date into ISO 8601 text and NaT into None. Leave any other cell as it is."""
-    if not isinstance(cell, _DATES):
-        return cell
-    if cell != cell:
-        return None
-    return cell.isoformat() if isinstance(cell, date) else str(cell.astype("datetime64[us]"))
-
-
-def _parse_time(text: str, label: str) -> float:
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise ValueError(f"{text!r} in {label} is not an ISO 8601 date or time.") from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import inline, kernel, signed, subroutine, unsigned
-from skmini.recommender._dense_items import DenseItems, DenseSums
-from skmini.recommender._lanes import TILE
-from skmini.recommender._matrix import Rows, row_size
-from skmini.recommender._queries import Queries, history_span
-from skmini.recommender._selection import Shortlist, select_best
+from skmini._core.jit import inline, kernel, subroutine, unsigned
+from skmini.recommender._buffers import padded
+from skmini.recommender._dense_items import TILE, DenseItems, DenseSums, make_dense_sums
+from skmini.recommender._grades import grade, list_top_grades
+from skmini.recommender._matrix import Rows, row_size, row_span
+from skmini.recommender._queries import Queries, Targets, history_span
+from skmini.recommender._selection import Shortlist, make_shortlist, trim
 from skmini.recommender._similarity import (
+    PEARSON,
     Measure,
     Overlaps,
     add_item,
@@ -27,7 +29,6 @@ class RaterIndex(NamedTuple):
     dense_slots: np.ndarray  # not negative for an item that `DenseSums` already include
     measure: Measure
     n_neighbors: int
-    all_ids: np.ndarray  # counts the users from 0
 
 
 class Workspace(NamedTuple):
@@ -35,18 +36,41 @@ class Workspace(NamedTuple):
 
     sums: DenseSums  # without dense items, one row that is 0 between queries
     moments: np.ndarray
-    similarities: np.ndarray  # to every user
-    scores: np.ndarray  # the similarities of one item's raters
-    best: Shortlist
-    closest: Shortlist  # the users most similar to the query
+    similarities: np.ndarray  # by user
+    grades: np.ndarray  # of those similarities
+    ballot: np.ndarray  # the grades of one item's candidates
+    closest: np.ndarray  # the users most similar to the query
+    closest_grades: np.ndarray
+    chosen: Shortlist  # the positions of its neighbours among those candidates
 
 
 class Votes(NamedTuple):
-    """For each target item: its neighbours' number, total similarity and weighted residuals."""
+    """For each pair: its neighbours' number, total similarity and weighted residuals."""
 
     counts: np.ndarray
     weights: np.ndarray
     totals: np.ndarray
+
+
+def make_workspace(index: RaterIndex, dense: DenseItems) -> Workspace:
+    """Return what one thread needs to call `vote`."""
+    n_users = index.raters.n_columns
+    room = padded(n_users)
+    return Workspace(
+        make_dense_sums(dense),
+        np.zeros((n_users if index.measure.kind == PEARSON else 0, 4)),
+        np.empty(n_users),
+        np.empty(room, np.uint16),
+        np.empty(room, np.uint16),
+        np.empty(room, np.uint32),
+        np.empty(n_users, np.uint16),
+        make_shortlist(n_users),
+    )
+
+
+def make_votes(n_pairs: int) -> Votes:
+    """Return room for so many pairs."""
+    return Votes(np.empty(n_pairs, np.int32), np.empty(n_pairs), np.empty(n_pairs))
 
 
 @kernel
@@ -54,19 +78,17 @@ def vote(
     index: RaterIndex,
     dense: DenseItems | None,
     queries: Queries,
-    target_starts: np.ndarray,
-    targets: np.ndarray,
-    needs_everyone: bool,
+    targets: Targets,
     work: Workspace,
     votes: Votes,
 ) -> None:
-    """Fill `votes` for the items `targets[target_starts[q]:target_starts[q + 1]]` of each query.
+    """Fill `votes` at the places of the queries' targets.
 
-    With `dense` items, row `q` of `work.sums` already holds their part. The last target's
-    neighbours are left in `work.best`, and their residuals in `work.scores`. If `needs_everyone`,
-    so are the last query's similarities in `work.similarities`.
+    With `dense` items, row `q` of `work.sums` already holds their part for query `q`. A lone
+    target's neighbours are left in `work.chosen`, as positions among its raters, and their
+    similarities in `work.similarities`. A query without targets leaves everyone's there.
     """
-    measure, best = index.measure, work.best
+    n_users = index.raters.n_columns
     for query in range(len(queries.rows)):
         row = 0 if dense is None else query
         sums = Overlaps(work.sums.counts[row], work.sums.products[row], work.moments)
@@ -76,96 +98,109 @@ def vote(
             sums.counts[queries.rows[query]] = 0
 
         # Measuring everyone at once, with SIMD, pays if the targets have enough raters.
-        first, last, n_asked = target_starts[query], target_starts[query + 1], 0
+        first, last, n_asked = targets.starts[query], targets.starts[query + 1], 0
         for target in range(first, last):
-            n_asked += row_size(index.raters, targets[target])
-        knows_everyone = needs_everyone or 2 * n_asked > len(measure.sizes)
+            n_asked += row_size(index.raters, targets.items[targets.places[target]])
+        knows_everyone = first == last or 2 * n_asked > n_users
         size, n_closest = np.float64(stop - start), 0
         if knows_everyone:
-            measure_everyone(measure, sums, size, inverse_norm, work.similarities)
+            measure_everyone(index.measure, sums, size, inverse_norm, work.similarities)
+            for user in range(n_users):
+                work.grades[user] = grade(work.similarities[user])
             if dense is not None:
-                n_closest = _list_closest(index, targets[first:last], work)
+                n_closest = _list_closest(index, targets, query, work)
 
         for target in range(first, last):
-            item, n = targets[target], 0
+            place = targets.places[target]
+            item, n, weight, total = targets.items[place], 0, 0.0, 0.0
             if dense is not None:
-                n = _choose_from_closest(index, dense, item, n_closest, work)
+                n, weight, total = _poll_closest(index, dense, item, n_closest, work)
             if n < index.n_neighbors:
+                begin, end = row_span(index.raters, item)
+                raters, residuals = index.raters.columns[begin:end], index.raters.values[begin:end]
                 if knows_everyone:
-                    _look_up_raters(index.raters, item, work.similarities, work.scores)
+                    for at in range(len(raters)):
+                        work.ballot[at] = work.grades[raters[at]]
                 else:
-                    _measure_raters(index, item, sums, size, inverse_norm, work)
-                n_raters = row_size(index.raters, item)
-                n = select_best(work.scores, index.all_ids, n_raters, index.n_neighbors, 0.0, best)
-                _read_chosen_raters(index.raters, item, n, best.ids, work.scores)
-            weight = total = 0.0
-            for at in range(n):
-                weight += best.scores[at]
-                total += best.scores[at] * work.scores[at]
-            votes.counts[target], votes.weights[target], votes.totals[target] = n, weight, total
+                    _measure_raters(index.measure, raters, sums, size, inverse_norm, work)
+                n, weight, total = _poll_raters(raters, residuals, index.n_neighbors, work)
+            votes.counts[place], votes.weights[place], votes.totals[place] = n, weight, total
         if dense is None:
             _clear(index, queries.histories, start, stop, n_met, sums)
 
 
 @inline
-def _read_chosen_raters(
-    raters: Rows, item: int, n: int, ids: np.ndarray, residuals: np.ndarray
-) -> None:
-    """Turn `n` positions among an item's raters into users, and write their residuals."""
-    first = unsigned(raters.starts[item])
+def _choose(candidates: np.ndarray, k: int, work: Workspace) -> int:
+    """Put in `work.chosen` the positions of up to `k` candidates, given their ballot."""
+    n = list_top_grades(work.ballot, len(candidates), k, work.chosen.ids)
+    if n <= k:
+        return n
     for at in range(n):
-        ids[at], residuals[at] = raters.columns[first + ids[at]], raters.values[first + ids[at]]
+        work.chosen.scores[at] = work.similarities[candidates[work.chosen.ids[at]]]
+    return trim(work.chosen, n, k)
+
+
+@inline
+def _poll_raters(
+    raters: np.ndarray, residuals: np.ndarray, k: int, work: Workspace
+) -> tuple[int, float, float]:
+    """Return the votes of an item's `k` most similar raters, given all raters' ballot."""
+    n, weight, total = _choose(raters, k, work), 0.0, 0.0
+    for at in range(n):
+        position = work.chosen.ids[at]
+        user, residual = raters[position], residuals[position]
+        weight += work.similarities[user]
+        total += work.similarities[user] * residual
+    return n, weight, total
 
 
 @subroutine
-def _list_closest(index: RaterIndex, items: np.ndarray, work: Workspace) -> int:
-    """List the most similar users, enough to hold the neighbours of the well-filled `items`.
+def _list_closest(index: RaterIndex, targets: Targets, query: int, work: Workspace) -> int:
+    """List the most similar users, enough to hold the neighbours of a query's dense targets.
 
     Returns their number, which is 0 if the list would save less than it costs.
     """
-    n_users, k = len(index.measure.sizes), index.n_neighbors
-    wanted = saved = 0
-    for item in items:
-        n_raters = row_size(index.raters, item)
-        needed = _closest_needed(k, n_users, n_raters)
-        if index.dense_slots[item] >= 0 and 3 * needed < n_raters:
+    n_users, wanted, saved = index.raters.n_columns, 0, 0
+    for target in range(targets.starts[query], targets.starts[query + 1]):
+        item = targets.items[targets.places[target]]
+        n_raters, needed = row_size(index.raters, item), _closest_needed(index, item)
+        if 3 * needed < n_raters and index.dense_slots[item] >= 0:
             wanted, saved = max(wanted, needed), saved + n_raters
     if saved < n_users + 8 * wanted:
         return 0
-    return select_best(work.similarities, index.all_ids, n_users, wanted, 0.0, work.closest)
-
-
-@inline
-def _closest_needed(k: int, n_users: int, n_raters: int) -> int:
-    """Return a number of users among whom `k` rated an item, unless similar users avoid it."""
-    return int((1.25 * k + 2 * np.sqrt(k)) * n_users / (n_raters + 1))
-
-
-@subroutine
-def _choose_from_closest(
-    index: RaterIndex, dense: DenseItems, item: int, n_closest: int, work: Workspace
-) -> int:
-    """Choose an item's neighbours among the closest users. Only a full set is the right one."""
-    slot, n_raters = dense.slots[item], row_size(index.raters, item)
-    needed = _closest_needed(index.n_neighbors, len(index.measure.sizes), n_raters)
-    if slot < 0 or n_closest < needed:
-        return 0
-    rated, bit, users = dense.rated[slot // 64], unsigned(slot % 64), work.closest.ids
+    n_closest = list_top_grades(work.grades, n_users, wanted, work.closest)
     for at in range(n_closest):
-        has_rated = signed((rated[users[at]] >> bit) & unsigned(1))
-        work.scores[at] = work.closest.scores[at] * has_rated
-    n = select_best(work.scores, users, n_closest, index.n_neighbors, 0.0, work.best)
-    for at in range(n):
-        user = unsigned(work.best.ids[at])
-        work.scores[at] = dense.tiles[user // unsigned(TILE), slot, user % unsigned(TILE)]
-    return n
+        work.closest_grades[at] = work.grades[work.closest[at]]
+    return n_closest
 
 
 @inline
-def _look_up_raters(raters: Rows, item: int, similarities: np.ndarray, out: np.ndarray) -> None:
-    first = unsigned(raters.starts[item])
-    for at in range(raters.starts[item + 1] - first):
-        out[at] = similarities[raters.columns[first + at]]
+def _closest_needed(index: RaterIndex, item: int) -> int:
+    """Return a number of users that holds an item's neighbours, unless similar users avoid it."""
+    k, n_raters = index.n_neighbors, row_size(index.raters, item)
+    return int((1.25 * k + 2 * np.sqrt(k)) * index.raters.n_columns / (n_raters + 1))
+
+
+@inline
+def _poll_closest(
+    index: RaterIndex, dense: DenseItems, item: int, n_closest: int, work: Workspace
+) -> tuple[int, float, float]:
+    """Return the votes of an item's raters among the closest users. Only a full set is right."""
+    if item < 0 or dense.slots[item] < 0 or n_closest < _closest_needed(index, item):
+        return 0, 0.0, 0.0
+    slot, users = dense.slots[item], work.closest[:n_closest]
+    rated, bit = dense.rated[slot // 64], unsigned(slot % 64)
+    for at in range(n_closest):
+        work.ballot[at] = (rated[users[at]] >> bit) & unsigned(1)
+    for at in range(n_closest):  # apart from the loop above, where it would become a branch
+        work.ballot[at] *= work.closest_grades[at]
+    n, weight, total = _choose(users, index.n_neighbors, work), 0.0, 0.0
+    for at in range(n):
+        user = unsigned(users[work.chosen.ids[at]])
+        residual = dense.tiles[user // unsigned(TILE), slot, user % unsigned(TILE)]
+        weight += work.similarities[user]
+        total += work.similarities[user] * residual
+    return n, weight, total
 
 
 @subroutine
@@ -187,19 +222,23 @@ def _add_history(
 
 @subroutine
 def _measure_raters(
-    index: RaterIndex, item: int, sums: Overlaps, size: float, inverse_norm: float, work: Workspace
+    measure: Measure,
+    raters: np.ndarray,
+    sums: Overlaps,
+    size: float,
+    inverse_norm: float,
+    work: Workspace,
 ) -> None:
-    """Write the similarities of an item's raters to `work.scores`."""
-    (starts, raters, _), measure = index.raters, index.measure
-    first, n_raters = unsigned(starts[item]), row_size(index.raters, item)
-    sharers, n_sharers = work.best.ids, unsigned(0)
-    for at in range(n_raters):  # most share no item; listing the others avoids a hard branch
-        work.scores[at], sharers[n_sharers] = 0.0, at
-        n_sharers += unsigned(sums.counts[raters[first + unsigned(at)]] > 0)
+    """Write the similarities of an item's raters alone, and their ballot."""
+    sharers, n_sharers = work.chosen.ids, unsigned(0)
+    for at in range(len(raters)):  # most share no item; listing the others avoids a hard branch
+        work.ballot[at], sharers[n_sharers] = 0, at
+        n_sharers += unsigned(sums.counts[raters[at]] > 0)
     for sharer in range(n_sharers):
         at = sharers[sharer]
-        user = unsigned(raters[first + at])
-        work.scores[at] = similarity(measure.kind, measure, sums, user, size, inverse_norm)
+        user = unsigned(raters[at])
+        work.similarities[user] = similarity(measure.kind, measure, sums, user, size, inverse_norm)
+        work.ballot[at] = grade(work.similarities[user])
 
 
 @subroutine
@@ -207,12 +246,12 @@ def _clear(
     index: RaterIndex, histories: Rows, start: int, stop: int, n_met: int, sums: Overlaps
 ) -> None:
     """Undo `_add_history`, rater by rater if it met few."""
-    starts, raters, _ = index.raters
-    if 6 * n_met > len(index.measure.sizes):
-        for user in range(len(index.measure.sizes)):
+    raters = index.raters
+    if 6 * n_met > raters.n_columns:
+        for user in range(raters.n_columns):
             clear_user(index.measure.kind, sums, unsigned(user))
     else:
         for entry in range(start, stop):
             item = histories.columns[entry]
-            for at in range(starts[item], starts[item + 1]):
-                clear_user(index.measure.kind, sums, unsigned(raters[at]))
+            for at in range(raters.starts[item], raters.starts[item + 1]):
+                clear_user(index.measure.kind, sums, unsigned(raters.columns[at]))

@@ -6,7 +6,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
@@ -133,6 +133,58 @@ def test_the_model_shares_no_memory_with_its_input():
 def test_a_bad_parameter_is_named(parameters):
     with pytest.raises((TypeError, ValueError), match=next(iter(parameters))):
         UserCFRecommender(**parameters).fit(*ratings())
+
+
+def test_counts_may_be_huge():
+    (X, y), huge = ratings(), 10**30
+    model = UserCFRecommender(huge, ranking_neighbors=huge).fit(X, y)
+    everyone = UserCFRecommender(None, ranking_neighbors=None).fit(X, y)
+    assert_array_equal(model.predict(X[:9]), everyone.predict(X[:9]))
+    for rank_by in ("relevance", "rating"):
+        for method in (UserCFRecommender.recommend, UserCFRecommender.similar_users):
+            expected = method(everyone, 0, 99, rank_by=rank_by)
+            assert_same_columns(method(model, 0, huge, rank_by=rank_by), expected)
+    alone = UserCFRecommender(huge, min_overlap=huge, min_neighbors=huge).fit(X, y)
+    assert alone.explain(0, 0, rank_by="rating")["source"].tolist() == ["baseline"]
+    assert alone.recommend(0)["fallback"].all()
+
+
+def test_ratings_too_small_to_compare_are_refused():
+    X, y = ratings()
+    for fit in (UserCFRecommender().fit, UserCFRecommender().fit(X, y).partial_fit):
+        with pytest.raises(ValueError, match="below the limit of 1e-100"):
+            fit(X, y * -1e-200)
+    assert not UserCFRecommender().fit(X, 0 * y).predict(X[:9]).any()
+    with_zeros, with_tiny = (np.where(y == y[0], low, y) for low in (0, 1e-200))
+    found, expected = (
+        UserCFRecommender().fit(X, r).predict(X[:9]) for r in (with_tiny, with_zeros)
+    )
+    assert_allclose(found, expected, atol=1e-199)
+
+
+def test_work_on_a_matrix_may_be_cut_into_any_chunks(monkeypatch):
+    def answers():
+        model = UserCFRecommender().fit(X[5:], y[5:])
+        model.recommend(0)
+        return model.partial_fit(X[:5], y[:5]), model.predict(X[:20]), model.recommend(range(9))
+
+    X, y = ratings()
+    whole = answers()
+    monkeypatch.setattr("skmini.recommender._matrix._ENTRIES_PER_CHUNK", 7)
+    model, predicted, lists = answers()
+    assert_same_ratings(model, whole[0])
+    assert_array_equal(predicted, whole[1])
+    assert_same_columns(lists, whole[2])
+
+
+def test_sorted_rows_give_the_same_model_and_share_no_memory():
+    X, y = ratings()
+    order = np.lexsort(X.T[::-1])
+    pairs, values = X[order], y[order]
+    model = UserCFRecommender().fit(pairs, values)
+    pairs[:], values[:] = 0, 0
+    assert_same_ratings(model, UserCFRecommender().fit(X, y))
+    assert model.ratings_.data.flags.writeable
 
 
 def test_too_many_ratings_are_refused(monkeypatch):

@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 from sklearn import metrics
 from sklearn.dummy import DummyRegressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -96,6 +97,105 @@ def test_a_matrix_is_scored_in_five_parts():
             ndcg.append(reference.ranking_metric("ndcg", listed, held, 3))
     assert model.score(test) == pytest.approx(metrics.r2_score(truth, predicted))
     assert SCORERS["ndcg"](model, test) == pytest.approx(fmean(ndcg))
+
+
+def test_training_rows_are_taken_out_of_the_model_that_predicts_them():
+    train, new = matrices()
+    own = [4, 9, 9, 20]
+    truth, predicted, ndcg = [], [], []
+    entries = train.tocoo()
+    turns = np.arange(train.nnz) - train.indptr[entries.row] + entries.row
+    for part in range(5):
+        is_held = np.isin(entries.row, own) & (turns % 5 == part)
+        rest = entries.data[~is_held], (entries.row[~is_held], entries.col[~is_held])
+        refit = UserCFRecommender().fit(sparse.coo_array(rest, shape=train.shape))
+        for user in own:
+            held = is_held & (entries.row == user)
+            if items := entries.col[held].tolist():
+                truth += entries.data[held].tolist()
+                predicted += refit.predict([[user, item] for item in items]).tolist()
+                listed = refit.recommend(user, 3)["item"].tolist()
+                ndcg.append(reference.ranking_metric("ndcg", listed, items, 3))
+    model = UserCFRecommender().fit(train)
+    assert model.score(train[own]) == pytest.approx(metrics.r2_score(truth, predicted))
+    assert SCORERS["ndcg"](model, train[own]) == pytest.approx(fmean(ndcg))
+
+    mse, both = make_rating_scorer("mse"), sparse.vstack([new, train[own]])
+    total = mse(model, new) * new.nnz + mse(model, train[own]) * train[own].nnz
+    assert mse(model, both) == pytest.approx(total / both.nnz)
+
+
+def test_a_row_with_a_training_users_items_and_other_ratings_is_new():
+    train, _ = matrices()
+    model, row = UserCFRecommender().fit(train), train[[4]] * 0.5
+    errors = [
+        model.explain(history, item, rank_by="rating")["contribution"].sum() - rating
+        for history, held in parts_of(row)
+        for item, rating in held.items()
+    ]
+    assert make_rating_scorer("mae")(model, row) == pytest.approx(-np.abs(errors).mean())
+
+
+def test_a_lone_training_rating_cannot_be_held_out():
+    R = sparse.csr_array([[0, 4]])
+    with pytest.raises(ValueError, match="too few ratings"):
+        UserCFRecommender().fit(R).score(R)
+
+
+@pytest.mark.compiled
+def test_noise_cannot_be_predicted_in_the_training_matrix():
+    rng = np.random.default_rng(0)
+    R = sparse.random_array((200, 300), density=0.06, rng=rng, data_sampler=rng.normal)
+    assert UserCFRecommender().fit(R).score(R) < 0
+    clicks = UserCFRecommender(feedback="implicit").fit(abs(R))
+    assert clicks.score(abs(R)) < 0.05  # chance is about 0.025
+
+
+def test_rows_have_weights():
+    X, y, X_test, y_test = split()
+    model, weights = UserCFRecommender().fit(X, y), np.arange(len(y_test)) % 3 / 7
+    predicted = model.predict(X_test)
+    expected = metrics.r2_score(y_test, predicted, sample_weight=weights)
+    assert model.score(X_test, y_test, sample_weight=weights) == pytest.approx(expected)
+    expected = metrics.mean_absolute_error(y_test, predicted, sample_weight=weights)
+    assert make_rating_scorer("mae")(model, X_test, y_test, weights) == pytest.approx(-expected)
+    with pytest.raises(ValueError, match="sample_weight"):
+        model.score(X_test, y_test, sample_weight=-weights)
+
+
+def test_in_a_ranking_a_user_has_the_mean_weight_of_their_rows():
+    X, y, X_test, _ = split()
+    model, weights = UserCFRecommender(feedback="implicit").fit(X, y), np.arange(len(X_test)) % 3
+    users = np.intersect1d(X_test[weights > 0, 0], model.users_)
+    rows = [(X_test[:, 0] == user) & (weights > 0) for user in users]
+    scores, means = [model.score(X_test[own]) for own in rows], [weights[r].mean() for r in rows]
+    assert model.score(X_test, sample_weight=weights) == pytest.approx(fmean(scores, means))
+
+
+@pytest.mark.parametrize("scorer", [*SCORERS.values(), make_ranking_scorer("coverage", 1)])
+def test_the_weights_of_a_matrix_count_as_repeats_of_its_rows(scorer):
+    train, new = matrices()
+    model, R = UserCFRecommender().fit(train), sparse.vstack([new[:3], train[:3]])
+    repeats = np.array([2, 0, 1, 0, 3, 1])
+    expected = scorer(model, R[np.arange(6).repeat(repeats)])
+    assert scorer(model, R, sample_weight=repeats) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("scorer", SCORERS.values())
+def test_scorers_look_inside_a_frozen_estimator(scorer):
+    X, y, X_test, y_test = split()
+    model = UserCFRecommender().fit(X, y)
+    pipeline = make_pipeline(FunctionTransformer(), FrozenEstimator(model))
+    for wrapped in (FrozenEstimator(model), pipeline, FrozenEstimator(pipeline)):
+        assert scorer(wrapped, X_test, y_test) == scorer(model, X_test, y_test)
+
+
+@pytest.mark.parametrize("metric", [*USER_METRICS, "coverage"])
+def test_k_may_be_huge(metric):
+    X, y, X_test, _ = split()
+    model = UserCFRecommender().fit(X, y)
+    expected = 0 if metric == "precision" else make_ranking_scorer(metric, 99)(model, X_test)
+    assert make_ranking_scorer(metric, 10**400)(model, X_test) == pytest.approx(expected)
 
 
 def test_implicit_score_is_ndcg_and_ignores_zero_counts():

@@ -58,7 +58,9 @@ def test_batches_threads_and_row_order_change_nothing(shape):
     assert_array_equal([model.predict([pair])[0] for pair in pairs[:80]], together[:80])
 
 
-@pytest.mark.parametrize(("factor", "shift"), [(1e-6, 0), (20, -60), (1e90, 0), (1, 1e7)])
+@pytest.mark.parametrize(
+    ("factor", "shift"), [(1e-100, 0), (1e-6, 0), (20, -60), (1e90, 0), (1, 1e7)]
+)
 def test_defaults_follow_the_rating_scale(factor, shift):
     X, y = ratings()
     pairs = random_pairs(X, 30)

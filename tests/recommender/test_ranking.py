@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skmini import UserCFRecommender
+from skmini.recommender._ridge import Ridge
 from tests.recommender.helpers import SHAPES, assert_same_columns, fit_profiles, ratings
 from tests.reference import recommender as reference
 
@@ -135,6 +136,18 @@ def test_batches_threads_and_row_order_change_nothing(shape, weights):
     alone = [model.recommend(user) for user in range(270)]
     for name, column in together.items():
         assert_array_equal(np.concatenate([lists[name] for lists in alone]), column)
+
+
+@pytest.mark.parametrize("shape", ["small", "dense", "sparse"])
+def test_ridge_weights_are_the_same_solved_alone_or_together(shape, monkeypatch):
+    model, plain = fit_both(*ratings(shape), ranking_weights="ridge", ranking_neighbors=20)
+    answers = []
+    for together in (False, True):
+        monkeypatch.setattr(Ridge, "_gains_from_lanes", lambda *_, answer=together: answer)
+        check_lists(model, plain, [{1: 5, 2: 1}, {}])
+        answers.append(model.recommend([-1, *range(34)]))
+    for name, column in answers[0].items():
+        assert_array_equal(answers[1][name], column)
 
 
 @pytest.mark.parametrize("weights", TOLERANCES)

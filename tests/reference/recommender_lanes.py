@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 from skmini.recommender import _lanes
-from skmini.recommender._lanes import TILE, WIDTH
+from skmini.recommender._lanes import GRADE_WIDTH, WIDTH
 
 _BITS = 1 << np.arange(WIDTH)
 
@@ -27,6 +27,10 @@ def compare(values, start, bound):
     return int(_BITS @ (block > bound)), int(_BITS @ (block < bound))
 
 
+def reaching(grades, start, bound):
+    return int((1 << np.arange(GRADE_WIDTH)) @ (_block(grades, start, GRADE_WIDTH) >= bound))
+
+
 def pack(source, start, mask, target, position):
     marked = _block(source, start)[(mask & _BITS) > 0]
     _block(target, position)[: len(marked)] = marked
@@ -40,15 +44,20 @@ def scale(source, start, factor, target, position):
     _block(target, position)[:] = _block(source, start).astype(np.int64) * factor
 
 
-def combine_rows(tile, rows, factors, n, out, at):
-    _block(out, at, TILE)[:] = (factors[:n, None] * tile[rows[:n]]).sum(axis=0)
+def combine_rows(table, first, rows, factors, n, out, width):
+    cells = table[rows[:n], first : first + width].astype(out.dtype)
+    _block(out, 0, width)[:] = (factors[:n, None] * cells).sum(axis=0)
+
+
+def dot(left, right, n):
+    return left[:n].astype(np.result_type(left, np.int64)) @ right[:n]
 
 
 def prefetch(values, position):
     pass
 
 
-STAND_INS = count_bits, compare, pack, list_lanes, scale, combine_rows, prefetch
+STAND_INS = count_bits, compare, reaching, pack, list_lanes, scale, combine_rows, dot, prefetch
 
 
 def install():
