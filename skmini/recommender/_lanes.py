@@ -17,6 +17,7 @@ from skmini._core.simd import I32, I64, emits, intrinsic
 
 WIDTH = 16
 GRADE_WIDTH = 32  # a block of 16-bit grades
+MOST_BYTES = 1 << 14  # in a call of `dot_bytes`
 
 _INT = types.int64
 
@@ -117,30 +118,49 @@ def combine_rows(
 
 @intrinsic
 def dot(_: Any, left: Any, right: Any, n: Any) -> Any:
-    """Return the sum of `left[:n] * right[:n]`, as a float64 if `left` is one and else an int64.
+    """Return the float64 sum of `left[:n] * right[:n]`. The arrays need no spare elements.
 
-    The order of the additions is the same on every CPU. The arrays need no spare elements.
+    The order of the additions is the same on every CPU.
     """
-    is_float = left.dtype == types.float64
 
     def emit(builder: Any, a: Any, b: Any, n: Any) -> Any:
         def sum_products(start: Any, stop: Any, count: int) -> Any:
-            kind = ir.VectorType(ir.DoubleType() if is_float else I64, count)
+            kind = ir.VectorType(ir.DoubleType(), count)
             total = cgutils.alloca_once_value(builder, kind(None))
             with cgutils.for_range_slice(builder, start, stop, I64(count)) as (at, _):
                 x = _widen(builder, simd.read(builder, a, at, count), left.dtype, kind)
                 y = _widen(builder, simd.read(builder, b, at, count), right.dtype, kind)
                 _add_product(builder, total, x, y)
-            return builder.load(total)
+            return _sum_lanes(builder, builder.load(total))
 
-        add = builder.fadd if is_float else builder.add
-        n_in_blocks = builder.and_(n, I64(-WIDTH))
-        sums = sum_products(I64(0), n_in_blocks, WIDTH)
-        while half := sums.type.count // 2:
-            sums = add(*(simd.pick(builder, sums, range(at, at + half)) for at in (0, half)))
-        return builder.extract_element(add(sums, sum_products(n_in_blocks, n, 1)), I32(0))
+        middle = builder.and_(n, I64(-WIDTH))
+        return builder.fadd(sum_products(I64(0), middle, WIDTH), sum_products(middle, n, 1))
 
-    return emits(types.float64 if is_float else _INT, left, right, _INT)(emit)
+    return emits(types.float64, left, right, _INT)(emit)
+
+
+@intrinsic
+def dot_bytes(_: Any, values: Any, low: Any, high: Any, n: Any) -> Any:
+    """Return the sum of `values[:n] * (low[:n] + 65536 * high[:n])`, for uint8 and int16.
+
+    `n` is a multiple of 2 * WIDTH. Each lane adds up in 32 bits, which hold MOST_BYTES values
+    of up to 64. LLVM makes one instruction of the products and their sums in pairs.
+    """
+
+    def emit(builder: Any, values: Any, low: Any, high: Any, n: Any) -> Any:
+        count = 2 * WIDTH
+        lanes, pairs = ir.VectorType(I32, WIDTH), ir.VectorType(I32, count)
+        totals = [cgutils.alloca_once_value(builder, lanes(None)) for _ in (low, high)]
+        with cgutils.for_range_slice(builder, I64(0), n, I64(count)) as (at, _):
+            x = builder.zext(simd.read(builder, values, at, count), pairs)
+            for half, total in zip((low, high), totals, strict=True):
+                product = builder.mul(x, builder.sext(simd.read(builder, half, at, count), pairs))
+                even, odd = (simd.pick(builder, product, range(i, count, 2)) for i in (0, 1))
+                builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
+        lows, highs = (builder.sext(builder.load(t), ir.VectorType(I64, WIDTH)) for t in totals)
+        return _sum_lanes(builder, builder.add(lows, builder.shl(highs, highs.type(16))))
+
+    return emits(_INT, values, low, high, _INT)(emit)
 
 
 @intrinsic
@@ -168,6 +188,13 @@ def _widen(builder: Any, value: Any, dtype: Any, kind: ir.Type) -> Any:
 def _add_product(builder: Any, total: Any, x: Any, y: Any) -> None:
     add, times = (builder.fadd, builder.fmul) if _is_float(x.type) else (builder.add, builder.mul)
     builder.store(add(builder.load(total), times(x, y)), total)
+
+
+def _sum_lanes(builder: Any, vector: Any) -> Any:
+    add = builder.fadd if _is_float(vector.type) else builder.add
+    while half := vector.type.count // 2:
+        vector = add(*(simd.pick(builder, vector, range(at, at + half)) for at in (0, half)))
+    return builder.extract_element(vector, I32(0))
 
 
 def _is_float(kind: ir.Type) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 
 from skmini._core.jit import kernel, subroutine
 from skmini.recommender._buffers import aligned_zeros
+from skmini.recommender._lanes import MOST_BYTES
 from skmini.recommender._matrix import Rows, make_rows, transpose
 from skmini.recommender._updates import overwrite, renumber
 
@@ -84,7 +85,7 @@ def _choose_head(popularity: np.ndarray, n_users: int) -> np.ndarray:
     ranked = np.argsort(-popularity)
     per_block = np.add.reduceat(popularity[ranked], np.arange(0, len(ranked), BLOCK))
     n_blocks = np.count_nonzero(per_block >= _HEAD_SHARE * BLOCK * n_users)
-    return ranked[: n_blocks * BLOCK].astype(np.uint32)
+    return ranked[: min(n_blocks * BLOCK, MOST_BYTES)].astype(np.uint32)
 
 
 def _measure_likings(histories: Rows, is_implicit: bool) -> Rows:

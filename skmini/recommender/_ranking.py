@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.threads import Team
+from skmini.recommender._batches import Batch, make_batch
 from skmini.recommender._buffers import Pool, aligned_zeros, with_padding
 from skmini.recommender._likings import FULL_LIKING, Likings, find_slots
 from skmini.recommender._lists import Candidates, TopLists, make_top_lists
@@ -18,7 +19,7 @@ from skmini.recommender._neighborhoods import (
     make_neighborhoods,
 )
 from skmini.recommender._queries import Queries, chunk_size, group_pairs, stable_order
-from skmini.recommender._relevance import LikingIndex, list_best_items, score_items
+from skmini.recommender._relevance import ItemSums, LikingIndex, list_best_items, score_items
 from skmini.recommender._ridge import Ridge
 from skmini.recommender._settings import Settings
 from skmini.recommender._tally import Tally, make_tally
@@ -31,8 +32,7 @@ class _Scratch(NamedTuple):
 
     masks: np.ndarray
     by_user: Tally
-    head_sums: np.ndarray
-    by_item: Tally
+    by_item: ItemSums
 
 
 class Ranker:
@@ -61,7 +61,7 @@ class Ranker:
         )
         starts, items, values, _ = likings.tail
         tail = Rows(starts, with_padding(items), with_padding(values), n_items)
-        self._index = LikingIndex(likings.head_items, likings.head, tail, all_ids)
+        self._index = LikingIndex(likings.head_items, likings.head, tail, likings.by_item, all_ids)
         self._scratch = Pool(partial(_make_scratch, likings))
 
         popularity = likings.by_item.sizes()
@@ -84,8 +84,8 @@ class Ranker:
         def work(start: int, stop: int, thread: int) -> None:
             part, out = queries.part(start, stop), lists.part(start, stop)
             with self._scratch.borrow() as scratch:
-                found, sums = self._find(part, scratch), (scratch.head_sums, scratch.by_item)
-                list_best_items(self._index, part, found, candidates, *sums, out)
+                found, batch = self._find(part, scratch)
+                list_best_items(self._index, part, found, candidates, scratch.by_item, batch, out)
 
         team.map(work, n_queries, chunk_size(n_queries, self._steps_per_query, team), "Ranking")
         return lists
@@ -98,8 +98,10 @@ class Ranker:
         def work(start: int, stop: int, thread: int) -> None:
             part, asked = queries.part(start, stop), targets.part(start, stop)
             with self._scratch.borrow() as scratch:
-                found, sums = self._find(part, scratch), (scratch.head_sums, scratch.by_item)
-                score_items(self._index, found, asked, self._discounts, *sums, scores)
+                found, batch = self._find(part, scratch)
+                score_items(
+                    self._index, found, asked, self._discounts, scratch.by_item, batch, scores
+                )
 
         size = chunk_size(len(distinct), self._steps_per_query, team)
         team.map(work, len(distinct), size, "Predicting")
@@ -108,7 +110,7 @@ class Ranker:
     def neighbors(self, query: Queries) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return one query's neighbours, their similarities and their weights."""
         with self._scratch.borrow() as scratch:
-            found = self._find(query, scratch)
+            found, _ = self._find(query, scratch)
         n, history_size = found.sizes[0], row_size(query.histories, query.rows[0])
         similarities = found.closeness[0, :n] / max(1, history_size) ** (1 - SIZE_POWER)
         return found.users[0, :n], similarities, found.weights[0, :n] * found.units[0]
@@ -120,20 +122,22 @@ class Ranker:
         likings = choosers.values[entries] / FULL_LIKING
         return choosers.columns[entries], likings, self._discounts[max(item, 0)]
 
-    def _find(self, queries: Queries, scratch: _Scratch) -> Neighborhoods:
+    def _find(self, queries: Queries, scratch: _Scratch) -> tuple[Neighborhoods, Batch]:
+        """Return the weighted neighbourhoods, and the room that suits summing over them."""
         found = make_neighborhoods(len(queries.rows), self._n_neighbors)
         find_neighborhoods(self._choices, queries, scratch.masks, scratch.by_user, found)
+        batch = make_batch(self.likings, found)
         if self._is_ridge:
-            self._ridge.solve(queries, found, scratch.head_sums, scratch.by_item)
-        return found
+            self._ridge.solve(queries, found, scratch.by_item, batch)
+        return found, batch
 
     @cached_property
     def _ridge(self) -> Ridge:
-        return Ridge(self.likings, self._index, self._user_sizes, self._settings.ridge_penalty)
+        return Ridge(self._index, self._user_sizes, self._settings.ridge_penalty)
 
 
 def _make_scratch(likings: Likings) -> _Scratch:
     n_users, n_items = likings.tail.shape
     masks = np.zeros(len(likings.chosen), np.uint64)
     head_sums = aligned_zeros(likings.head.shape[1:], np.int32)
-    return _Scratch(masks, make_tally(n_users), head_sums, make_tally(n_items))
+    return _Scratch(masks, make_tally(n_users), ItemSums(make_tally(n_items), head_sums))

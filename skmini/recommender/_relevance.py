@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import kernel, signed, subroutine, unsigned
+from skmini._core.jit import inline, kernel, signed, subroutine, unsigned
+from skmini.recommender._batches import Batch, sum_batch
 from skmini.recommender._lanes import WIDTH, combine_rows, scale
 from skmini.recommender._likings import BLOCK, FULL_LIKING
 from skmini.recommender._lists import Candidates, TopLists
 from skmini.recommender._matrix import Rows, row_span
 from skmini.recommender._neighborhoods import Neighborhoods
-from skmini.recommender._queries import Queries, Targets, history_span
+from skmini.recommender._queries import BATCH, Queries, Targets, history_span
 from skmini.recommender._selection import sort_best
 from skmini.recommender._tally import EVERYTHING, Tally, clear_tally, take_best
 
@@ -21,7 +22,15 @@ class LikingIndex(NamedTuple):
     head_items: np.ndarray
     head: np.ndarray
     tail: Rows  # with WIDTH spare entries
+    by_item: Rows
     all_ids: np.ndarray
+
+
+class ItemSums(NamedTuple):
+    """One thread's room to sum likings."""
+
+    tally: Tally
+    head: np.ndarray  # by slot
 
 
 @kernel
@@ -30,17 +39,14 @@ def list_best_items(
     queries: Queries,
     found: Neighborhoods,
     candidates: Candidates,
-    head_sums: np.ndarray,
-    tally: Tally,
+    sums: ItemSums,
+    batch: Batch,
     lists: TopLists,
 ) -> None:
     """Fill each query's list with the most relevant items, and then with popular ones."""
-    n = lists.items.shape[1]
+    n, tally = lists.items.shape[1], sums.tally
     for query in range(len(queries.rows)):
-        size = found.sizes[query]
-        n_touched = add_likings(
-            index, found.users[query], found.weights[query], size, head_sums, tally
-        )
+        n_touched = _tally_items(index, found, query, sums, batch)
         start, stop = history_span(queries, query)
         seen = queries.histories.columns[start : stop if candidates.exclude_seen else start]
         for item in seen:
@@ -61,38 +67,42 @@ def score_items(
     found: Neighborhoods,
     targets: Targets,
     scales: np.ndarray,
-    head_sums: np.ndarray,
-    tally: Tally,
+    sums: ItemSums,
+    batch: Batch,
     scores: np.ndarray,
 ) -> None:
     """Write the relevance of each known target at its place."""
     for query in range(len(found.sizes)):
-        size = found.sizes[query]
-        n_touched = add_likings(
-            index, found.users[query], found.weights[query], size, head_sums, tally
-        )
+        n_touched = _tally_items(index, found, query, sums, batch)
         unit = found.units[query] / FULL_LIKING
         for target in range(targets.starts[query], targets.starts[query + 1]):
             place = targets.places[target]
             item = targets.items[place]
             if item >= 0:
-                scores[place] = tally.sums[item] * scales[item] * unit
-        clear_tally(tally, n_touched)
+                scores[place] = sums.tally.sums[item] * scales[item] * unit
+        clear_tally(sums.tally, n_touched)
+
+
+@inline
+def _tally_items(
+    index: LikingIndex, found: Neighborhoods, query: int, sums: ItemSums, batch: Batch
+) -> int:
+    """Do the job of `add_likings`, through `batch` unless it is empty. Queries must come in turn."""
+    if not len(batch.sums):
+        return add_likings(index, found, query, sums)
+    lane = query % BATCH
+    if lane == 0:
+        sum_batch(index.by_item, found, query, batch)
+    for item in range(len(batch.sums)):
+        sums.tally.sums[item] = batch.sums[item, lane]
+    return EVERYTHING
 
 
 @subroutine
-def add_likings(
-    index: LikingIndex,
-    users: np.ndarray,
-    weights: np.ndarray,
-    size: int,
-    head_sums: np.ndarray,
-    tally: Tally,
-) -> int:
-    """Tally weight × liking by item over `users[:size]`; return the number touched.
-
-    The sums of the head are also left in `head_sums`, by slot.
-    """
+def add_likings(index: LikingIndex, found: Neighborhoods, query: int, sums: ItemSums) -> int:
+    """Tally weight × liking by item over a query's neighbours; return the number touched."""
+    users, weights, size = found.users[query], found.weights[query], found.sizes[query]
+    tally, head_sums = sums
     for slot in range(0, len(head_sums), BLOCK):
         combine_rows(index.head, slot, users, weights, size, head_sums[slot:], BLOCK)
     n_touched = len(index.head_items)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skmini import UserCFRecommender
-from skmini.recommender._ridge import Ridge
+from skmini.recommender import _batches
 from tests.recommender.helpers import SHAPES, assert_same_columns, fit_profiles, ratings
 from tests.reference import recommender as reference
 
@@ -138,16 +138,26 @@ def test_batches_threads_and_row_order_change_nothing(shape, weights):
         assert_array_equal(np.concatenate([lists[name] for lists in alone]), column)
 
 
+@pytest.mark.parametrize("weights", TOLERANCES)
 @pytest.mark.parametrize("shape", ["small", "dense", "sparse"])
-def test_ridge_weights_are_the_same_solved_alone_or_together(shape, monkeypatch):
-    model, plain = fit_both(*ratings(shape), ranking_weights="ridge", ranking_neighbors=20)
+def test_queries_get_the_same_answers_alone_and_in_batches(shape, weights, monkeypatch):
+    X, y = ratings(shape)
+    model, plain = fit_both(
+        X, y, feedback="implicit", ranking_weights=weights, ranking_neighbors=20
+    )
     answers = []
     for together in (False, True):
-        monkeypatch.setattr(Ridge, "_gains_from_lanes", lambda *_, answer=together: answer)
+        monkeypatch.setattr(_batches, "_gains_from_batches", lambda *_, answer=together: answer)
         check_lists(model, plain, [{1: 5, 2: 1}, {}])
-        answers.append(model.recommend([-1, *range(34)]))
+        answers.append(model.recommend([-1, *range(34)]) | {"predicted": model.predict(X[:9])})
     for name, column in answers[0].items():
         assert_array_equal(answers[1][name], column)
+
+
+@pytest.mark.compiled
+def test_ridge_weights_with_more_popular_items_than_the_head_holds():
+    X = np.argwhere(np.tri(3, 70_000, 69_997))
+    check_lists(*fit_both(X, np.ones(len(X)), ranking_weights="ridge"), [0])
 
 
 @pytest.mark.parametrize("weights", TOLERANCES)

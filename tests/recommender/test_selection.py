@@ -78,7 +78,11 @@ def use_every_step(steps):
         steps.combine_rows(values.reshape(4, -1), 3, rows, values, len(rows), combined, WIDTH)
         steps.combine_rows(integers.reshape(4, -1), 1, rows, bytes_, len(rows), wide, WIDTH)
         steps.combine_rows(bytes_.reshape(4, -1), 0, rows, integers, 1, scaled[WIDTH:], WIDTH)
-        dots = steps.dot(values, integers, 2 * WIDTH + 5), steps.dot(integers, bytes_, WIDTH + 1)
+        halves = integers.view(np.int16)
+        dots = (
+            steps.dot(values, integers, 2 * WIDTH + 5),
+            steps.dot_bytes(bytes_, halves, halves[64:], 64),
+        )
         return above, below, steps.count_bits(above), steps.reaching(grades, 2, 40_000), dots
 
     return use

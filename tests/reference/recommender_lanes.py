@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 from skmini.recommender import _lanes
-from skmini.recommender._lanes import GRADE_WIDTH, WIDTH
+from skmini.recommender._lanes import GRADE_WIDTH, MOST_BYTES, WIDTH
 
 _BITS = 1 << np.arange(WIDTH)
 
@@ -50,14 +50,30 @@ def combine_rows(table, first, rows, factors, n, out, width):
 
 
 def dot(left, right, n):
-    return left[:n].astype(np.result_type(left, np.int64)) @ right[:n]
+    return left[:n] @ right[:n]
+
+
+def dot_bytes(values, low, high, n):
+    assert n % (2 * WIDTH) == 0 and n <= MOST_BYTES
+    return values[:n] @ (low[:n] + 65536 * high[:n].astype(np.int64))
 
 
 def prefetch(values, position):
     pass
 
 
-STAND_INS = count_bits, compare, reaching, pack, list_lanes, scale, combine_rows, dot, prefetch
+STAND_INS = (
+    count_bits,
+    compare,
+    reaching,
+    pack,
+    list_lanes,
+    scale,
+    combine_rows,
+    dot,
+    dot_bytes,
+    prefetch,
+)
 
 
 def install():
