@@ -1,7 +1,9 @@
 """Array plumbing that the searches share."""
 
+import ctypes
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,25 +21,25 @@ def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     return view
 
 
+@cache
 def exact_float(dtype: np.dtype) -> type[np.floating]:
     """Return float32 if it holds every value of a dtype, and otherwise float64."""
     return np.float32 if np.can_cast(dtype, np.float32) else np.float64
 
 
-def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
     """Like `np.empty`, starting on a cache line: a vector that straddles two loads slowly."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    space = np.empty(size + _CACHE_LINE, np.uint8)
-    start = -space.ctypes.data % _CACHE_LINE
-    return space[start : start + size].view(dtype).reshape(shape)
+    space = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(space))  # `space.ctypes` is slow
+    return np.ndarray(shape, dtype, space, -address % _CACHE_LINE)
 
 
 def map_rows(
-    convert: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, team: Team, dtype: Any = None
+    convert: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, team: Team
 ) -> np.ndarray:
     """Return `convert(rows)` as a new C-contiguous array, made a chunk of rows at a time."""
     example = convert(rows[:1])
-    result = np.empty((len(rows), *example.shape[1:]), dtype or example.dtype)
+    result = np.empty((len(rows), *example.shape[1:]), example.dtype)
 
     def fill(start: int, stop: int, _: int) -> None:
         result[start:stop] = convert(rows[start:stop])
@@ -48,7 +50,14 @@ def map_rows(
 
 def copy_rows(rows: np.ndarray, team: Team) -> np.ndarray:
     """Return a read-only C-contiguous copy, in the smaller float type that is exact."""
-    return frozen(map_rows(lambda part: part, rows, team, exact_float(rows.dtype)))
+    copy = np.empty(rows.shape, exact_float(rows.dtype))
+
+    def fill(start: int, stop: int, _: int) -> None:
+        copy[start:stop] = rows[start:stop]
+
+    team.map(fill, len(rows), rows_per_chunk(rows))
+    copy.setflags(write=False)
+    return copy
 
 
 def kernel_rows(rows: np.ndarray, team: Team) -> np.ndarray:
@@ -68,8 +77,27 @@ def largest_magnitude(values: np.ndarray) -> float:
 
 
 def sample_of(numbers: np.ndarray, size: int) -> np.ndarray:
-    """Return up to `size` of the numbers, in a random order that is the same each time."""
-    return np.random.default_rng(0).choice(numbers, min(size, len(numbers)), replace=False)
+    """Return up to `size` of the numbers, in their order, at random but the same each time."""
+    n_left_out = len(numbers) - size
+    if n_left_out <= 0:
+        return numbers
+    arrivals = _arrival_times(1 << size.bit_length())
+    n_skipped = (arrivals[:size] * (n_left_out / arrivals[size])).astype(np.intp)
+    return numbers.take(n_skipped + np.arange(size))
+
+
+@cache  # seeding a generator takes longer than a small fit
+def _arrival_times(count: int) -> np.ndarray:
+    """Return rising random numbers. Divided by a later one, they are a sorted uniform sample."""
+    return np.random.default_rng(0).standard_exponential(count).cumsum()
+
+
+def pieces(n_items: int, most: int) -> list[slice]:
+    """Cut `range(n_items)` into the fewest even slices of at most `most` items."""
+    if n_items <= most:
+        return [slice(0, n_items)]
+    size = -(-n_items // -(-n_items // most))
+    return [slice(start, start + size) for start in range(0, n_items, size)]
 
 
 def offsets_of(counts: np.ndarray) -> np.ndarray:
@@ -88,3 +116,13 @@ def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Concatenate `arange(start, start + count)` for each start and count."""
     offsets = offsets_of(counts)
     return np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(counts)
+
+
+def interleave(parts: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Join run i of each of several parts, given their offsets.
+
+    Returns the new offsets, and the order in which to take the parts' concatenated entries.
+    """
+    counts = np.diff(parts)
+    starts = offsets_of(counts.ravel())[:-1].reshape(counts.shape)
+    return offsets_of(counts.sum(axis=0)), ranges(starts.T.ravel(), counts.T.ravel())

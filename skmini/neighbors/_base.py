@@ -1,5 +1,7 @@
 """What the two classifiers share: holding a training set, and answering queries from it."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -22,10 +24,10 @@ from skmini._core.targets import (
 from skmini._core.threads import Team
 from skmini._core.vocabulary import Vocabulary
 from skmini.neighbors._electorate import Electorate, Examples
-from skmini.neighbors._inputs import as_matrix, read_mixed, read_numbers
-from skmini.neighbors._metrics import ALGORITHMS, Metric, resolve_metric, takes_sparse
+from skmini.neighbors._inputs import as_matrix, in_batches, read_mixed, read_numbers
+from skmini.neighbors._metrics import ALGORITHMS, Metric, check_definite, resolve_metric
 from skmini.neighbors._training import TrainingSet
-from skmini.neighbors._voting import check_enough, whole_votes
+from skmini.neighbors._voting import check_enough
 from skmini.neighbors._weighting import class_multipliers, vote, votes_needed
 
 _VOTES_PER_CHUNK = 1 << 20
@@ -175,7 +177,7 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
         electorate, team = self._prepare()
         k, weights = self._voting_rule()
         queries, n_queries = self._read_queries(X, team)
-        check_enough(k, most_votes(electorate, leave_one_out=X is None), X is None)
+        check_enough(k, electorate.most_votes(leave_one_out=X is None), X is None)
         class_weights = self._class_weights(electorate)
         results = [
             np.empty(n_queries, np.int32) if winners_only else np.empty((n_queries, len(classes)))
@@ -199,11 +201,15 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
     def _read_queries(self, X: Any, team: Team) -> tuple[Any, int]:
         if X is None:
             return None, self.n_samples_fit_
-        if (schema := self._runtime.schema) is None:
-            rows = read_numbers(self, X, self._metric, team, reset=False)
-        else:
-            rows = as_matrix(schema, schema.encode(read_mixed(self, X, reset=False), team))
-        return rows, rows.shape[0]
+        schema, metric = self._runtime.schema, self._metric
+
+        def read(table: Any) -> Any:
+            if schema is None:
+                return read_numbers(self, table, metric, team, reset=False)
+            return as_matrix(schema, schema.encode(read_mixed(self, table, reset=False), team))
+
+        queries = in_batches(X, self.n_features_in_, read)
+        return queries, queries.shape[0]
 
     def _decode(self, winners: list[np.ndarray]) -> np.ndarray:
         """Return the classes that each output's codes stand for."""
@@ -273,11 +279,12 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
                 f"With metric='precomputed', fit takes a square matrix of distances between the "
                 f"training rows; got shape {rows.shape}."
             )
+        check_definite(metric, rows.shape[1])
         classes, codes = zip(*map(encode_classes, columns), strict=True)
         self.outputs_2d_ = len(columns) > 1
         self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
         weights = read_sample_weight(sample_weight, n_rows, rescale=False)
-        examples = Examples(rows, np.stack(codes, axis=1), weights)
+        examples = Examples(rows, as_columns(codes), weights)
         self._runtime = self._indexed(examples, schema)
         self._class_weights(self._runtime.training.electorate)  # fails now if it is going to
         return examples
@@ -320,21 +327,23 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         name = self.metric if isinstance(self.metric, str) else ""
-        tags.input_tags.sparse = takes_sparse(self.metric, self.p, self.metric_params)
+        with suppress(ValueError):  # fit reports bad parameters
+            metric = resolve_metric(self.metric, self.p, self.metric_params)
+            tags.input_tags.sparse = metric.takes_sparse
         tags.input_tags.pairwise = tags.input_tags.positive_only = name == "precomputed"
         tags.input_tags.allow_nan = Metric(name, {}).takes_nan
         tags.input_tags.string = name == "gower"
         return tags
 
 
+def as_columns(codes: Sequence[np.ndarray]) -> np.ndarray:
+    """Return each output's class codes as a column of one matrix."""
+    return codes[0][:, None] if len(codes) == 1 else np.stack(codes, axis=1)
+
+
 def queries_per_vote(class_weights: list[np.ndarray]) -> int:
     """Return how many queries' probabilities fit in a small buffer."""
     return max(1, _VOTES_PER_CHUNK // sum(map(len, class_weights)))
-
-
-def most_votes(electorate: Electorate, *, leave_one_out: bool) -> int:
-    """Return the largest k for which every query has enough voters."""
-    return whole_votes(electorate.total_weight - leave_one_out * electorate.largest_weight)
 
 
 def accuracy(winners: list[np.ndarray], truth: list[np.ndarray], weights: Any) -> float:

@@ -1,15 +1,17 @@
 """Searches by distances that come from elsewhere: a library, a function or a matrix."""
 
 from collections.abc import Callable
+from functools import partial
+from itertools import product, starmap
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from skmini._core.threads import Team
-from skmini.neighbors._arrays import offsets_of
-from skmini.neighbors._index import Found, ScanIndex, as_dense
-from skmini.neighbors._selection import Neighbors, select
+from skmini.neighbors._arrays import largest_magnitude, offsets_of
+from skmini.neighbors._index import ScanIndex, as_dense
+from skmini.neighbors._selection import Found, Neighbors, select
 
 
 class PairwiseIndex(ScanIndex):
@@ -30,9 +32,12 @@ class PairwiseIndex(ScanIndex):
         self._targets = self._chosen_rows().astype(dtype, copy=False)
         pairwise(self._targets[:1], self._targets[:1])  # bad parameters should fail in fit
 
-    def _distances(self, queries: Any, k: int) -> np.ndarray:
+    def search(self, queries: Any, k: int) -> Found:
         queries = sparse.csr_array(queries) if sparse.issparse(self._rows) else as_dense(queries)
-        distances = self._pairwise(queries.astype(self._dtype), self._targets)
+        return super().search(queries.astype(self._dtype), k)
+
+    def _distances(self, queries: Any, slab: slice) -> np.ndarray:
+        distances = self._pairwise(queries, self._targets[slab])
         return np.fmin(distances, np.inf, out=distances)
 
 
@@ -43,12 +48,8 @@ class MatrixIndex(ScanIndex):
     """
 
     def __init__(self, rows: Any, chosen: np.ndarray, team: Team) -> None:
-        super().__init__(
-            rows,
-            chosen,
-            rows.nnz * 20 / rows.shape[0] ** 2 + 1e-3 if sparse.issparse(rows) else 1,
-            team,
-        )
+        n_listed = rows.nnz / rows.shape[0] + 1 if sparse.issparse(rows) else None
+        super().__init__(rows, chosen, 1 if n_listed is None else 20 * n_listed / len(chosen), team)
         self._is_chosen = np.zeros(rows.shape[0], bool)
         self._is_chosen[chosen] = True
 
@@ -58,8 +59,42 @@ class MatrixIndex(ScanIndex):
             return
         kept = self._is_chosen[queries.indices]
         offsets = offsets_of(kept)[queries.indptr]
-        listed = Neighbors(offsets, queries.data[kept], queries.indices[kept])
+        listed = Neighbors(offsets, queries.data[kept], queries.indices[kept].astype(np.int32))
         yield np.arange(queries.shape[0]), select(listed, k)
 
-    def _distances(self, queries: np.ndarray, k: int) -> np.ndarray:
-        return queries if self._is_chosen.all() else queries[:, self._chosen]
+    def _distances(self, queries: np.ndarray, slab: slice) -> np.ndarray:
+        has_all = len(self._chosen) == queries.shape[1]
+        return queries[:, slab if has_all else self._chosen[slab]]
+
+
+def library_pairwise(name: str, params: dict[str, Any]) -> Callable[[Any, Any], np.ndarray]:
+    """Return SciPy's or scikit-learn's code for a metric."""
+    if name == "nan_euclidean":
+        from sklearn.metrics.pairwise import nan_euclidean_distances
+
+        return partial(nan_euclidean_distances, **{**params, "copy": True})
+    if name == "mahalanobis":
+        return partial(_mahalanobis, params["VI"])
+    from scipy.spatial.distance import cdist
+
+    return partial(cdist, metric=name, **params)
+
+
+def _mahalanobis(precision: np.ndarray, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Where a singular matrix gives a square of 0, rounding may make it negative, and so NaN."""
+    from scipy.spatial.distance import cdist
+
+    distances = cdist(queries, rows, "mahalanobis", VI=precision)
+    largest = max(largest_magnitude(queries), largest_magnitude(rows))
+    may_overflow = largest * float(np.abs(precision).sum()) ** 0.5 > 1e150
+    return distances if may_overflow else np.fmax(distances, 0, out=distances)
+
+
+def call_on_pairs(function: Callable[[Any, Any], float], queries: Any, rows: Any) -> np.ndarray:
+    """Return queries x rows results. No pair is skipped: a function promises no inequality."""
+    if sparse.issparse(rows):
+        from sklearn.metrics import pairwise_distances
+
+        return pairwise_distances(queries, rows, metric=function)
+    results = starmap(function, product(queries, rows))  # makes each row's view only once
+    return np.fromiter(results, np.float64, len(queries) * len(rows)).reshape(len(queries), -1)

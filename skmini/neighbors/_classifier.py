@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.metaestimators import available_if
 
 from skmini._core.columns import Column, read_column
@@ -12,8 +13,9 @@ from skmini._core.tables import check_shape
 from skmini._core.targets import encode_classes, read_sample_weight
 from skmini._core.threads import Team
 from skmini._core.vocabulary import Vocabulary
-from skmini.neighbors._base import BaseKNN, Runtime
+from skmini.neighbors._base import BaseKNN, Runtime, as_columns
 from skmini.neighbors._electorate import Examples
+from skmini.neighbors._indexing import build_index
 from skmini.neighbors._inputs import as_matrix, extend_schema, read_mixed, read_numbers
 from skmini.neighbors._training import TrainingSet
 from skmini.neighbors._weighting import check_weighting
@@ -183,18 +185,32 @@ class KNNClassifier(BaseKNN):
         if self.effective_metric_ == "precomputed":
             raise ValueError("Rows cannot be added to precomputed distances. Call fit instead.")
         if self._runtime.schema is None:
-            rows = read_numbers(self, X, self._metric, Team(self.n_jobs), reset=False).copy()
+            rows = self._read_new_numbers(X)
         else:
             rows = self._read_new_categories(X, self._runtime.schema)
         n_rows = rows.shape[0]
         self._add_classes(self._read_outputs(y, n_rows))
-        labels = np.stack(self._encode_labels(y, n_rows), axis=1)
+        labels = as_columns(self._encode_labels(y, n_rows))
         weights = read_sample_weight(sample_weight, n_rows, rescale=False)
         self.n_samples_fit_ += n_rows
         check_shape((self.n_samples_fit_, self.n_features_in_))
         training, schema = self._runtime
         batch = Examples(rows, labels, weights)
         self._runtime = Runtime(training.extended(self._indexer(schema), batch), schema)
+
+    def _read_new_numbers(self, X: Any) -> Any:
+        """Return a copy of some rows in the earlier ones' form, if the metric can take them."""
+        team = Team(self.n_jobs)
+        rows = read_numbers(self, X, self._metric, team, reset=False)
+        if self._runtime.training.is_sparse:
+            rows = sparse.csr_array(rows, dtype=np.float64)
+        else:
+            rows = rows.toarray() if sparse.issparse(rows) else rows.copy()
+        # Values too extreme must fail now: the next query would leave no way back.
+        build_index(
+            rows, np.arange(rows.shape[0], dtype=np.int32), self._metric, "auto", None, team
+        )
+        return rows
 
     def _read_new_categories(self, X: Any, schema: Schema) -> np.ndarray:
         """Encode a table for Gower's metric, and recode the earlier rows if it has new values."""
@@ -223,7 +239,7 @@ class KNNClassifier(BaseKNN):
             examples = self._runtime.training.examples()
             labels = [moved[codes] for moved, codes in zip(moves, examples.labels.T, strict=True)]
             self._replace_examples(
-                examples._replace(labels=np.stack(labels, 1)), self._runtime.schema
+                examples._replace(labels=as_columns(labels)), self._runtime.schema
             )
 
     def _replace_examples(self, examples: Examples, schema: Schema | None) -> None:

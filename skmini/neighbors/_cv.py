@@ -1,6 +1,7 @@
 """Chooses the number of neighbours and their weights from one search for each fold."""
 
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from numbers import Integral
@@ -9,15 +10,11 @@ from typing import Any, Self
 import numpy as np
 
 from skmini._core.parameters import check_count
-from skmini._core.targets import read_sample_weight
-from skmini._core.threads import Team
-from skmini.neighbors._base import BaseKNN, accuracy, most_votes, queries_per_vote
+from skmini.neighbors._base import BaseKNN
 from skmini.neighbors._classifier import KNNClassifier
 from skmini.neighbors._electorate import Examples
-from skmini.neighbors._voting import Voters, count_votes
-from skmini.neighbors._weighting import check_weighting, closeness, votes_needed
-
-Candidate = dict[str, Any]
+from skmini.neighbors._scoring import Candidate, Fold
+from skmini.neighbors._weighting import check_weighting
 
 _SEARCH_PARAMETERS = (
     "algorithm", "leaf_size", "p", "metric", "metric_params", "class_weight", "n_jobs", "verbose",
@@ -39,7 +36,7 @@ class KNNClassifierCV(BaseKNN):
     ----------
     n_neighbors : int or list of int, default=30
         The values of k to try, or the largest, for all from 1 up. A k above the number of a fold's
-        training rows scores NaN.
+        training rows scores NaN. So does, with a warning, a candidate that fails on some fold.
     weights : list of str or callable, default=("uniform", "distance")
         The weightings to try, or just one. See :class:`KNNClassifier`.
     cv : int, splitter or iterable of splits, default=None
@@ -133,7 +130,7 @@ class KNNClassifierCV(BaseKNN):
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Their classes.
         sample_weight : array-like of shape (n_samples,), default=None
-            How many times each row counts, in the votes and in the scores, so a scorer must take
+            How many times each row counts, in the votes and in the scores, if the scorer takes
             `sample_weight`. A row is left out with all of its weight.
         groups : array-like of shape (n_samples,), default=None
             Each row's group, for a splitter such as `GroupKFold`.
@@ -147,15 +144,8 @@ class KNNClassifierCV(BaseKNN):
         if groups is not None and self.cv is None:
             raise ValueError("Leave-one-out ignores groups. Pass a cv such as GroupKFold().")
         with self._all_or_nothing():
-            folds = self._folds(self._fit(X, y, sample_weight), X, groups)
-            scores, fit_times, score_times = [], [], []
-            start = time.perf_counter()
-            for fold in folds:
-                fitted = time.perf_counter()
-                scores.append(fold.score_all(candidates, scorer))
-                fit_times.append(fitted - start)
-                score_times.append((start := time.perf_counter()) - fitted)
-            self._record(candidates, np.array(scores), {"fit": fit_times, "score": score_times})
+            examples = self._fit(X, y, sample_weight)
+            self._search(candidates, scorer, self._folds(examples, X, groups))
         return self
 
     def _voting_rule(self) -> tuple[int, Any]:
@@ -187,12 +177,50 @@ class KNNClassifierCV(BaseKNN):
 
         return check_scoring(KNNClassifier(), self.scoring)
 
-    def _folds(self, examples: Examples, X: Any, groups: Any) -> Iterator["_Fold"]:
+    def _search(self, candidates: list[Candidate], scorer: Any, folds: Iterator[Fold]) -> None:
+        """Score each candidate on each fold, and record the results. A failure scores NaN."""
+        scores, fit_times, score_times, has_ignored_weights = [], [], [], False
+        errors: list[Exception] = []
+        start = time.perf_counter()
+        for fold in folds:
+            fitted = time.perf_counter()
+            scores.append(fold.score_all(candidates, scorer, errors))
+            has_ignored_weights |= fold.has_ignored_weights
+            fit_times.append(fitted - start)
+            score_times.append((start := time.perf_counter()) - fitted)
+
+        self._check_scores(np.array(scores), errors)
+        self._record(candidates, np.array(scores), {"fit": fit_times, "score": score_times})
+        if errors:
+            message = f"Scoring failed {len(errors)} time(s), so some candidates score NaN."
+            warnings.warn(f"{message} The first error was {errors[0]!r}", stacklevel=3)
+        if has_ignored_weights:
+            message = f"The scoring {scorer} does not support sample_weight, so every held-out row"
+            warnings.warn(f"{message} counted once in the scores.", stacklevel=3)
+
+    def _check_scores(self, scores: np.ndarray, errors: list[Exception]) -> None:
+        """Refuse folds x candidates scores from which no candidate can be chosen."""
+        if not len(scores):
+            raise ValueError(
+                "cv gave no splits. If it is a generator, an earlier fit may have used it up: pass "
+                "the splitter itself, or a list of its splits."
+            )
+        if not np.isnan(scores.mean(axis=0)).all():
+            return
+        problem = f"No candidate could be scored on {self.n_samples_fit_} sample(s)"
+        if errors:
+            raise ValueError(f"{problem}. The first error was {errors[0]!r}") from errors[0]
+        raise ValueError(
+            f"{problem}: every k is above a fold's number of training rows, or the scorer gave "
+            "NaN. Lower n_neighbors."
+        )
+
+    def _folds(self, examples: Examples, X: Any, groups: Any) -> Iterator[Fold]:
         rows, codes, weights = examples
         y = self._decode(list(codes.T))
         settings = {name: getattr(self, name) for name in _SEARCH_PARAMETERS}
         if self.cv is None:
-            model = _Fold(**settings)
+            model = Fold(**settings)
             for name in (*_FITTED, *({"feature_names_in_"} & vars(self).keys())):
                 setattr(model, name, getattr(self, name))
             if self.scoring is None and self.class_weight is not None:
@@ -210,24 +238,14 @@ class KNNClassifierCV(BaseKNN):
             X_train, X_test = rows[train], rows[test]
             if self.effective_metric_ == "precomputed":
                 X_train, X_test = X_train[:, train], X_test[:, train]
-            model = _Fold(**settings).fit(X_train, y[train], _part(weights, train))
+            model = Fold(**settings).fit(X_train, y[train], _part(weights, train))
             yield model.holding_out(X_test, y[test], _part(weights, test), leave_one_out=False)
 
     def _record(
         self, candidates: list[Candidate], scores: np.ndarray, times: dict[str, list[float]]
     ) -> None:
         """Set the results from folds x candidates scores."""
-        if not len(scores):
-            raise ValueError(
-                "cv gave no splits. If it is a generator, an earlier fit may have used it up: pass "
-                "the splitter itself, or a list of its splits."
-            )
         means = scores.mean(axis=0)
-        if np.isnan(means).all():
-            raise ValueError(
-                f"No candidate could be scored on {self.n_samples_fit_} sample(s): every k is "
-                "above a fold's number of training rows, or the scorer gave NaN. Lower n_neighbors."
-            )
         results: dict[str, Any] = {}
         for step, seconds in times.items():
             shares = np.array(seconds) / len(candidates)
@@ -245,80 +263,6 @@ class KNNClassifierCV(BaseKNN):
         self.best_index_ = int(ranks.argmin())
         self.best_params_ = dict(candidates[self.best_index_])
         self.best_score_ = float(means[self.best_index_])
-
-
-class _Fold(KNNClassifier):
-    """The model that scorers see. It answers for its held-out rows from one stored search."""
-
-    def holding_out(self, X: Any, y: np.ndarray, weights: Any, *, leave_one_out: bool) -> Self:
-        self._held_out, self._leave_one_out = (X, y, weights), leave_one_out
-        return self
-
-    def score_all(self, candidates: list[Candidate], scorer: Any) -> list[float]:
-        """Search once, and score each candidate."""
-        (X, y, weights), (electorate, team) = self._held_out, self._prepare()
-        most = most_votes(electorate, leave_one_out=self._leave_one_out)
-        possible = [each for each in candidates if each["n_neighbors"] <= most]
-        if not possible:
-            return [np.nan] * len(candidates)
-        needed = max(votes_needed(each["weights"], each["n_neighbors"]) for each in possible)
-        queries, _ = self._read_queries(None if self._leave_one_out else X, team)
-        voters = electorate.all_voters(queries, needed, team)
-        self._multipliers = self._class_weights(electorate)
-        self._parts = _split(voters, min(queries_per_vote(self._multipliers), 2**17 // needed + 1))
-        self._closeness: dict[tuple[int, Any], Any] = {}
-        truth, stakes = self._encode_labels(y, len(y)), read_sample_weight(weights, len(y))
-
-        def score(candidate: Candidate) -> float:
-            if candidate["n_neighbors"] > most:
-                return np.nan
-            self.n_neighbors, self.weights = candidate["n_neighbors"], candidate["weights"]
-            if scorer is None:
-                return accuracy(self._poll(X, winners_only=True), truth, stakes)
-            value = scorer(self, X, y, **({} if weights is None else {"sample_weight": weights}))
-            if np.asarray(value).dtype.kind not in "biuf" or np.size(value) != 1:
-                raise ValueError(f"scoring must return one number; got {value!r}.")
-            return float(np.asarray(value).item())
-
-        return [score(candidate) for candidate in candidates]
-
-    def kneighbors(
-        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
-    ) -> Any:
-        """Under leave-one-out, keep each held-out row from finding itself."""
-        if X is not None and self._is_held_out(X) and self._leave_one_out:
-            X = None
-        return super().kneighbors(X, n_neighbors, return_distance)
-
-    def _is_held_out(self, X: Any) -> bool:
-        if self._leave_one_out and X is not self._held_out[0]:
-            raise ValueError("With cv=None, a scorer must predict the very X that it is given.")
-        return X is self._held_out[0]
-
-    def _poll(self, X: Any, *, winners_only: bool) -> list[np.ndarray]:
-        if not self._is_held_out(X):
-            return super()._poll(X, winners_only=winners_only)
-
-        def work(part: int, *_: int) -> list[np.ndarray]:
-            voters, k, weights = self._parts[part], self.n_neighbors, self.weights
-            if weights not in (None, "uniform", "distance"):
-                factors = closeness(voters, weights, k)
-            elif (part, weights) in self._closeness:  # these are the same for every k
-                factors = self._closeness[part, weights]
-            else:
-                factors = self._closeness[part, weights] = closeness(voters, weights, k)
-            outputs = count_votes(voters, factors, k, self._multipliers)
-            return [shares.argmax(axis=1) if winners_only else shares for shares in outputs]
-
-        parts = Team(self.n_jobs).map(work, len(self._parts), 1)
-        return [np.concatenate(output) for output in zip(*parts, strict=True)]
-
-
-def _split(voters: Voters, size: int) -> list[Voters]:
-    """Cut voters into views of `size` queries."""
-    starts = range(0, len(voters.offsets) - 1, size)
-    cuts = (voters.offsets[start : start + size + 1] for start in starts)
-    return [Voters(cut - cut[0], *(part[cut[0] : cut[-1]] for part in voters[1:])) for cut in cuts]
 
 
 def _part(weights: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:

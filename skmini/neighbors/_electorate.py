@@ -5,18 +5,24 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from skmini._core.threads import Team
 from skmini.neighbors._arrays import kernel_rows, offsets_of, owners_of
-from skmini.neighbors._duplicates import Groups, first_copies, has_many_copies
-from skmini.neighbors._metrics import Metric, build_index
+from skmini.neighbors._duplicates import Copies, has_many_copies
+from skmini.neighbors._indexing import build_index
+from skmini.neighbors._inputs import Batches
+from skmini.neighbors._metrics import Metric
 from skmini.neighbors._selection import Neighbors
-from skmini.neighbors._voting import Voters, merge_voters, reach, starts_tie, too_few_listed
+from skmini.neighbors._voting import (
+    Voters,
+    merge_voters,
+    reach,
+    starts_tie,
+    too_few_listed,
+    whole_votes,
+)
 
 Work = Callable[[np.ndarray, Any, np.ndarray | None], Any]
-
-_FEW_QUERIES = 4096  # not worth putting in order
 
 
 class Examples(NamedTuple):
@@ -30,9 +36,7 @@ class Examples(NamedTuple):
 class Electorate:
     """An index of the rows with positive weight, and their labels.
 
-    Where rows have many copies, the first stands for them in the index. It expands to `_copies`
-    to name the nearest rows, and to `_blocs` to vote: one row for each label among the copies,
-    which carries their total weight.
+    Where rows have many `Copies`, one stands for each set of them in the index.
 
     A method's `own` gives each query's own row, which is left out of its answer.
     """
@@ -52,30 +56,15 @@ class Electorate:
             chosen = chosen[weights > 0]
         self.n_voters = len(chosen)
         self.total_weight = float(n_rows if weights is None else weights.sum())
-        self.largest_weight = 1.0 if weights is None else float(weights.max())
         self._has_fractions = weights is not None and weights[chosen].min() < 1
 
-        self._copies: Groups | None = None
-        self._blocs: Groups | None = None
-        self._bloc_weights = weights
-        is_table = not sparse.issparse(rows) and metric.name != "precomputed"
+        self._copies: Copies | None = None
+        is_table = isinstance(rows, np.ndarray) and metric.name != "precomputed"
         if is_table and has_many_copies(rows, chosen):
-            chosen = self._group_copies(kernel_rows(rows, team), chosen, team)
+            self._copies = Copies(kernel_rows(rows, team), chosen, self.labels, weights, team)
+            chosen = self._copies.heads()
         self._n_indexed = len(chosen)
         self.index = build_index(rows, chosen, metric, algorithm, is_categorical, team)
-
-    def _group_copies(self, rows: np.ndarray, chosen: np.ndarray, team: Team) -> np.ndarray:
-        """Set up `_copies` and `_blocs`; return the rows that stand for the others."""
-        n_rows, heads = len(rows), first_copies(rows, chosen, team)
-        self._copies = Groups(chosen, heads, n_rows)
-        keys = np.zeros((n_rows, 1 + self.labels.shape[1]), np.int32)
-        keys[chosen, 0], keys[:, 1:] = heads, self.labels
-        leaders = first_copies(keys, chosen, team)
-        self._blocs = Groups(chosen[leaders == chosen], heads[leaders == chosen], n_rows)
-        self._bloc_of = np.arange(n_rows, dtype=np.int32)
-        self._bloc_of[chosen] = leaders
-        self._bloc_weights = np.bincount(self._bloc_of, self.weights, n_rows).astype(np.float64)
-        return chosen[heads == chosen]
 
     def examples(self) -> Examples:
         """Return the examples that this was built from, with a copy of the rows."""
@@ -86,24 +75,50 @@ class Electorate:
         """Each output's total weight by class, up to the last class that occurs."""
         return [np.bincount(codes, self.weights) for codes in self.labels.T]
 
+    def most_votes(self, *, leave_one_out: bool) -> int:
+        """Return the largest k for which every query has enough voters."""
+        if self.weights is None or not leave_one_out:
+            return whole_votes(self.total_weight - leave_one_out)
+        # Taking a very heavy row from the total would leave only rounding errors.
+        return whole_votes(np.delete(self.weights, self.weights.argmax()).sum())
+
     def map(
         self, work: Work, queries: Any, k: int, team: Team, most_at_once: int = 2**31
     ) -> list[Any]:
         """Call `work(positions, chunk, own)` on chunks of `queries`, or of the own rows if None."""
+        if not isinstance(queries, Batches):
+            return self._map_batch(work, queries, 0, k, team, most_at_once, "Searching")
+        results = []
+        with team.progress(queries.shape[0], "Searching") as advance:
+            for first, batch in queries:
+                results += self._map_batch(work, batch, first, k, team, most_at_once, None)
+                advance(batch.shape[0])
+        return results
 
+    def _map_batch(
+        self,
+        work: Work,
+        queries: Any,
+        first: int,
+        k: int,
+        team: Team,
+        most_at_once: int,
+        label: str | None,
+    ) -> list[Any]:
         def run(start: int, stop: int, _: int) -> Any:
-            positions = np.arange(start, stop) if order is None else order[start:stop]
+            if order is not None:
+                return work(first + order[start:stop], queries[order[start:stop]], None)
+            positions = np.arange(first + start, first + stop)
             if queries is None:
                 return work(positions, self.index.take(positions), positions)
-            if order is not None:
-                return work(positions, queries[positions], None)
             is_whole = stop - start == n_queries  # slicing a sparse matrix is slow
             return work(positions, queries if is_whole else queries[start:stop], None)
 
         n_queries = len(self.labels) if queries is None else queries.shape[0]
-        order = self.index.arrange(queries, team) if n_queries > _FEW_QUERIES else None
-        chunk_size = 1 if n_queries == 1 else self.index.chunk_size(k, n_queries, team.size)
-        return team.map(run, n_queries, min(chunk_size, most_at_once), "Searching")
+        self.index.expect(n_queries, team)
+        order = self.index.arrange(queries, team)
+        chunk_size = self.index.chunk_size(k, n_queries, team)
+        return team.map(run, n_queries, min(chunk_size, most_at_once), label)
 
     def voters(
         self, queries: Any, n_votes: int, own: np.ndarray | None = None
@@ -145,21 +160,25 @@ class Electorate:
                 yield which[~short], voters.of(np.flatnonzero(~short))
             # Light rows were nearest: look further, for a few queries at a time.
             further, rest = min(4 * k, self._n_indexed), which[short]
-            step = self.index.chunk_size(further, len(which))
+            step = self.index.chunk_size(further, len(which), Team(1))
             for part in (rest[at : at + step] for at in range(0, len(rest), step)):
                 own_part = None if own is None else own[part]
                 for again, voters in self._voters(queries[part], n_votes, own_part, further):
                     yield part[again], voters
 
     def _as_voters(self, found: Neighbors, own: np.ndarray | None) -> Voters:
-        if self._blocs is not None:
-            found = self._blocs.expand(found)
+        if self._copies is not None:
+            found, weights = self._copies.blocs(found)
+        else:
+            weights = np.ones(len(found.rows)) if self.weights is None else self.weights[found.rows]
         offsets, distances, rows = found
-        weights = np.ones(len(rows)) if self._bloc_weights is None else self._bloc_weights[rows]
         if own is not None:
             own = own[owners_of(offsets)]
-            is_own = rows == (own if self._blocs is None else self._bloc_of[own])
-            weights[is_own] -= 1 if self.weights is None else self.weights[own[is_own]]
+            if self._copies is None:
+                weights[rows == own] = 0
+            else:
+                leaders, others = self._copies.companions
+                weights = np.where(rows == leaders[own], others[own], weights)
             kept = weights > 0
             offsets = offsets_of(kept)[offsets]
             distances, rows, weights = distances[kept], rows[kept], weights[kept]
@@ -189,10 +208,7 @@ class Electorate:
         needed = k + (own is not None)
         for which, found in self.index.search(queries, min(needed, self._n_indexed)):
             if self._copies is not None:
-                sizes = np.minimum(self._copies.sizes[found.rows], needed)
-                limits = reach(found.offsets, found.distances, sizes.astype(np.float64), needed)
-                sizes[found.distances > limits[owners_of(found.offsets)]] = 0
-                found = self._copies.expand(found, sizes)
+                found = self._copies.first_rows(found, needed)
             yield which, *_first_rows(found, k, None if own is None else own[which])
 
 

@@ -10,7 +10,7 @@ from skmini.neighbors import _folds as folds
 from skmini.neighbors import _measures as measures
 from skmini.neighbors._arrays import frozen, largest_magnitude
 from skmini.neighbors._measures import TINY
-from skmini.neighbors._tree import Slack
+from skmini.neighbors._selection import Slack
 
 # Candidate rows, queries, each row's query, and room for their distances.
 Pairs = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]

@@ -1,6 +1,5 @@
 """What every way of searching has in common."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,12 +7,10 @@ from scipy import sparse
 
 from skmini._core.threads import Team
 from skmini.neighbors._arrays import copy_rows, frozen
-from skmini.neighbors._selection import Neighbors, select_from_block
-
-Found = Iterator[tuple[np.ndarray, Neighbors]]
+from skmini.neighbors._blocks import scan
+from skmini.neighbors._selection import Found, Slack, select
 
 _SHORTEST_CHUNK, _USUAL_CHUNK, _LONGEST_CHUNK = 2e5, 5e7, 3e8  # nanoseconds
-_CELLS_PER_BLOCK = 1 << 18
 
 
 class Index:
@@ -26,19 +23,28 @@ class Index:
         """Return a copy of the rows with these numbers, chosen or not."""
         raise NotImplementedError
 
+    def expect(self, n_queries: int, team: Team) -> None:
+        """Get ready for this many queries."""
+
     def query_cost(self, k: int) -> float:
         """Return about how many nanoseconds a query takes."""
         raise NotImplementedError
 
-    def chunk_size(self, k: int, n_queries: int, n_threads: int = 1) -> int:
+    def chunk_size(self, k: int, n_queries: int, team: Team) -> int:
         """Return how many queries to search at a time.
 
         Chunks are even, short enough for Ctrl-C, and long enough to be worth a thread.
         """
+        if n_queries == 1:
+            return 1
         cost = self.query_cost(k)
-        n_chunks = -(-n_queries // max(1, min(queries_per_chunk(cost), self._most_queries(k))))
-        n_even = min(n_chunks + -n_chunks % n_threads, int(n_queries * cost / _SHORTEST_CHUNK))
-        return -(-n_queries // max(n_chunks, n_even))
+        # A scan of rows too many for the cache is bound by memory unless a few dozen share it.
+        most = min(max(_USUAL_CHUNK / cost, min(32, _LONGEST_CHUNK / cost)), self._most_queries(k))
+        n_chunks = -(-n_queries // max(1, int(most)))
+        n_worthwhile = int(n_queries * cost / _SHORTEST_CHUNK)
+        if n_worthwhile > n_chunks:
+            n_chunks = min(n_chunks + -n_chunks % team.size, n_worthwhile)
+        return -(-n_queries // n_chunks)
 
     def _most_queries(self, k: int) -> int:
         """Return how many queries' working memory makes a few megabytes."""
@@ -61,8 +67,8 @@ class ScanIndex(Index):
         self._rows = rows if sparse.issparse(rows) else copy_rows(rows, team)
         self._chosen, self._pair_cost = chosen, pair_cost
 
-    def _distances(self, queries: Any, k: int) -> np.ndarray:
-        """Return queries x chosen rows, without NaN. Rows beyond the k-th may be put further."""
+    def _distances(self, queries: Any, slab: slice) -> np.ndarray:
+        """Return queries x a slice of the chosen rows, without NaN, and perhaps padded."""
         raise NotImplementedError
 
     def _chosen_rows(self) -> Any:
@@ -76,25 +82,16 @@ class ScanIndex(Index):
         return len(self._chosen) * self._pair_cost
 
     def search(self, queries: Any, k: int) -> Found:
-        n_queries, n_rows = queries.shape[0], len(self._chosen)
-        step = max(1, _CELLS_PER_BLOCK // n_rows)
-        for start in range(0, n_queries, step):
-            block = queries if n_queries <= step else queries[start : start + step]
-            found = select_from_block(self._distances(block, k), self._chosen, k)
-            yield np.arange(start, start + block.shape[0]), found
+        def measure(asked: slice, slab: slice) -> np.ndarray:
+            return self._distances(queries[asked], slab)
 
-
-def queries_per_chunk(cost: float) -> int:
-    """Return how many queries make one call, given the nanoseconds that each takes.
-
-    A scan of rows too many for the cache is bound by memory unless a few dozen queries share it.
-    """
-    return int(max(1, _USUAL_CHUNK / cost, min(32, _LONGEST_CHUNK / cost)))
+        for which, found in scan(measure, queries.shape[0], self._chosen, k, Slack()):
+            yield which, select(found, k)
 
 
 def as_dense(queries: Any) -> np.ndarray:
     """Return a chunk of queries in the one form that the dense kernels take."""
-    return frozen(queries.toarray() if sparse.issparse(queries) else queries, np.float64)
+    return frozen(queries if isinstance(queries, np.ndarray) else queries.toarray(), np.float64)
 
 
 def out_of_range() -> ValueError:

@@ -1,24 +1,69 @@
 """Reads X into the numbers that a metric measures."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
 from skmini._core.columns import MISSING, ColumnTypeError
+from skmini._core.jit import kernel
 from skmini._core.schema import Encoded, Schema
 from skmini._core.sparse import read_sparse, read_stored
 from skmini._core.tables import Table, check_columns, read_table
 from skmini._core.threads import Team
 from skmini._core.vocabulary import Vocabulary
-from skmini.neighbors._arrays import owners_of, rows_per_chunk
+from skmini.neighbors._arrays import frozen, owners_of, rows_per_chunk
 from skmini.neighbors._metrics import Metric
+
+_CELLS_PER_BATCH, _LEAST_BATCH = 1 << 20, 1024
+
+
+class Batches:
+    """Queries that are converted by `read` a batch of rows at a time, to keep memory flat."""
+
+    def __init__(self, X: Any, cuts: list[int], read: Callable[[Any], Any]) -> None:
+        self._X, self._cuts, self._read = X, cuts, read
+        self.shape = (cuts[-1],)
+
+    def __iter__(self) -> Iterator[tuple[int, Any]]:
+        """Yield each batch's first position and its rows."""
+        X = self._X
+        for start, stop in pairwise(self._cuts):
+            try:
+                is_frame = nw.dependencies.is_into_dataframe(X)
+                part = nw.from_native(X)[start:stop].to_native() if is_frame else X[start:stop]
+                rows = self._read(part)
+            except (TypeError, ValueError):
+                self._read(X)  # fails with the row's number in the whole
+                raise
+            yield start, rows
+
+
+def in_batches(X: Any, n_columns: int, read: Callable[[Any], Any]) -> Any:
+    """Return `read(X)`, or `Batches` if that could be a large copy."""
+    if isinstance(X, np.ndarray) and X.dtype.kind in "iuf":
+        return read(X)
+    if sparse.issparse(X):
+        if X.format != "csr" or len(X.data) <= _CELLS_PER_BATCH:
+            return read(X)
+        X = read_stored(X)  # only a valid matrix is safe to slice
+        cuts = X.indptr.searchsorted(np.arange(_CELLS_PER_BATCH, X.nnz, _CELLS_PER_BATCH // 2))
+        return Batches(X, np.unique([0, *cuts, X.shape[0]]).tolist(), read)
+    size = max(_CELLS_PER_BATCH // n_columns, _LEAST_BATCH)
+    shape = (len(X),) if isinstance(X, list) else getattr(X, "shape", ())
+    if not (shape and shape[0] > size):
+        return read(X)
+    if not (isinstance(X, list | np.ndarray) or nw.dependencies.is_into_dataframe(X)):
+        return read(X)
+    return Batches(X, [*range(0, shape[0], size), shape[0]], read)
 
 
 def read_numbers(estimator: Any, X: Any, metric: Metric, team: Team, *, reset: bool) -> Any:
     """Return a checked 2-D array, which may be the user's own, or a CSR array."""
-    if sparse.issparse(X):
+    if not isinstance(X, np.ndarray) and sparse.issparse(X):
         rows = _read_graph(X) if metric.name == "precomputed" else read_sparse(X)
         check_columns(estimator, rows, reset=reset)
         if (bad := _bad_cells(rows.data, metric)) is not None:
@@ -48,9 +93,22 @@ def read_numbers(estimator: Any, X: Any, metric: Metric, team: Team, *, reset: b
 
 def _read_graph(X: Any) -> sparse.csr_array:
     """Unlike in a table, a stored zero is a distance, and a cell that is not stored is unknown."""
-    graph = sparse.csr_array(read_stored(X).astype(np.float64))
-    graph.sum_duplicates()
+    graph = sparse.csr_array(read_stored(X), dtype=np.float64, copy=True)
+    starts, columns = frozen(graph.indptr, np.intp), frozen(graph.indices, np.int32)
+    if _repeats_a_cell(starts, columns, np.full(graph.shape[1], -1, np.int32)):
+        graph.sum_duplicates()  # which sorts every row, and takes longer than the search
     return graph
+
+
+@kernel
+def _repeats_a_cell(starts: np.ndarray, columns: np.ndarray, last_rows: np.ndarray) -> bool:
+    """Tell whether a CSR row lists a column twice. `last_rows` starts as -1 for each column."""
+    for row in range(len(starts) - 1):
+        for cell in range(starts[row], starts[row + 1]):
+            if last_rows[columns[cell]] == row:
+                return True
+            last_rows[columns[cell]] = row
+    return False
 
 
 def _bad_cells(values: np.ndarray, metric: Metric) -> np.ndarray | None:

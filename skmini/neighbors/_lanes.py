@@ -1,16 +1,14 @@
 """Explicit SIMD for kernels, as Numba intrinsics that LLVM fits to whatever CPU runs them.
 
 *Lanes* are WIDTH float64 values, with `+`, `-`, `*`, `/`, `!=` and `abs` applied lane by lane and
-rounded exactly as scalars are. A *tile* is TILE_QUERIES x TILE_ROWS int32 sums held in registers.
-A *mask* is an integer with one bit for each lane. Positions in arrays count elements from the
-start of a C-contiguous array of any shape.
+rounded exactly as scalars are. A *mask* is an integer with one bit for each lane. Positions in
+arrays count elements from the start of a C-contiguous array of any shape.
 
 Intrinsics exist only in compiled code, so this module holds nothing else.
 """
 
 import operator
 from collections.abc import Callable
-from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -19,41 +17,38 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from skmini._core import simd
-from skmini._core.simd import HAS_AVX512, I32, I64, emits, intrinsic
-
-HAS_BYTE_PRODUCTS = HAS_AVX512 and "+avx512vnni" in simd.CPU_FEATURES
+from skmini._core.simd import I32, I64, emits, intrinsic
 
 WIDTH = 16
-TILE_QUERIES = 8
-TILE_ROWS = 32 if HAS_AVX512 else 8  # a tile fills half of the vector registers
+COLUMNS_PER_LOAD = 4
 
-_I16 = ir.IntType(16)
 _FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
-_SUMS = ir.VectorType(I32, TILE_ROWS)
+_WORDS = ir.VectorType(I32, WIDTH)
+_READ_INTO_L2 = I32(0), I32(2), I32(1)
 
 
-class _Registers(types.Type):
+class Registers(types.Type):
+    """The Numba type of a value that LLVM keeps in vector registers."""
+
     def __init__(self, name: str, layout: ir.Type) -> None:
         super().__init__(name)
         self.layout = layout
 
 
-@register_model(_Registers)
+@register_model(Registers)
 class _RegistersModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _Registers) -> None:
+    def __init__(self, manager: Any, kind: Registers) -> None:
         super().__init__(manager, kind, kind.layout)
 
 
-_lanes = _Registers("Lanes", _FLOATS)
-_tile = _Registers("Tile", ir.ArrayType(_SUMS, TILE_QUERIES))
+_lanes = Registers("Lanes", _FLOATS)
 
 
 def _halve(builder: Any, vector: Any, comparison: str) -> Any:
     """Compare a vector's two halves, and keep the winners."""
     half = vector.type.count // 2
     a, b = (simd.pick(builder, vector, range(start, start + half)) for start in (0, half))
-    compare = builder.icmp_signed if vector.type.element == I32 else builder.fcmp_ordered
-    return builder.select(compare(comparison, a, b), a, b)
+    return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
 
 
 def _define_operator(function: Any, arity: int, emit: Callable[..., Any]) -> None:
@@ -77,23 +72,101 @@ _define_operator(abs, 1, lambda b, x: simd.call(b, f"llvm.fabs.v{WIDTH}f64", _FL
 
 @intrinsic
 def load(_: Any, array: Any, position: Any) -> Any:
-    """Read lanes from a float32 or float64 array."""
+    """Read lanes from a float64, float32 or int32 array."""
 
     def emit(builder: Any, data: Any, position: Any) -> Any:
         values = simd.read(builder, data, position, WIDTH)
-        return values if array.dtype == types.float64 else builder.fpext(values, _FLOATS)
+        return (builder.sitofp if array.dtype == types.int32 else builder.fpext)(values, _FLOATS)
 
     return emits(_lanes, array, types.intp)(emit)
 
 
 @intrinsic
 def store(_: Any, array: Any, position: Any, values: Any) -> Any:
-    """Write lanes to a float64 array."""
+    """Write lanes to a float32 or float64 array."""
 
     def emit(builder: Any, data: Any, position: Any, values: Any) -> None:
+        if array.dtype == types.float32:
+            values = builder.fptrunc(values, ir.VectorType(ir.FloatType(), WIDTH))
         simd.write(builder, values, data, position)
 
     return emits(types.void, array, types.intp, _lanes)(emit)
+
+
+@intrinsic
+def store_words(_: Any, array: Any, position: Any, parts: Any) -> Any:
+    """Write 32-bit words, each made of two int16 or four int8 from a tuple of whole lanes."""
+    n_bits = 32 // len(parts)
+
+    def emit(builder: Any, data: Any, position: Any, parts: Any) -> None:
+        words = _WORDS(None)
+        for at, values in enumerate(cgutils.unpack_tuple(builder, parts)):
+            bits = builder.and_(builder.fptosi(values, _WORDS), _WORDS([2**n_bits - 1] * WIDTH))
+            words = builder.or_(words, builder.shl(bits, _WORDS([at * n_bits] * WIDTH)))
+        simd.write(builder, words, data, position)
+
+    return emits(types.void, array, types.intp, parts)(emit)
+
+
+@intrinsic
+def row_starts(_: Any, numbers: Any, first: Any, stop: Any, n_columns: Any) -> Any:
+    """Return where the rows `numbers[first:stop]` start: WIDTH to read, and WIDTH to read next.
+
+    If there are too few, the last repeats.
+    """
+
+    def emit(builder: Any, data: Any, first: Any, stop: Any, n_columns: Any) -> Any:
+        last, starts = builder.sub(stop, I64(1)), []
+        for lane in range(2 * WIDTH):
+            at = builder.add(first, I64(lane))
+            at = builder.select(builder.icmp_signed("<", at, last), at, last)
+            number = builder.sext(builder.load(builder.gep(data, [at])), I64)
+            starts.append(builder.mul(number, n_columns))
+        return cgutils.pack_array(builder, starts)
+
+    return emits(types.UniTuple(types.intp, 2 * WIDTH), numbers, *[types.intp] * 3)(emit)
+
+
+@intrinsic
+def load_across(_: Any, array: Any, starts: Any, column: Any, n_columns: Any) -> Any:
+    """Read COLUMNS_PER_LOAD columns of the rows at `starts`, as lanes. Past the last come zeros.
+
+    The same columns of the next rows are sent for, since no CPU foresees so many streams.
+    """
+
+    def emit(builder: Any, data: Any, starts: Any, column: Any, n_columns: Any) -> Any:
+        piece = ir.VectorType(data.type.pointee, COLUMNS_PER_LOAD)
+        steps = ir.VectorType(I64, COLUMNS_PER_LOAD)(list(range(COLUMNS_PER_LOAD)))
+        left = simd.repeat(builder, builder.sub(n_columns, column), COLUMNS_PER_LOAD)
+        options = I32(1), builder.icmp_signed("<", steps, left), piece(None)
+        name = f"llvm.masked.load.v{COLUMNS_PER_LOAD}f{array.dtype.bitwidth}.p0"
+        origin = builder.gep(data, [column])
+        addresses = [builder.gep(origin, [at]) for at in cgutils.unpack_tuple(builder, starts)]
+        in_line = builder.and_(column, I64(512 // array.dtype.bitwidth - 1))
+        with builder.if_then(builder.icmp_signed("==", in_line, I64(0))):
+            for address in addresses[WIDTH:]:
+                byte = builder.bitcast(address, cgutils.voidptr_t)
+                simd.call(builder, "llvm.prefetch.p0", ir.VoidType(), byte, *_READ_INTO_L2)
+        pieces = [simd.call(builder, name, piece, at, *options) for at in addresses[:WIDTH]]
+        while len(pieces) > 1:
+            pieces = [joined(builder, *pieces[at : at + 2]) for at in range(0, len(pieces), 2)]
+        columns = pieces
+        while len(columns) < COLUMNS_PER_LOAD:  # by halves, which takes the fewest shuffles
+            columns = [
+                simd.pick(builder, cells, range(first, cells.type.count, 2))
+                for first in (0, 1)
+                for cells in columns
+            ]
+        return cgutils.pack_array(builder, [builder.fpext(each, _FLOATS) for each in columns])
+
+    result = types.UniTuple(_lanes, COLUMNS_PER_LOAD)
+    return emits(result, array, starts, types.intp, types.intp)(emit)
+
+
+def joined(builder: Any, a: Any, b: Any) -> Any:
+    """Emit one vector with the elements of two."""
+    size = 2 * a.type.count
+    return builder.shuffle_vector(a, b, ir.VectorType(I32, size)(list(range(size))))
 
 
 @intrinsic
@@ -117,7 +190,7 @@ def maximum(_: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def shift(_: Any, values: Any, following: Any) -> Any:
     """Drop the first lane, and append the first of the following ones."""
-    indices = ir.VectorType(I32, WIDTH)(list(range(1, WIDTH + 1)))
+    indices = _WORDS(list(range(1, WIDTH + 1)))
     return emits(_lanes, _lanes, _lanes)(lambda b, x, y: b.shuffle_vector(x, y, indices))
 
 
@@ -159,7 +232,7 @@ def from_high_word(_: Any, words: Any) -> Any:
 
     def emit(builder: Any, words: Any) -> Any:
         wide = ir.VectorType(I64, WIDTH)
-        bits = builder.zext(builder.fptosi(words, ir.VectorType(I32, WIDTH)), wide)
+        bits = builder.zext(builder.fptosi(words, _WORDS), wide)
         return builder.bitcast(builder.shl(bits, wide([32] * WIDTH)), _FLOATS)
 
     return emits(_lanes, _lanes)(emit)
@@ -170,16 +243,24 @@ def _high_words(builder: Any, values: Any) -> Any:
     return simd.pick(builder, words, range(1, 2 * WIDTH, 2))
 
 
+def _comparison(relation: str) -> Any:
+    def emit(builder: Any, values: Any, limit: Any) -> Any:
+        limits = simd.repeat(builder, limit, WIDTH)
+        return simd.as_mask(builder, builder.fcmp_ordered(relation, values, limits))
+
+    return emits(types.int64, _lanes, types.float64)(emit)
+
+
 @intrinsic
 def at_most(_: Any, values: Any, limit: Any) -> Any:
     """Return the mask of the lanes that do not exceed a number."""
+    return _comparison("<=")
 
-    def emit(builder: Any, values: Any, limit: Any) -> Any:
-        return simd.as_mask(
-            builder, builder.fcmp_ordered("<=", values, simd.repeat(builder, limit, WIDTH))
-        )
 
-    return emits(types.int64, _lanes, types.float64)(emit)
+@intrinsic
+def below(_: Any, values: Any, limit: Any) -> Any:
+    """Return the mask of the lanes that are less than a number."""
+    return _comparison("<")
 
 
 @intrinsic
@@ -187,12 +268,11 @@ def lowest(_: Any, values: Any, mask: Any) -> Any:
     """Return the lane of a mask whose value, not negative, is least in its first 15 bits."""
 
     def emit(builder: Any, values: Any, mask: Any) -> Any:
-        words = ir.VectorType(I32, WIDTH)
-        keys = builder.and_(_high_words(builder, values), words([-32] * WIDTH))
-        keys = builder.or_(keys, words(list(range(WIDTH))))
+        keys = builder.and_(_high_words(builder, values), _WORDS([-32] * WIDTH))
+        keys = builder.or_(keys, _WORDS(list(range(WIDTH))))
         bits = builder.trunc(mask, ir.IntType(WIDTH))
         flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), WIDTH))
-        keys = builder.select(flags, keys, words([-1] * WIDTH))
+        keys = builder.select(flags, keys, _WORDS([-1] * WIDTH))
         least = simd.call(builder, f"llvm.vector.reduce.umin.v{WIDTH}i32", I32, keys)
         return builder.zext(builder.and_(least, I32(31)), I64)
 
@@ -205,100 +285,18 @@ def first_lane(_: Any, mask: Any) -> Any:
     return emits(types.int64, types.int64)(lambda b, mask: b.cttz(mask, ir.IntType(1)(0)))
 
 
-def _per_query(builder: Any, data: Any, position: Any) -> list[Any]:
-    """Read TILE_QUERIES int32 values, and repeat each across a tile's rows."""
-    addresses = (builder.gep(data, [builder.add(position, I64(at))]) for at in range(TILE_QUERIES))
-    return [simd.repeat(builder, builder.load(address), TILE_ROWS) for address in addresses]
-
-
-def _add_pair_products(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
-    """LLVM turns this pattern into one instruction: vpdpwssd, or pmaddwd on older x86."""
-    narrow, wide = (ir.VectorType(kind, 2 * TILE_ROWS) for kind in (_I16, I32))
-    products = builder.mul(*(builder.sext(builder.bitcast(v, narrow), wide) for v in (rows, query)))
-    even, odd = (simd.pick(builder, products, range(first, 2 * TILE_ROWS, 2)) for first in (0, 1))
-    return builder.add(sums, builder.add(even, odd))
-
-
-def _add_byte_products(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
-    halves = []
-    for register in (range(16), range(16, 32)):
-        start = simd.pick(builder, sums, register)
-        factors = (
-            builder.bitcast(simd.pick(builder, words, register), ir.VectorType(ir.IntType(8), 64))
-            for words in (query, rows)
-        )
-        halves.append(
-            simd.call(builder, "llvm.x86.avx512.vpdpbusd.512", start.type, start, *factors)
-        )
-    return builder.shuffle_vector(*halves, _SUMS(list(range(TILE_ROWS))))
+@intrinsic
+def count(_: Any, mask: Any) -> Any:
+    """Return how many bits of a mask are set."""
+    return emits(types.int64, types.int64)(lambda builder, mask: builder.ctpop(mask))
 
 
 @intrinsic
-def start_tile(_: Any, array: Any, position: Any) -> Any:
-    """Start every query's sums from the same TILE_ROWS values of an int32 array."""
+def first_lanes(_: Any, n_lanes: Any) -> Any:
+    """Return the mask of the first `n_lanes` lanes, or of all if that is more than there are."""
 
-    def emit(builder: Any, data: Any, position: Any) -> Any:
-        return cgutils.pack_array(
-            builder, [simd.read(builder, data, position, TILE_ROWS)] * TILE_QUERIES
-        )
+    def emit(builder: Any, n_lanes: Any) -> Any:
+        n_bits = builder.select(builder.icmp_signed("<", n_lanes, I64(WIDTH)), n_lanes, I64(WIDTH))
+        return builder.sub(builder.shl(I64(1), n_bits), I64(1))
 
-    return emits(_tile, array, types.intp)(emit)
-
-
-@intrinsic
-def add_products(_: Any, tile: Any, rows: Any, row: Any, queries: Any, query: Any) -> Any:
-    """Add the dot product of each query's word and each row's.
-
-    An int32 word holds two int16. A uint32 word, which needs HAS_BYTE_PRODUCTS, holds four bytes:
-    signed ones for rows and unsigned ones for queries.
-    """
-    add = _add_byte_products if rows.dtype == types.uint32 else _add_pair_products
-
-    def emit(builder: Any, tile: Any, rows: Any, row: Any, queries: Any, query: Any) -> Any:
-        words = simd.read(builder, rows, row, TILE_ROWS)
-        sums = [
-            add(builder, builder.extract_value(tile, at), words, repeated)
-            for at, repeated in enumerate(_per_query(builder, queries, query))
-        ]
-        return cgutils.pack_array(builder, sums)
-
-    return emits(_tile, _tile, rows, types.intp, queries, types.intp)(emit)
-
-
-@intrinsic
-def any_within(_: Any, tile: Any, limits: Any, position: Any) -> Any:
-    """Tell whether any sum is at most its query's limit, from an int32 array."""
-
-    def emit(builder: Any, tile: Any, data: Any, position: Any) -> Any:
-        flags = []
-        for at, limit in enumerate(_per_query(builder, data, position)):
-            sums = builder.extract_value(tile, at)
-            if TILE_ROWS > 16:  # two registers: a minimum is cheaper than a second comparison
-                sums, limit = _halve(builder, sums, "<"), simd.pick(builder, limit, range(16))
-            flags.append(builder.icmp_signed("<=", sums, limit))
-        return builder.icmp_unsigned(
-            "!=", simd.as_mask(builder, reduce(builder.or_, flags)), I64(0)
-        )
-
-    return emits(types.boolean, _tile, limits, types.intp)(emit)
-
-
-@intrinsic
-def spill(_: Any, tile: Any, limits: Any, position: Any, sums: Any, masks: Any) -> Any:
-    """Write out a tile's int32 sums, and each query's int64 mask of those within its limit.
-
-    Returns the mask of the queries whose own mask is not empty.
-    """
-
-    def emit(builder: Any, tile: Any, data: Any, position: Any, sums: Any, masks: Any) -> Any:
-        queries = I64(0)
-        for at, limit in enumerate(_per_query(builder, data, position)):
-            values = builder.extract_value(tile, at)
-            simd.write(builder, values, sums, I64(at * TILE_ROWS))
-            mask = simd.as_mask(builder, builder.icmp_signed("<=", values, limit))
-            builder.store(mask, builder.gep(masks, [I64(at)]))
-            found = builder.zext(builder.icmp_unsigned("!=", mask, I64(0)), I64)
-            queries = builder.or_(queries, builder.shl(found, I64(at)))
-        return queries
-
-    return emits(types.int64, _tile, limits, types.intp, sums, masks)(emit)
+    return emits(types.int64, types.int64)(emit)

@@ -9,9 +9,44 @@ import math
 import numpy as np
 
 from skmini._core.jit import inline, kernel, subroutine
+from skmini.neighbors import _lanes as lanes
+from skmini.neighbors._lanes import COLUMNS_PER_LOAD, WIDTH
+from skmini.neighbors._packing import padded
 
 # A sum of powers below this may have lost digits to underflow.
 TINY = 1e-290
+
+
+def squared_distances(
+    rows: np.ndarray, numbers: np.ndarray, queries: np.ndarray, owners: np.ndarray
+) -> np.ndarray:
+    """Return the score that `Squares` gives each pair of `rows[numbers]`, `queries[owners]`."""
+    squares = np.empty(padded(len(numbers)))
+    _write_squares(rows, numbers, queries, owners, squares)
+    return squares[: len(numbers)]
+
+
+@kernel
+def _write_squares(
+    rows: np.ndarray,
+    numbers: np.ndarray,
+    queries: np.ndarray,
+    owners: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    """Give each lane one pair, since a single sum in column order would wait on every addition."""
+    n_pairs, n_columns = len(numbers), rows.shape[1]
+    for first in range(0, n_pairs, WIDTH):
+        row_starts = lanes.row_starts(numbers, first, n_pairs, n_columns)
+        query_starts = lanes.row_starts(owners, first, n_pairs, n_columns)
+        total = lanes.splat(0.0)
+        for column in range(0, n_columns, COLUMNS_PER_LOAD):
+            values = lanes.load_across(rows, row_starts, column, n_columns)
+            targets = lanes.load_across(queries, query_starts, column, n_columns)
+            for at in range(COLUMNS_PER_LOAD):
+                gaps = values[at] - targets[at]
+                total = total + gaps * gaps
+        lanes.store(squares, first, total)
 
 
 @kernel

@@ -1,22 +1,12 @@
-"""Turns the metric parameters into the index that searches under them."""
+"""Checks the parameters that choose a metric."""
 
 from collections.abc import Callable
 from copy import deepcopy
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from skmini._core.threads import Team
-from skmini.neighbors import _folds as folds
-from skmini.neighbors import _geometries as geometries
-from skmini.neighbors import _ratios as ratios
-from skmini.neighbors._borrowed import MatrixIndex, PairwiseIndex
-from skmini.neighbors._dense import DenseIndex
-from skmini.neighbors._geometries import Geometry
-from skmini.neighbors._index import Index
-from skmini.neighbors._sparse import SPARSE_METRICS, SparseIndex
+from skmini.neighbors._sparse import SPARSE_METRICS
 
 ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
 
@@ -28,10 +18,10 @@ _ALIASES = {
     "p": "minkowski",
     "sokalmichener": "rogerstanimoto",
 }
-_BOOLEAN = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+BOOLEAN = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 # Each metric, and the keys that its metric_params may hold.
 _KEYS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys((*_BOOLEAN, "braycurtis", "canberra", "chebyshev", "correlation"), ("w",)),
+    **dict.fromkeys((*BOOLEAN, "braycurtis", "canberra", "chebyshev", "correlation"), ("w",)),
     **dict.fromkeys(("cosine", "euclidean", "hamming", "manhattan", "sqeuclidean"), ("w",)),
     **dict.fromkeys(("haversine", "precomputed"), ()),
     "gower": ("categorical_features",),
@@ -42,7 +32,7 @@ _KEYS: dict[str, tuple[str, ...]] = {
 }
 _MAX_POWER = 10_000
 _NAMED_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
-_POWERS = {name: p for p, name in _NAMED_POWERS.items()}
+POWERS = {name: p for p, name in _NAMED_POWERS.items()}
 
 
 class Metric(NamedTuple):
@@ -54,6 +44,18 @@ class Metric(NamedTuple):
     @property
     def takes_nan(self) -> bool:
         return self.name in ("gower", "nan_euclidean")
+
+    @property
+    def takes_sparse(self) -> bool:
+        name = self.plain_name
+        if not isinstance(name, str) or name in ("precomputed", "pyfunc"):
+            return True
+        return name in SPARSE_METRICS and not self.params
+
+    @property
+    def plain_name(self) -> str | Callable[..., float]:
+        """The name, or what it is an alias of."""
+        return _ALIASES.get(self.name, self.name) if isinstance(self.name, str) else self.name
 
 
 def resolve_metric(metric: Any, p: Any = 2, metric_params: Any = None) -> Metric:
@@ -83,54 +85,23 @@ def resolve_metric(metric: Any, p: Any = 2, metric_params: Any = None) -> Metric
     return Metric(metric, {"p": p, "w": weights})
 
 
-def takes_sparse(metric: Any, p: Any, metric_params: Any) -> bool:
-    """Tell whether an estimator with these parameters, valid or not, can fit sparse rows."""
-    try:
-        name, params = resolve_metric(metric, p, metric_params)
-    except ValueError:
-        return False
-    if not isinstance(name, str) or name in ("precomputed", "pyfunc"):
-        return True
-    return _ALIASES.get(name, name) in SPARSE_METRICS and not params
-
-
-def build_index(
-    rows: Any,
-    chosen: np.ndarray,
-    metric: Metric,
-    algorithm: str,
-    is_categorical: np.ndarray | None,
-    team: Team,
-) -> Index:
-    """Index the rows numbered `chosen`. `is_categorical` marks Gower's columns of codes."""
-    name, params = metric.name, dict(metric.params)
-    if not isinstance(name, str) or name == "pyfunc":
-        function: Any = params.pop("func") if name == "pyfunc" else name
-        return PairwiseIndex(
-            rows, chosen, partial(_call_on_pairs, function, params), team, holds_gil=True
+def check_definite(metric: Metric, n_columns: int) -> None:
+    """Refuse a Mahalanobis matrix that makes some squared distance negative, beyond rounding."""
+    if metric.name != "mahalanobis":
+        return
+    precision = read_params("mahalanobis", metric.params, n_columns)["VI"]
+    diagonal = np.abs(np.diag(precision))
+    scales = np.sqrt(diagonal + 1e-9 * (diagonal.max() or 1))
+    scaled = precision / scales / scales[:, None]
+    if np.linalg.eigvalsh(scaled + scaled.T)[0] < -1e-5 * n_columns:
+        raise ValueError(
+            "metric='mahalanobis' needs a positive semi-definite matrix, but under metric_params' "
+            "some squared distances would be negative. Pass {'VI': numpy.linalg.pinv(V)} for a "
+            "covariance matrix V, such as numpy.cov(X, rowvar=False)."
         )
-    name = _ALIASES.get(name, name)
-    if name == "precomputed":
-        return MatrixIndex(rows, chosen, team)
-    if sparse.issparse(rows):
-        if not takes_sparse(name, None, params):
-            raise ValueError(
-                f"metric={metric.name!r} with metric_params={metric.params} cannot search sparse "
-                f"X. Use one of {list(SPARSE_METRICS)} without metric_params, or pass X.toarray()."
-            )
-        return SparseIndex(rows, chosen, name, team)
-    if is_categorical is not None:
-        return ratios.GowerIndex(rows, chosen, is_categorical, team)
-    if name in _RATIOS and not params:
-        return _RATIOS[name](rows, chosen, team)
-    params = _read_params(name, params, rows.shape[1])
-    if (geometry := _geometry(name, params, rows)) is not None:
-        return DenseIndex(rows, chosen, geometry, algorithm, team)
-    dtype = bool if name in _BOOLEAN else np.float64
-    return PairwiseIndex(rows, chosen, _library_pairwise(name, params), team, dtype)
 
 
-def _read_params(name: str, params: dict[str, Any], n_columns: int) -> dict[str, Any]:
+def read_params(name: str, params: dict[str, Any], n_columns: int) -> dict[str, Any]:
     """Check a metric's arrays against the columns. Variances become their inverses."""
 
     def read(key: str, n_dimensions: int) -> np.ndarray:
@@ -169,57 +140,3 @@ def _read_params(name: str, params: dict[str, Any], n_columns: int) -> dict[str,
         return params
     powers = {"p": params["p"]} if name == "minkowski" else {}
     return powers if params.get("w") is None else {**powers, "w": read("w", 1)}
-
-
-def _geometry(name: str, params: dict[str, Any], rows: np.ndarray) -> Geometry | None:
-    """Return the tuned form of a metric, if it has one."""
-    n_columns = rows.shape[1]
-    p = params.get("p", _POWERS.get(name, np.inf))
-    if params and p == 2:
-        return geometries.WeightedEuclidean(params["w"], rows)
-    if params and p < np.inf:
-        return geometries.Minkowski(float(p), params.get("w", np.ones(n_columns)))
-    if name == "mahalanobis" and geometries.Mahalanobis.suits(params["VI"]):
-        return geometries.Mahalanobis(params["VI"], rows)
-    return None if params or name not in _TUNED else _TUNED[name](n_columns)
-
-
-_RATIOS = {
-    "braycurtis": ratios.BrayCurtisIndex,
-    "dice": ratios.DiceIndex,
-    "jaccard": ratios.JaccardIndex,
-    "nan_euclidean": ratios.NanEuclideanIndex,
-}
-_TUNED: dict[str, Callable[[int], Geometry]] = {
-    "canberra": lambda _: geometries.Canberra(),
-    "chebyshev": lambda _: Geometry(folds.Largest()),
-    "correlation": geometries.Correlation,
-    "cosine": geometries.Cosine,
-    "euclidean": geometries.Euclidean,
-    "hamming": geometries.Hamming,
-    "haversine": lambda _: geometries.Haversine(),
-    "manhattan": lambda _: Geometry(folds.Absolutes()),
-    "sqeuclidean": partial(geometries.Euclidean, root=False),
-}
-
-
-def _library_pairwise(name: str, params: dict[str, Any]) -> Callable[[Any, Any], np.ndarray]:
-    if name == "nan_euclidean":
-        from sklearn.metrics.pairwise import nan_euclidean_distances
-
-        return partial(nan_euclidean_distances, **{**params, "copy": True})
-    from scipy.spatial.distance import cdist
-
-    return partial(cdist, metric=name, **params)
-
-
-def _call_on_pairs(
-    function: Callable[..., float], params: dict[str, Any], queries: Any, rows: Any
-) -> np.ndarray:
-    if sparse.issparse(rows):
-        from sklearn.metrics import pairwise_distances
-
-        return pairwise_distances(queries, rows, metric=partial(function, **params))
-    from scipy.spatial.distance import cdist
-
-    return cdist(queries, rows, partial(function, **params))

@@ -1,82 +1,138 @@
 """Chooses how to search dense rows, from estimates of time that never affect an answer.
 
-There are four methods: *bytes* and *screen* scan the rows as 8-bit and 16-bit integers, the *sweep*
-scans the tree's leaves, and the *walk* descends the tree.
+The *sweep* scores every row, the *screen* scans the rows as small integers, and the *tree* skips
+whole boxes of them.
 """
 
 import math
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from skmini._core.threads import Team
-from skmini.neighbors._geometries import Geometry
+from skmini.neighbors._arrays import frozen, map_rows
 from skmini.neighbors._index import as_dense
-from skmini.neighbors._lanes import TILE_ROWS, WIDTH
-from skmini.neighbors._tree import FEW_ROWS, Tree
+from skmini.neighbors._lanes import WIDTH
+from skmini.neighbors._points import Points
+from skmini.neighbors._rounding import fit_byte_grid, fit_grid
+from skmini.neighbors._screen import Screen
+from skmini.neighbors._sweep import Sweep
+from skmini.neighbors._tiles import TILE_ROWS
+from skmini.neighbors._tree import Tree
 
-# Nanoseconds for each row that a method looks at, as a + b * columns.
-_ROW_COSTS = {
-    "bytes": (0.015, 0.0022),
-    "screen": (0.015, 0.0042) if TILE_ROWS > WIDTH else (0.05, 0.01),
-    "sweep": (0.1, 0.03),
-    "walk": (2.0, 0.1),
+# Nanoseconds for a query, as a + rows looked at * (b + c * columns).
+_COSTS = {
+    Sweep: (0, 0.25, 0.03),
+    Screen: (150, 0.015, 0.0042) if TILE_ROWS > WIDTH else (150, 0.05, 0.01),
+    Tree: (100, 2.0, 0.1),
 }
-_FEW_COLUMNS = 4  # up to here the walk always wins
+_FEW_COLUMNS = 4  # up to here the tree beats the screen
 _PROBE_FROM = 8192  # with fewer rows than this, choosing well saves less than it costs
 _PROBE_QUERIES = 24
 
 
-class Planner:
-    """Estimates each method's time. `sample(size)` returns random points of the rows."""
+class Plan(NamedTuple):
+    """A way to find candidates, with what it takes to estimate its time."""
 
-    def __init__(
-        self,
-        shape: tuple[int, int],
-        geometry: Geometry,
-        algorithm: str,
-        sample: Callable[[int], np.ndarray],
-    ) -> None:
-        (self._n_rows, self._n_columns), self._geometry = shape, geometry
-        if algorithm != "auto":
-            self._visits = float(self._n_rows if algorithm == "brute" else 0)
-        elif self._n_rows <= FEW_ROWS or self._n_columns <= _FEW_COLUMNS:
-            self._visits = 0.0
-        else:
-            self._visits = (
-                self._most_visits(0) if self._n_rows < _PROBE_FROM else self._probe(sample)
-            )
+    finder: Sweep | Screen | Tree
+    n_rows: int
+    n_columns: int
+    step_cost: int
+    visits: float = 0.0  # the rows that the tree looks at to find the nearest one, if known
 
-    def methods(self) -> list[str]:
-        """Return the scans that should beat the walk, fastest first, and then the walk."""
-        walk = self._visits * self._row_cost("walk")
-        scans = ["screen", "sweep"] if self._geometry.is_euclidean else ["sweep"]
-        scans = [scan for scan in scans if self._n_rows * self._row_cost(scan) < walk]
-        may_be_bytes = "screen" in scans and self._geometry.embed is None
-        return ["bytes"] * may_be_bytes + [*scans, "walk"]
+    def query_cost(self, k: int) -> float:
+        """Return about how many nanoseconds a query takes, erring on the long side."""
+        n_rows: float = self.n_rows
+        if isinstance(self.finder, Tree):
+            n_rows = min(self.most_visits(k), 8 * k * self.visits or np.inf)
+        return self.cost(type(self.finder), n_rows)
 
-    def query_cost(self, method: str, k: int) -> float:
-        """Return about how many nanoseconds a method takes for a query, erring on the long side."""
-        n_rows: float = self._n_rows
-        if method == "walk":
-            n_rows = min(self._most_visits(k), 8 * k * self._visits or np.inf)
-        return n_rows * self._row_cost(method)
+    def most_queries(self, k: int) -> int:
+        """Return how many queries' working memory makes a few megabytes."""
+        n_listed = self.finder.most_queries(k) if isinstance(self.finder, Screen) else 2**12
+        return min(n_listed, 2**16 // k, 2**18 // self.n_columns + 8)
 
-    def _probe(self, sample: Callable[[int], np.ndarray]) -> float:
-        """Return about how many rows a walk looks at.
+    def cost(self, method: type, n_rows: float) -> float:
+        """Return the nanoseconds that a method takes for a query if it looks at this many rows."""
+        per_query, per_row, per_cell = _COSTS[method]
+        return per_query + n_rows * (per_row + per_cell * self.n_columns * self.step_cost)
 
-        A tree of a sample is searched, and its visits are assumed to grow as a power of its size.
-        """
-        geometry, size = self._geometry, min(max(self._n_rows // 32, 2 * FEW_ROWS), 4096)
-        points, numbers = sample(size + _PROBE_QUERIES), np.arange(size, dtype=np.int32)
-        probe = Tree(points[:size], numbers, geometry.fold, geometry.slack, Team(1))
-        leaves = probe.mean_visits(as_dense(points[size:]), 1)
-        return leaves * WIDTH * (self._n_rows / size) ** math.log(leaves, size / WIDTH)
+    def most_visits(self, k: int) -> int:
+        """Return how many rows the tree looks at if they fill every dimension evenly."""
+        return min(self.n_rows, (k + WIDTH) << min(self.n_columns, 31))
 
-    def _most_visits(self, k: int) -> int:
-        """Return how many rows a walk looks at if they fill every dimension evenly."""
-        return min(self._n_rows, (k + WIDTH) << min(self._n_columns, 31))
 
-    def _row_cost(self, method: str) -> float:
-        fixed, per_column = _ROW_COSTS[method]
-        return fixed + per_column * self._n_columns * self._geometry.step_cost
+def first_plan(points: Points) -> Plan:
+    """Return the sweep, which needs nothing built."""
+    return Plan(Sweep(points), len(points.chosen), points.rows.shape[1], points.geometry.step_cost)
+
+
+def building_cost(points: Points) -> float:
+    """Return about how many nanoseconds `best_plan` takes."""
+    n_columns = points.rows.shape[1]
+    return 60_000 + len(points.chosen) * (40 if n_columns <= _FEW_COLUMNS else 5 + n_columns / 4)
+
+
+def best_plan(points: Points, algorithm: str, team: Team) -> Plan:
+    """Build what should answer many queries soonest, within what `algorithm` asks for."""
+    plan, spacing = first_plan(points), np.inf
+    costs: dict[type, float] = {
+        method: plan.cost(method, plan.n_rows) for method in (Sweep, Screen)
+    }
+    if algorithm == "brute":
+        costs[Screen] = 0
+    elif algorithm != "auto":
+        costs = {Tree: 0}
+    elif plan.n_columns <= _FEW_COLUMNS:
+        costs = {Sweep: costs[Sweep], Tree: plan.cost(Tree, min(plan.most_visits(0), 8 * WIDTH))}
+    else:
+        visits: float = plan.most_visits(0)
+        if plan.n_rows >= _PROBE_FROM:
+            visits, spacing = _probe(points)
+        plan, costs[Tree] = plan._replace(visits=visits), plan.cost(Tree, visits)
+
+    for method in sorted(costs, key=costs.__getitem__):
+        if method is Tree:
+            return plan._replace(finder=_tree(points, team))
+        if method is Sweep:
+            break
+        if points.geometry.is_euclidean and (screen := _screen(points, spacing, team)):
+            return plan._replace(finder=screen)
+    return plan
+
+
+def _probe(points: Points) -> tuple[float, float]:
+    """Return about how many rows the tree looks at, and the score between close rows of a sample.
+
+    A tree of the sample is searched, and its visits are assumed to grow as a power of its size.
+    """
+    n_rows, geometry = len(points.chosen), points.geometry
+    size = min(max(n_rows // 32, 1024), 4096)
+    sample = points.sample(size + _PROBE_QUERIES)
+    is_query = np.zeros(len(sample), bool)
+    is_query[:: -(-len(sample) // _PROBE_QUERIES)] = True
+    numbers = np.flatnonzero(~is_query).astype(np.int32)
+    tree = Tree(sample, numbers, geometry.fold, geometry.slack, Team(1))
+    leaves, scores = tree.probe(as_dense(sample[is_query]))
+    visits = leaves * WIDTH * (n_rows / size) ** math.log(leaves, size / WIDTH)
+    return visits, np.sort(scores)[len(scores) // 4]
+
+
+def _tree(points: Points, team: Team) -> Tree:
+    geometry, rows = points.geometry, points.rows
+    if geometry.embed is not None:
+        rows = frozen(map_rows(geometry.embed, rows, team))
+    return Tree(rows, points.chosen, geometry.fold, geometry.slack, team)
+
+
+def _screen(points: Points, spacing: float, team: Team) -> Screen | None:
+    """Return a screen, unless it could not tell apart rows at the squared distance `spacing`."""
+    n_columns = points.rows.shape[1]
+    sample = points.sample(min(max(2**13 // n_columns, 32), 256, 32 + len(points.chosen) // 32))
+    grid = fit_byte_grid(sample, points.rows) if points.geometry.embed is None else None
+    if grid is not None and (screen := Screen(points, grid, team)).is_exact:
+        return screen
+    grid = fit_grid(sample)
+    if grid is None or 0 < spacing < 16 * n_columns / grid.scale**2:
+        return None
+    return Screen(points, grid, team)

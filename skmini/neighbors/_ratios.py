@@ -7,11 +7,12 @@ import numpy as np
 from skmini._core.jit import kernel
 from skmini._core.threads import Team
 from skmini.neighbors import _lanes as lanes
-from skmini.neighbors._arrays import frozen, largest_magnitude
+from skmini.neighbors._arrays import aligned, frozen, largest_magnitude
 from skmini.neighbors._folds import Absolutes, step
 from skmini.neighbors._index import ScanIndex, as_dense, out_of_range
 from skmini.neighbors._lanes import WIDTH
-from skmini.neighbors._tree import pack
+from skmini.neighbors._packing import padded, write_group
+from skmini.neighbors._selection import Found
 
 # Between these magnitudes, squared differences neither overflow nor vanish.
 _SMALLEST, _LARGEST = 1e-135, 1e140
@@ -68,16 +69,20 @@ class _RatioIndex(ScanIndex):
 
     def __init__(self, rows: np.ndarray, chosen: np.ndarray, team: Team) -> None:
         super().__init__(rows, chosen, 1 + rows.shape[1] / 10, team)
-        self._groups = pack(frozen(self._prepare(self._rows)), chosen, team)[0]
+        self._values = frozen(self._prepare(self._rows))
 
     def _prepare(self, rows: np.ndarray) -> np.ndarray:
         """Check rows or queries, and return what the folds read."""
         return rows
 
-    def _distances(self, queries: Any, k: int) -> np.ndarray:
-        block = np.empty((queries.shape[0], len(self._groups) * WIDTH))
-        queries = frozen(self._prepare(as_dense(queries)))
-        _write_ratios(self._above, self._below, self._undefined, self._groups, queries, block)
+    def search(self, queries: Any, k: int) -> Found:
+        return super().search(frozen(self._prepare(as_dense(queries)), np.float64), k)
+
+    def _distances(self, queries: np.ndarray, slab: slice) -> np.ndarray:
+        numbers, group = self._chosen[slab], aligned((queries.shape[1], WIDTH))
+        block = np.empty((len(queries), padded(len(numbers))))
+        folds = self._above, self._below, self._undefined
+        _write_ratios(*folds, self._values, numbers, queries, group, block)
         return block
 
 
@@ -94,7 +99,7 @@ class DiceIndex(_RatioIndex):
     """Bray-Curtis on whether each value is other than 0."""
 
     def _prepare(self, rows: np.ndarray) -> np.ndarray:
-        return (rows != 0).astype(rows.dtype)
+        return (rows != 0).astype(np.float32)
 
 
 class JaccardIndex(DiceIndex):
@@ -114,8 +119,8 @@ class NanEuclideanIndex(_RatioIndex):
             raise out_of_range()
         return rows
 
-    def _distances(self, queries: Any, k: int) -> np.ndarray:
-        block = super()._distances(queries, k)
+    def _distances(self, queries: np.ndarray, slab: slice) -> np.ndarray:
+        block = super()._distances(queries, slab)
         return np.sqrt(np.multiply(block, queries.shape[1], out=block), out=block)
 
 
@@ -127,15 +132,18 @@ class GowerIndex(_RatioIndex):
     def __init__(
         self, rows: np.ndarray, chosen: np.ndarray, is_categorical: np.ndarray, team: Team
     ) -> None:
+        used = rows if len(chosen) == len(rows) else rows[chosen]
+        lows, highs = (extreme.reduce(used).astype(np.float64) for extreme in (np.fmin, np.fmax))
+        # Halving a column keeps its shares, and makes room for its differences.
+        self._scales = np.where(highs / 2 - lows / 2 > _LARGEST**2, 0.5, 1)
+        spans = highs * self._scales - lows * self._scales
         super().__init__(rows, chosen, team)
-        used = self._chosen_rows()
-        with np.errstate(over="ignore"):
-            spans = np.fmax.reduce(used).astype(np.float64) - np.fmin.reduce(used)
-        if np.isinf(spans).any():
-            raise out_of_range()
         # A column without a range can only match or not, like a category.
         matched = is_categorical | ~(spans > 0)
         self._above = _PresentShares(np.where(matched, 1e-300, spans), np.where(matched, 1, np.inf))
+
+    def _prepare(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self._scales.min() == 1 else rows * self._scales
 
 
 @kernel
@@ -143,17 +151,19 @@ def _write_ratios(
     above: Any,
     below: Any,
     undefined: float,
-    groups: np.ndarray,
+    rows: np.ndarray,
+    numbers: np.ndarray,
     queries: np.ndarray,
+    group: np.ndarray,
     block: np.ndarray,
 ) -> None:
-    """Write the ratio of two folds' scores for each query and each row that `pack` grouped."""
-    n_columns = queries.shape[1]
-    for group in range(len(groups)):
+    """Fill a queries x `numbers` block with the ratio of two folds' scores."""
+    for first in range(0, len(numbers), WIDTH):
+        write_group(rows, numbers, first, group)
         for query in range(len(queries)):
             top = bottom = lanes.splat(0.0)
-            for column in range(n_columns):
-                values = lanes.load(groups, (group * n_columns + column) * WIDTH)
+            for column in range(queries.shape[1]):
+                values = lanes.load(group, column * WIDTH)
                 target = lanes.splat(queries[query, column])
                 top = step(above, top, values, target, column)
                 bottom = step(below, bottom, values, target, column)
@@ -163,4 +173,4 @@ def _write_ratios(
                 ratios = lanes.minimum(ratios, lanes.splat(undefined))
             else:
                 ratios = lanes.maximum(ratios, lanes.splat(undefined))
-            lanes.store(block, query * block.shape[1] + group * WIDTH, ratios)
+            lanes.store(block, query * block.shape[1] + first, ratios)

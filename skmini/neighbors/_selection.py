@@ -1,104 +1,121 @@
 """Picks each query's k nearest among its candidates, keeping every tie at the k-th distance."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import kernel
+from skmini._core.jit import kernel, subroutine, unsigned
 from skmini.neighbors import _lanes as lanes
-from skmini.neighbors._arrays import frozen
 from skmini.neighbors._lanes import WIDTH
-from skmini.neighbors._smallest import new_smallest, offer, reset, sort
+
+_SHORT = 3 * WIDTH  # a bit for each entry of a run this long fits one integer
+_MOST_PENDING = 64
 
 
 class Neighbors(NamedTuple):
     """Training rows for a batch of queries: query i has the entries offsets[i]:offsets[i + 1]."""
 
     offsets: np.ndarray
-    distances: np.ndarray
-    rows: np.ndarray
+    distances: np.ndarray  # or, for candidates, the scores that stand for them
+    rows: np.ndarray  # int32
+
+
+#: Positions in a batch of queries, each once, with their rows.
+Found = Iterator[tuple[np.ndarray, Neighbors]]
+
+
+class Slack(NamedTuple):
+    """A row is a candidate if its score is at most `factor * (the k-th score) + margin`."""
+
+    factor: float = 1.0
+    margin: float = 0.0
 
 
 def select(candidates: Neighbors, k: int) -> Neighbors:
-    """Keep each query's k nearest candidates and their ties, nearest first."""
+    """Keep each query's k nearest candidates and their ties, nearest first, in the same arrays."""
     offsets, distances, rows = candidates
-    offsets, chosen = _positions(offsets[:-1], offsets[1:], distances, k)
-    return Neighbors(offsets, distances.take(chosen), rows.take(chosen))
-
-
-def select_from_block(block: np.ndarray, rows: np.ndarray, k: int) -> Neighbors:
-    """Like `select`, for a queries x `rows` matrix. Further columns are padding."""
-    distances, width = np.ascontiguousarray(block, np.float64).ravel(), block.shape[1]
-    starts = np.arange(0, len(distances), width)
-    offsets, chosen = _positions(starts, starts + len(rows), distances, k)
-    return Neighbors(offsets, distances.take(chosen), rows.take(chosen % width))
-
-
-def _positions(
-    starts: np.ndarray, stops: np.ndarray, distances: np.ndarray, k: int
-) -> tuple[np.ndarray, np.ndarray]:
-    offsets, chosen = np.empty(len(starts) + 1, np.intp), np.empty(len(distances), np.intp)
-    scratch = new_smallest(k), np.empty(k, np.intp), np.empty(k, np.intp)
-    end = _select(starts, stops, frozen(distances), k, *scratch, offsets, chosen)
-    return offsets, chosen[:end]
+    scratch = np.empty(_MOST_PENDING, np.intp), np.empty(_SHORT), np.empty(_SHORT, np.int32)
+    end = _select(offsets, distances, rows, k, *scratch)
+    return Neighbors(offsets, distances[:end], rows[:end])
 
 
 @kernel
 def _select(
-    starts: np.ndarray,
-    stops: np.ndarray,
-    distances: np.ndarray,
-    k: int,
-    smallest: np.ndarray,
-    nearer: np.ndarray,
-    n_equal: np.ndarray,
     offsets: np.ndarray,
-    chosen: np.ndarray,
+    distances: np.ndarray,
+    rows: np.ndarray,
+    k: int,
+    pending: np.ndarray,
+    run_distances: np.ndarray,
+    run_rows: np.ndarray,
 ) -> int:
-    """Write the positions of each run's k smallest distances and ties; return how many in all.
+    """Quicksort each query's entries as far as the k-th, close the gaps, and return the new end.
 
-    The first pass finds those k values. The second looks each value up among them, which gives
-    its place in `nearer`, farthest first, after the `n_equal` with the same value. Ties at the
-    k-th, which may be countless, are only moved behind the rest.
+    Entries before `low` are sorted, and those up to `high` are less than all that follow, so no
+    tie spans either. `pending` holds the earlier values of `high`; forgetting one only costs time.
+    A short run is sorted by counting, for each entry, those that are less, which needs no branch.
     """
-    end = offsets[0] = 0
-    for query in range(len(starts)):
-        reset(smallest, k)
-        position, stop, logged = starts[query], stops[query], end
-        while position < stop:
-            hits = (1 << min(stop - position, WIDTH)) - 1
-            if position + WIDTH <= stop:
-                hits = lanes.at_most(lanes.load(distances, position), smallest[0, 0])
-            while hits:
-                chosen[logged] = position + lanes.first_lane(hits)
-                hits &= hits - 1
-                if distances[chosen[logged]] < smallest[0, 0]:
-                    offer(smallest, 0, k, distances[chosen[logged]])
-                logged += 1
-            position += WIDTH
-        sort(smallest, k)
+    start = end = 0
+    for query in range(len(offsets) - 1):
+        low, stop, depth = start, offsets[query + 1], 0
+        high = stop
+        while low < stop and low - start < k:
+            size = high - low
+            if size > _SHORT:
+                # A median of three, from places that no order of the rows is likely to spoil.
+                a = distances[low + size * 5 // 23]
+                b, c = distances[low + size * 11 // 23], distances[low + size * 19 // 23]
+                a, b = (a, b) if a < b else (b, a)
+                pivot = a if c < a else b if c > b else c
+                split = _partition(distances, rows, low, high, pivot)
+                if split > low:
+                    pending[depth], high = high, split
+                    depth += depth < len(pending) - 1
+                else:  # the pivot is the least, and may have countless ties
+                    above = np.nextafter(pivot, np.inf)
+                    low = _partition(distances, rows, low, high, above) if above > pivot else high
+            else:
+                for at in range(size):
+                    run_distances[at], run_rows[at] = distances[low + at], rows[low + at]
+                present, free = (1 << size) - 1, -1
+                for at in range(size):
+                    distance, less = run_distances[at], 0
+                    for first in range(0, size, WIDTH):
+                        less |= lanes.below(lanes.load(run_distances, first), distance) << first
+                    place = lanes.count(less & present)
+                    place += lanes.first_lane(free >> place)  # after the equal ones so far
+                    free ^= 1 << place
+                    distances[unsigned(low + place)] = distance
+                    rows[unsigned(low + place)] = run_rows[at]
+                low = high
+            if low == high and depth:
+                depth -= 1
+                high = pending[depth]
 
-        for at in range(k):
-            n_equal[at] = 0
-        n_nearer, n_tied = 0, 0
-        for at in range(end, logged):
-            distance = distances[chosen[at]]
-            if distance < smallest[0, 0]:
-                last_above, span = 0, k
-                while span > 1:
-                    half = span >> 1
-                    last_above += half * (smallest[0, last_above + half] > distance)
-                    span -= half
-                n_equal[last_above] += 1
-                nearer[last_above + n_equal[last_above]] = chosen[at]
-                n_nearer += 1
-            elif distance == smallest[0, 0]:
-                chosen[end + n_tied] = chosen[at]
-                n_tied += 1
-        for at in range(min(n_nearer, n_tied)):
-            chosen[end + max(n_nearer, n_tied) + at] = chosen[end + at]
-        for at in range(n_nearer):
-            chosen[end + at] = nearer[k - 1 - at]
-        end += n_nearer + n_tied
+        while low - start > k and distances[low - 1] > distances[start + k - 1]:
+            low -= 1
+        for at in range(low - start if end < start else 0):
+            to, source = unsigned(end + at), unsigned(start + at)
+            distances[to], rows[to] = distances[source], rows[source]
+        start, end = stop, end + low - start
         offsets[query + 1] = end
     return end
+
+
+@subroutine
+def _partition(distances: np.ndarray, rows: np.ndarray, low: int, high: int, pivot: float) -> int:
+    """Move the entries below a pivot to the front of `low:high`, and return where they end."""
+    for first in range(low, high, WIDTH):
+        stop = first + WIDTH
+        if stop <= high:  # masses of ties need no moving
+            n_below = lanes.count(lanes.below(lanes.load(distances, first), pivot))
+            if n_below == 0 or (n_below == WIDTH and low == first):
+                low += n_below
+                continue
+        for at in range(unsigned(first), unsigned(stop if stop < high else high)):
+            distance, row, front = distances[at], rows[at], unsigned(low)
+            distances[at], rows[at] = distances[front], rows[front]
+            distances[front], rows[front] = distance, row
+            low += distance < pivot
+    return low

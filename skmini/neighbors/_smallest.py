@@ -8,14 +8,15 @@ import numpy as np
 
 from skmini._core.jit import inline, subroutine
 from skmini.neighbors import _lanes as lanes
+from skmini.neighbors._arrays import aligned
 from skmini.neighbors._lanes import WIDTH
 
 _SORTED_UP_TO = 384
 
 
 def new_smallest(k: int, count: int = 1) -> np.ndarray:
-    """Return `count` rows that each hold k infinities, padded to whole vectors and one more."""
-    smallest = np.empty((count, (k + WIDTH - 1) // WIDTH * WIDTH + WIDTH))
+    """Return `count` rows of k infinities, padded with -inf to whole vectors and one more."""
+    smallest = aligned((count, (k + WIDTH - 1) // WIDTH * WIDTH + WIDTH))
     smallest[:, :k], smallest[:, k:] = np.inf, -np.inf
     return smallest
 
@@ -39,29 +40,12 @@ def offer(smallest: np.ndarray, row: int, k: int, value: float) -> None:
             lanes.store(smallest, at, lanes.maximum(lanes.minimum(current, offered), moved_up))
             current = following
     elif value < smallest[row, 0]:
-        _sift(smallest, row, k, value)
-
-
-@inline
-def sort(smallest: np.ndarray, k: int) -> None:
-    """Put the first row in falling order."""
-    if k > _SORTED_UP_TO:
-        for size in range(k - 1, 0, -1):
-            last, smallest[0, size] = smallest[0, size], smallest[0, 0]
-            _sift(smallest, 0, size, last)
-        for at in range(k // 2):
-            smallest[0, at], smallest[0, k - 1 - at] = smallest[0, k - 1 - at], smallest[0, at]
-
-
-@subroutine
-def _sift(heaps: np.ndarray, row: int, size: int, value: float) -> None:
-    at = 0
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        if child + 1 < size:
-            child += heaps[row, child + 1] > heaps[row, child]
-        if heaps[row, child] <= value:
-            break
-        heaps[row, at] = heaps[row, child]
-        at = child
-    heaps[row, at] = value
+        at = 0
+        while 2 * at + 1 < k:
+            child = 2 * at + 1
+            child += smallest[row, child + 1] > smallest[row, child]
+            if smallest[row, child] <= value:
+                break
+            smallest[row, at] = smallest[row, child]
+            at = child
+        smallest[row, at] = value

@@ -9,16 +9,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skmini._core.jit import kernel, subroutine
-from skmini._core.threads import Team
+from skmini._core.jit import inline, kernel, subroutine, unsigned
+from skmini.neighbors import _lanes as lanes
 from skmini.neighbors._arrays import frozen, owners_of
-from skmini.neighbors._index import Found, ScanIndex, out_of_range
+from skmini.neighbors._bounds import kth_bound, new_piles
+from skmini.neighbors._index import Index, out_of_range
+from skmini.neighbors._lanes import WIDTH
 from skmini.neighbors._measures import TINY, cosine_distance
-from skmini.neighbors._smallest import new_smallest, offer, reset
+from skmini.neighbors._packing import padded
+from skmini.neighbors._selection import Found, Neighbors, select
 
 SPARSE_METRICS = ("cosine", "euclidean", "manhattan")
+_COSINE, _EUCLIDEAN, _MANHATTAN = range(3)
 
 _LARGEST_SIZE = 1e300
+_SPARE_ROOM = 1 << 17  # for candidates, beyond the most that one query can have
+_DOUBT = 2.0**-19
 
 
 class _Lines(NamedTuple):
@@ -29,36 +35,49 @@ class _Lines(NamedTuple):
     values: np.ndarray
 
 
-class SparseIndex(ScanIndex):
+class _Rows(NamedTuple):
+    """Rows, with their sizes: sums of squares, or for Manhattan of magnitudes."""
+
+    lines: _Lines
+    sizes: np.ndarray  # padded with zeros to whole lanes
+
+
+class SparseIndex(Index):
     """Searches a CSR matrix with sorted indices under one of SPARSE_METRICS."""
 
-    def __init__(self, rows: sparse.csr_array, chosen: np.ndarray, metric: str, team: Team) -> None:
-        super().__init__(rows, chosen, 3 + rows.nnz / rows.shape[0] / 16, team)
-        self._metric = metric
-        self._lines, self._sizes = self._read(self._chosen_rows())
-        starts, columns, values = self._lines
+    def __init__(self, rows: sparse.csr_array, chosen: np.ndarray, metric: str) -> None:
+        self._matrix, self._chosen, self._metric = rows, chosen, SPARSE_METRICS.index(metric)
+        self._rows = self._read(rows if len(chosen) == rows.shape[0] else rows[chosen])
+        starts, columns, values = self._rows.lines
         # Hashed features can have far more columns than cells; those in use are numbered anew.
         self._used = np.unique(columns) if rows.shape[1] > len(columns) else None
         n_columns = rows.shape[1] if self._used is None else len(self._used)
         cells = values, self._number(columns), starts.astype(rows.indptr.dtype)
         self._postings = _lines_of(sparse.csr_array(cells, (len(chosen), n_columns + 1)).tocsc())
 
-    def search(self, queries: Any, k: int) -> Found:
-        return super().search(sparse.csr_array(queries, dtype=np.float64), k)
+    def take(self, numbers: np.ndarray) -> sparse.csr_array:
+        return self._matrix[numbers]
 
-    def _distances(self, queries: sparse.csr_array, k: int) -> np.ndarray:
-        lines, sizes = self._read(queries)
-        block = np.zeros((len(sizes), len(self._chosen)))
-        squared = self._metric != "manhattan"
-        numbered = lines._replace(places=frozen(self._number(lines.places), np.int32))
-        _add_overlaps(self._postings, numbered, squared, block)
-        if self._metric == "cosine":
-            _finish_cosines(self._sizes, sizes, block)
-        elif not _measure_near(
-            self._lines, self._sizes, lines, sizes, squared, k, new_smallest(k), block
-        ):
-            raise out_of_range()
-        return block
+    def query_cost(self, k: int) -> float:
+        return len(self._chosen) + self._matrix.nnz / 16 + 1000 * k
+
+    def search(self, queries: Any, k: int) -> Found:
+        asked = self._read(sparse.csr_array(queries, dtype=np.float64))
+        columns = frozen(self._number(asked.lines.places), np.int32)
+        overlaps, scores = np.zeros((2, len(self._rows.sizes)))
+        start, n_queries, room = 0, queries.shape[0], len(self._chosen) + _SPARE_ROOM
+        while start < n_queries:
+            offsets = np.empty(n_queries - start + 1, np.intp)
+            distances, rows = np.empty(room), np.empty(room, np.int32)
+            n_done = _search(
+                self._metric, self._rows, self._postings, self._chosen, asked, columns, start, k,
+                new_piles(k), overlaps, scores, Neighbors(offsets, distances, rows),
+            )  # fmt: skip
+            if np.isnan(distances[: offsets[n_done]]).any():
+                raise out_of_range()
+            candidates = Neighbors(offsets[: n_done + 1], distances, rows)
+            yield np.arange(start, start + n_done), select(candidates, k)
+            start += n_done
 
     def _number(self, columns: np.ndarray) -> np.ndarray:
         """Return columns' numbers in the postings, whose last one is empty."""
@@ -69,19 +88,17 @@ class SparseIndex(ScanIndex):
         known[known] = self._used[numbers[known]] == columns[known]
         return np.where(known, numbers, len(self._used))
 
-    def _read(self, matrix: sparse.csr_array) -> tuple[_Lines, np.ndarray]:
-        """Return the rows and their sizes: sums of squares, or for Manhattan of magnitudes."""
-        lines = _lines_of(matrix)
-        sizes = np.empty(matrix.shape[0])
-        _write_sizes(lines, self._metric != "manhattan", sizes)
-        if self._metric == "cosine":
-            filled = sizes[lines.starts[1:] > lines.starts[:-1]]
+    def _read(self, matrix: sparse.csr_array) -> _Rows:
+        lines, sizes = _lines_of(matrix), np.zeros(padded(matrix.shape[0]))
+        _write_sizes(lines, self._metric != _MANHATTAN, sizes)
+        if self._metric == _COSINE:
+            filled = sizes[: matrix.shape[0]][lines.starts[1:] > lines.starts[:-1]]
             if not ((filled > 1e-60) & (filled < 1e60)).all():
                 lines = _near_one(lines)
                 _write_sizes(lines, True, sizes)
         if sizes.max() > _LARGEST_SIZE:
             raise out_of_range()
-        return lines, sizes
+        return _Rows(lines, sizes)
 
 
 def _lines_of(matrix: Any) -> _Lines:
@@ -99,7 +116,7 @@ def _near_one(lines: _Lines) -> _Lines:
 
 @kernel
 def _write_sizes(lines: _Lines, squared: bool, sizes: np.ndarray) -> None:
-    for row in range(len(sizes)):
+    for row in range(len(lines.starts) - 1):
         size = 0.0
         for cell in range(lines.starts[row], lines.starts[row + 1]):
             value = float(lines.values[cell])
@@ -108,69 +125,77 @@ def _write_sizes(lines: _Lines, squared: bool, sizes: np.ndarray) -> None:
 
 
 @kernel
-def _add_overlaps(postings: _Lines, queries: _Lines, squared: bool, block: np.ndarray) -> None:
-    """Sum, over the columns that a query and a row share, x * q, or else their common magnitude."""
-    for query in range(len(block)):
-        for cell in range(queries.starts[query], queries.starts[query + 1]):
-            column, q = queries.places[cell], queries.values[cell]
-            low, high = min(q, 0.0), max(q, 0.0)
-            for at in range(
-                np.uintp(postings.starts[column]), np.uintp(postings.starts[column + 1])
-            ):
-                x = postings.values[at]
-                overlap = x * q if squared else abs(min(max(x, low), high))
-                block[query, np.uint32(postings.places[at])] += overlap
-
-
-@kernel
-def _finish_cosines(row_sizes: np.ndarray, query_sizes: np.ndarray, block: np.ndarray) -> None:
-    """Turn dot products into cosine distances."""
-    for query in range(len(block)):
-        size = query_sizes[query]
-        for row in range(block.shape[1]):
-            block[query, row] = cosine_distance(block[query, row], row_sizes[row], size)
-
-
-@kernel
-def _measure_near(
-    rows: _Lines,
-    row_sizes: np.ndarray,
-    queries: _Lines,
-    query_sizes: np.ndarray,
-    squared: bool,
+def _search(
+    metric: int,
+    rows: _Rows,
+    postings: _Lines,
+    chosen: np.ndarray,
+    queries: _Rows,
+    columns: np.ndarray,
+    start: int,
     k: int,
-    smallest: np.ndarray,
-    block: np.ndarray,
-) -> bool:
-    """Turn overlaps into distances: exact, or too large for rows that cannot be the nearest.
+    piles: np.ndarray,
+    overlaps: np.ndarray,
+    scores: np.ndarray,
+    found: Neighbors,
+) -> int:
+    """List candidates and their distances for the queries from `start` on; return how many fitted.
+
+    `columns` numbers the queries' cells as the postings do. `overlaps` is zeros between queries.
 
     A sum of differences equals the two sizes less twice the overlap. Computed either way, each
     of its fewer than 2^31 terms adds a rounding of at most 2^-53 of twice the sizes, so the two
-    results differ by less than 2^-19 of the sizes. A row is ruled out only if it is beyond
-    k others with that much counted against it and for them. Returns False on underflow.
+    results differ by less than _DOUBT of the sizes. A row is ruled out only if it is beyond k
+    others with that much counted against them and for it. Cosines come from the overlaps exactly.
     """
-    for query in range(len(block)):
-        reset(smallest, k)
-        for row in range(block.shape[1]):
-            most = (row_sizes[row] + query_sizes[query]) * (1 + 2.0**-19) - 2 * block[query, row]
-            if most < smallest[0, 0]:
-                offer(smallest, 0, k, most)
-        for row in range(block.shape[1]):
-            least = (row_sizes[row] + query_sizes[query]) * (1 - 2.0**-19) - 2 * block[query, row]
-            block[query, row] = least + 1  # above both `least` and its root
-            if least <= smallest[0, 0] + TINY:
-                total, differ = _sum_gaps(rows, row, queries, query, squared)
-                if squared and differ and total < TINY:
-                    return False
-                block[query, row] = math.sqrt(total) if squared else total
-    return True
+    end = found.offsets[0] = 0
+    doubt = 0.0 if metric == _COSINE else _DOUBT
+    for done in range(len(found.offsets) - 1):
+        if end + len(chosen) > len(found.rows):
+            return done
+        query, size = start + done, queries.sizes[start + done]
+        for cell in range(queries.lines.starts[query], queries.lines.starts[query + 1]):
+            _add_overlaps(postings, columns[cell], queries.lines.values[cell], metric, overlaps)
+        for row in range(len(scores)):
+            if metric == _COSINE:
+                scores[row] = cosine_distance(overlaps[row], rows.sizes[row], size)
+            else:
+                scores[row] = (rows.sizes[row] + size) * (1 + doubt) - 2 * overlaps[row]
+            overlaps[row] = 0.0
+
+        limit = kth_bound(scores, 0, len(chosen), k, piles) + 2 * doubt * size + TINY
+        for first in range(0, len(chosen), WIDTH):
+            least = lanes.load(scores, first) - lanes.load(rows.sizes, first) * lanes.splat(
+                2 * doubt
+            )
+            hits = lanes.at_most(least, limit) & lanes.first_lanes(len(chosen) - first)
+            while hits:
+                row = first + lanes.first_lane(hits)
+                hits &= hits - 1
+                distance = scores[row]
+                if metric != _COSINE:
+                    distance = _measure(rows.lines, row, queries.lines, query, metric == _EUCLIDEAN)
+                found.distances[end], found.rows[end] = distance, chosen[row]
+                end += 1
+        found.offsets[done + 1] = end
+    return len(found.offsets) - 1
+
+
+@inline
+def _add_overlaps(
+    postings: _Lines, column: int, value: float, metric: int, overlaps: np.ndarray
+) -> None:
+    """Add a query's value times each row's in a column, or for Manhattan their common magnitude."""
+    low, high = min(value, 0.0), max(value, 0.0)
+    for at in range(unsigned(postings.starts[column]), unsigned(postings.starts[column + 1])):
+        x = postings.values[at]
+        overlap = abs(min(max(x, low), high)) if metric == _MANHATTAN else x * value
+        overlaps[np.uint32(postings.places[at])] += overlap
 
 
 @subroutine
-def _sum_gaps(
-    rows: _Lines, row: int, queries: _Lines, query: int, squared: bool
-) -> tuple[float, bool]:
-    """Return the sum of two rows' squared or absolute differences, and whether they differ."""
+def _measure(rows: _Lines, row: int, queries: _Lines, query: int, is_euclidean: bool) -> float:
+    """Return the Euclidean or Manhattan distance between two rows; NaN if it underflows."""
     left, left_end = rows.starts[row], rows.starts[row + 1]
     right, right_end = queries.starts[query], queries.starts[query + 1]
     total, differ = 0.0, False
@@ -184,6 +209,8 @@ def _sum_gaps(
         if right_column <= left_column:
             gap -= queries.values[right]
             right += 1
-        total += gap * gap if squared else abs(gap)
+        total += gap * gap if is_euclidean else abs(gap)
         differ |= gap != 0
-    return total, differ
+    if not is_euclidean:
+        return total
+    return np.nan if differ and total < TINY else math.sqrt(total)

@@ -22,6 +22,10 @@ class TrainingSet:
         batches: Sequence["Examples | TrainingSet"],
     ) -> None:
         self._build, self._batches = build, tuple(batches)
+        first = batches[0]
+        self.is_sparse: bool = (
+            sparse.issparse(first.rows) if isinstance(first, Examples) else first.is_sparse
+        )
         self._electorate: Electorate | None = None
         self._weights: np.ndarray | None = None
         self._lock = threading.Lock()
@@ -52,10 +56,7 @@ def _join(batches: Sequence[Examples]) -> Examples:
     if len(batches) == 1:
         return batches[0]
     rows, labels, weights = zip(*batches, strict=True)
-    if sparse.issparse(rows[0]):
-        joined = sparse.vstack([sparse.csr_array(r, dtype=np.float64) for r in rows], format="csr")
-    else:
-        joined = np.concatenate([r.toarray() if sparse.issparse(r) else r for r in rows])
+    joined = sparse.vstack(rows, format="csr") if sparse.issparse(rows[0]) else np.concatenate(rows)
     if all(part is None for part in weights):
         return Examples(joined, np.concatenate(labels), None)
     filled = [np.ones(len(b.labels)) if b.weights is None else b.weights for b in batches]

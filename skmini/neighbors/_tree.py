@@ -1,35 +1,25 @@
 """A tree of bounding boxes over rows in kd order, searched WIDTH boxes or rows at a time."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from skmini._core.jit import inline, kernel
+from skmini._core.jit import kernel
 from skmini._core.threads import Team
 from skmini.neighbors import _lanes as lanes
 from skmini.neighbors._arrays import aligned, frozen
 from skmini.neighbors._folds import step
 from skmini.neighbors._lanes import WIDTH
-from skmini.neighbors._lists import Lists, collect, enlist, new_lists
 from skmini.neighbors._ordering import kd_order
-from skmini.neighbors._selection import Neighbors
+from skmini.neighbors._packing import pack
+from skmini.neighbors._selection import Found, Neighbors, Slack
 from skmini.neighbors._smallest import new_smallest, offer, reset
 
-FEW_ROWS = 512  # scanning this many takes no longer than ordering them saves
-_CELLS_PER_CHUNK = 1 << 18
+_USUAL_ROOM = 1 << 16  # for the candidates of one call, unless a single query needs more
 _COLUMNS_PER_CHECK = 12
-_BELOW = 1 - 2.0**-52
 _MAX_DEPTH = 8  # WIDTH ** 8 leaves are more than the limit on rows
-
-
-class Slack(NamedTuple):
-    """A row is a candidate if its score is at most `factor * (the k-th score) + margin`."""
-
-    factor: float
-    margin: float
 
 
 class Tree:
@@ -45,9 +35,9 @@ class Tree:
     ) -> None:
         self._fold, self._slack = fold, slack
         self._n_chosen = len(chosen)
-        order = kd_order(rows, chosen, WIDTH, team) if len(chosen) > FEW_ROWS else chosen
+        order = kd_order(rows, chosen, WIDTH, team)
         if len(chosen) < len(rows):
-            order = np.concatenate([order, np.delete(np.arange(len(rows), dtype=np.int32), chosen)])
+            order = np.concatenate([order, _others(chosen, len(rows))])
         self._order = order
         self._leaves, lows, highs = pack(rows, order, team)
         n_leaves = -(-len(chosen) // WIDTH)
@@ -66,7 +56,7 @@ class Tree:
         places[self._order] = np.arange(len(places), dtype=np.int32)
         return places
 
-    def walk(self, queries: np.ndarray, k: int) -> Iterator[tuple[np.ndarray, Neighbors]]:
+    def candidates(self, queries: np.ndarray, k: int) -> Found:
         """Yield positions in `queries` and their candidates, with scores for distances."""
         start, room = 0, (len(queries) + 16) * (k + 4) * 2
         while start < len(queries):
@@ -76,19 +66,12 @@ class Tree:
                 found = Neighbors(offsets, scores[:end], self._order.take(places[:end]))
                 yield np.arange(start, start + done), found
             start += done
-            room = min(4 * room, max(room, self._n_chosen + WIDTH, _CELLS_PER_CHUNK))
+            room = max(room, min(4 * room, _USUAL_ROOM)) if done else 2 * room
 
-    def sweep(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, Neighbors]:
-        """Score every row, which is sooner where boxes rule out little. See `collect`."""
-        lists = new_lists(np.full(len(queries), np.inf), k)
-        scratch = np.empty((1, WIDTH))
-        _sweep(self._fold, *self._slack, self._leaves, self._n_chosen, queries, lists, scratch)
-        return collect(lists, self._order)
-
-    def mean_visits(self, queries: np.ndarray, k: int) -> float:
-        """Return how many leaves a search looks at, on average."""
-        offsets, _, _, n_visits = self._walk(queries, k, self._n_chosen + WIDTH)
-        return n_visits / (len(offsets) - 1)
+    def probe(self, queries: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return how many leaves a search for one row looks at, and the scores that it finds."""
+        offsets, scores, _, n_visits = self._walk(queries, 1, self._n_chosen + WIDTH)
+        return n_visits / (len(offsets) - 1), scores[offsets[:-1]]
 
     def _walk(self, queries: np.ndarray, k: int, room: int) -> tuple[Any, ...]:
         offsets = np.empty(len(queries) + 1, np.intp)
@@ -96,23 +79,14 @@ class Tree:
         done, n_visits = _walk(
             self._fold, *self._slack, self._leaves, self._n_chosen,
             self._lows, self._highs, self._first_child, queries, k, new_smallest(k),
-            np.empty((_MAX_DEPTH + 1, WIDTH)), np.empty((_MAX_DEPTH, 2), np.intp),
+            aligned((_MAX_DEPTH + 1, WIDTH)), np.empty((_MAX_DEPTH, 2), np.intp),
             offsets, scores, places,
         )  # fmt: skip
         return offsets[: done + 1], scores, places, n_visits
 
 
-def pack(rows: np.ndarray, order: np.ndarray, team: Team) -> tuple[np.ndarray, ...]:
-    """Return `rows[order]` in groups of WIDTH, column by column, and each group's extremes."""
-    n_groups, n_columns = -(-len(order) // WIDTH), rows.shape[1]
-    groups = aligned((n_groups, n_columns, WIDTH), rows.dtype)
-    lows, highs = np.empty((2, n_groups, n_columns), rows.dtype)
-    team.map(
-        lambda start, stop, _: _pack_groups(rows, order, start, stop, groups, lows, highs),
-        n_groups,
-        max(1, _CELLS_PER_CHUNK // (n_columns * WIDTH)),
-    )
-    return groups, lows, highs
+def _others(numbers: np.ndarray, n_rows: int) -> np.ndarray:
+    return np.delete(np.arange(n_rows, dtype=np.int32), numbers)
 
 
 def _stack_boxes(lows: np.ndarray, highs: np.ndarray, team: Team) -> tuple[np.ndarray, ...]:
@@ -130,28 +104,6 @@ def _stack_boxes(lows: np.ndarray, highs: np.ndarray, team: Team) -> tuple[np.nd
     np.concatenate(all_lows, out=corners[0])
     np.concatenate(all_highs, out=corners[1])
     return corners[0], corners[1], np.concatenate([*firsts, ends[-1:]])
-
-
-@kernel
-def _pack_groups(
-    rows: np.ndarray,
-    order: np.ndarray,
-    start: int,
-    stop: int,
-    groups: np.ndarray,
-    lows: np.ndarray,
-    highs: np.ndarray,
-) -> None:
-    """Fill groups `start` to `stop` for `pack`. The last row also fills any spare lanes."""
-    for group in range(start, stop):
-        for lane in range(WIDTH):
-            at = group * WIDTH + lane
-            row = order[at if at < len(order) else len(order) - 1]
-            for column in range(rows.shape[1]):
-                groups[group, column, lane] = rows[row, column]
-        for column in range(rows.shape[1]):
-            values = lanes.load(groups, (group * rows.shape[1] + column) * WIDTH)
-            lows[group, column], highs[group, column] = lanes.extremes(values)
 
 
 @kernel
@@ -200,13 +152,13 @@ def _walk(
                 depth += 1
                 lanes.store(lane_scores, depth * WIDTH, total)
                 path[depth, 0] = first_child[node]
-                path[depth, 1] = _first_lanes(first_child[node + 1] - first_child[node])
+                path[depth, 1] = lanes.first_lanes(first_child[node + 1] - first_child[node])
             else:
                 if end + WIDTH > len(scores):
                     return query, n_visits
                 n_visits += 1
                 first = (node - n_nodes) * WIDTH
-                hits, column = _first_lanes(n_rows - first), 0
+                hits, column = lanes.first_lanes(n_rows - first), 0
                 while hits and column < n_columns:
                     for _ in range(min(n_columns - column, _COLUMNS_PER_CHECK)):
                         values = lanes.load(leaves, first * n_columns + column * WIDTH)
@@ -216,7 +168,7 @@ def _walk(
                     hits &= lanes.at_most(total, limit)
                 lanes.store(lane_scores, _MAX_DEPTH * WIDTH, total)
                 # Ties with the k-th are only listed: offering them would change nothing.
-                improves = lanes.at_most(total, smallest[0, 0] * _BELOW)
+                improves = lanes.below(total, smallest[0, 0])
                 while hits:
                     lane = lanes.first_lane(hits)
                     hits &= hits - 1
@@ -246,34 +198,3 @@ def _walk(
             end += score <= limit
         offsets[query + 1] = end
     return len(queries), n_visits
-
-
-@kernel
-def _sweep(
-    fold: Any,
-    factor: float,
-    margin: float,
-    leaves: np.ndarray,
-    n_rows: int,
-    queries: np.ndarray,
-    lists: Lists,
-    lane_scores: np.ndarray,
-) -> None:
-    """Score each leaf against every query, and list the candidates."""
-    n_columns = queries.shape[1]
-    for first in range(0, n_rows, WIDTH):
-        for query in range(len(queries)):
-            total = lanes.splat(0.0)
-            for column in range(n_columns):
-                values = lanes.load(leaves, first * n_columns + column * WIDTH)
-                total = step(fold, total, values, lanes.splat(queries[query, column]), column)
-            hits = lanes.at_most(total, lists.limits[query]) & _first_lanes(n_rows - first)
-            if hits:
-                lanes.store(lane_scores, 0, total)
-                if enlist(lists, query, lane_scores, 0, hits, first):
-                    lists.limits[query] = lists.smallest[query, 0] * factor + margin
-
-
-@inline
-def _first_lanes(count: int) -> int:
-    return (1 << (count if count < WIDTH else WIDTH)) - 1

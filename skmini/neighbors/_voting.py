@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import kernel
-from skmini.neighbors._arrays import offsets_of, owners_of, ranges
+from skmini._core.jit import kernel, unsigned
+from skmini.neighbors._arrays import interleave, offsets_of, owners_of, ranges
+from skmini.neighbors._selection import Neighbors, select
 
 # Fractional weights that add up to k but for rounding have reached it.
 NEARLY = 1 - 1e-9
-_ONE = np.uintp(1)  # unsigned positions skip the test for negative ones
 
 
 class Voters(NamedTuple):
@@ -37,14 +37,18 @@ def merge_voters(parts: Sequence[Voters]) -> Voters:
 
     The result has one entry for each distance and labels, so merging one part compacts it.
     """
-    owners = np.concatenate([owners_of(part.offsets) for part in parts])
-    _, *columns = zip(*parts, strict=True)
+    all_offsets, *columns = zip(*parts, strict=True)
     distances, labels, weights = map(np.concatenate, columns)
-    order = np.lexsort((*labels.T, distances, owners))
-    owners, distances, labels = owners[order], distances[order], labels[order]
+    offsets, order = interleave(all_offsets)
+    entries = Neighbors(offsets, distances.take(order), order.astype(np.int32))
+    _, distances, order = select(entries, len(order))
+    owners = owners_of(offsets)
     is_first = starts_tie(owners, distances)
+    if not is_first.all():
+        order = order[np.lexsort((*labels[order].T, is_first.cumsum()))]
+    labels = labels[order]
     is_first[1:] |= (labels[1:] != labels[:-1]).any(axis=1)
-    offsets = owners[is_first].searchsorted(np.arange(len(parts[0].offsets)))
+    offsets = offsets_of(is_first)[offsets]
     totals = np.add.reduceat(weights[order], np.flatnonzero(is_first))
     return Voters(offsets, distances[is_first], labels[is_first], totals)
 
@@ -143,27 +147,25 @@ def _count(
     vote stays drawn.
     """
     for query in range(len(votes)):
-        start, end, taken = np.uintp(offsets[query]), np.uintp(offsets[query + 1]), 0.0
+        start, end, taken = offsets[query], offsets[query + 1], 0.0
         while taken < k * NEARLY:
             if start == end:
                 return False
-            stop, weight = start + _ONE, weights[start]
-            while stop < end and distances[stop] == distances[start]:
-                weight += weights[stop]
-                stop += _ONE
+            stop, weight, distance = start, 0.0, distances[unsigned(start)]
+            while stop < end and distances[unsigned(stop)] == distance:
+                tied[np.uint32(labels[unsigned(stop)])] += weights[unsigned(stop)]
+                weight += weights[unsigned(stop)]
+                stop += 1
             left = 1.0
             if taken + weight > k:
                 left = k - taken
                 for label in range(len(tied)):
                     votes[query, label] *= weight
-            if stop == start + _ONE:
-                votes[query, np.uint32(labels[start])] += weight * left * closeness[start]
-            else:
-                for entry in range(start, stop):
-                    tied[labels[entry]] += weights[entry]
-                for entry in range(start, stop):
-                    votes[query, labels[entry]] += tied[labels[entry]] * left * closeness[start]
-                    tied[labels[entry]] = 0.0
+            is_long = stop - start > len(tied)  # then visiting every class is quicker
+            for at in range(len(tied) if is_long else stop - start):
+                code = unsigned(at if is_long else labels[unsigned(start + at)])
+                votes[query, code] += tied[code] * left * closeness[unsigned(start)]
+                tied[code] = 0.0
             start, taken = stop, taken + weight
 
         total = 0.0

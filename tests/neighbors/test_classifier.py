@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.neighbors import KNeighborsClassifier
 
 from skmini import KNNClassifier
+from skmini.neighbors import _inputs
 from tests.neighbors.data import make
 from tests.neighbors.test_metrics import mixed_rows
 
@@ -155,6 +156,46 @@ def test_partial_fit_refuses_a_model_fitted_on_distances():
     assert_array_equal(model.predict(distances), [0, 1])
 
 
+@pytest.mark.parametrize(
+    ("settings", "container", "value"),
+    [
+        ({"metric": "canberra"}, np.array, 1e308),
+        ({"metric": "braycurtis"}, np.array, 1e308),
+        ({"metric": "nan_euclidean"}, np.array, 1e-200),
+        ({"metric": "seuclidean", "metric_params": {"V": [1]}}, np.array, 1e200),
+        ({"metric": "mahalanobis", "metric_params": {"VI": [[1]]}}, np.array, 1e200),
+        ({}, sparse.csr_array, 1e200),
+    ],
+)
+def test_partial_fit_refuses_extreme_values_at_once(settings, container, value):
+    model = KNNClassifier(1, **settings).partial_fit(container([[1.0]]), [0])
+    model.partial_fit(sparse.csr_array([[5.0]]), [1])
+    with pytest.raises(ValueError, match="Rescale X"):
+        model.partial_fit([[2.0], [value]], [2, 2])
+    assert model.n_samples_fit_ == 2
+    assert model.predict_proba([[1], [5]]).tolist() == [[1, 0], [0, 1]]
+
+
+@pytest.mark.parametrize("library", ["list", "csr", "pandas", "polars", "pyarrow"])
+def test_queries_converted_a_batch_at_a_time(library, monkeypatch):
+    def contain(rows):
+        if library in ("list", "csr"):
+            return rows.tolist() if library == "list" else sparse.csr_matrix(rows)
+        module, columns = pytest.importorskip(library), dict(zip("abc", rows.T, strict=True))
+        return module.table(columns) if library == "pyarrow" else module.DataFrame(columns)
+
+    X, y, queries = make("normal", 30, 3, 25)
+    model = KNNClassifier().fit(contain(X), y)
+    expected = model.predict_proba(contain(queries)), model.kneighbors(contain(queries))
+    monkeypatch.setattr(_inputs, "_CELLS_PER_BATCH", 20)
+    monkeypatch.setattr(_inputs, "_LEAST_BATCH", 1)
+    assert_array_equal(model.predict_proba(contain(queries)), expected[0])
+    assert_array_equal(model.kneighbors(contain(queries)), expected[1])
+    queries[21, 1] = np.inf
+    with pytest.raises(ValueError, match="infinity in row 21"):
+        model.predict(contain(queries))
+
+
 def test_a_heavy_row_votes_many_times_but_is_listed_once():
     model = KNNClassifier(5).fit([[0], [1]], [0, 1], sample_weight=[4, 4])
     assert_allclose(model.predict_proba([[0]]), [[0.8, 0.2]])
@@ -250,21 +291,42 @@ def test_concurrent_queries_on_an_index_not_yet_built():
     assert_array_equal(results, [KNNClassifier().fit(X, y).predict_proba(queries)] * 4)
 
 
+def extra_memory(X, y, queries, **settings):
+    """Return the most bytes that fit and predict hold at once, beyond the predictions."""
+    KNNClassifier(**settings).fit(X, y).predict(queries[:2000])  # compiles
+    tracemalloc.start()
+    try:
+        predictions = KNNClassifier(n_jobs=1, **settings).fit(X, y).predict(queries)
+        return tracemalloc.get_traced_memory()[1] - predictions.nbytes
+    finally:
+        tracemalloc.stop()
+
+
 @pytest.mark.compiled
 @pytest.mark.parametrize(
     ("kind", "n_rows", "n_columns"),
-    [("normal", 400_000, 3), ("float32", 40_000, 64), ("copies", 200_000, 8)],
+    [
+        ("normal", 400_000, 3),
+        ("float32", 40_000, 64),
+        ("outliers", 40_000, 64),
+        ("copies", 400_000, 2),
+        ("mostly zeros", 400_000, 8),
+    ],
 )
 def test_memory_stays_within_twice_the_data(kind, n_rows, n_columns):
     X, y, queries = make(kind, n_rows, n_columns, 20_000)
-    KNNClassifier().fit(X, y).predict(queries[:9])  # compiles
-    tracemalloc.start()
-    try:
-        predictions = KNNClassifier(n_jobs=1).fit(X, y).predict(queries)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak - predictions.nbytes < 2 * (X.nbytes + y.nbytes) + 2**22
+    assert extra_memory(X, y, queries) < 2 * (X.nbytes + y.nbytes) + 2**22
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("form", ["sparse", "frame"])
+def test_memory_does_not_grow_with_queries_that_need_converting(form):
+    X, y, queries = make("float32", 50, 40, 200_000)
+    if form == "sparse":
+        X, asked = sparse.csr_array(X), sparse.csr_array(queries)
+    else:
+        asked = pytest.importorskip("pandas").DataFrame(queries).astype({0: int, 1: bool})
+    assert extra_memory(X, y, asked) < queries.nbytes
 
 
 @pytest.mark.compiled

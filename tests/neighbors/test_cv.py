@@ -1,13 +1,14 @@
 """KNNClassifierCV against a grid search, and its plot."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut, cross_val_predict
 
 from skmini import KNNClassifier, KNNClassifierCV
@@ -23,7 +24,8 @@ X, y, queries = make("ties", 45, 3)
 def assert_like_grid_search(X, y, cv=3, scoring=None, fit=None, **settings):
     ours = KNNClassifierCV(**GRID, cv=cv, scoring=scoring, **settings).fit(X, y, **fit or {})
     theirs = GridSearchCV(KNNClassifier(**settings), GRID, cv=cv, scoring=scoring)
-    theirs.fit(X, y, **fit or {})
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        theirs.fit(X, y, **fit or {})
     assert list(ours.cv_results_) == list(theirs.cv_results_)
     for key, values in theirs.cv_results_.items():
         if not key.endswith("_time"):
@@ -46,6 +48,33 @@ def test_weights_and_groups(scoring):
 
 def test_a_scorer_that_predicts_other_rows():
     assert_like_grid_search(X, y, scoring=lambda model, X, y: model.score(X[:5], y[:5]))
+
+
+def test_a_candidate_that_fails_scores_nan():
+    def fussy(model, X, y):
+        return model.score(X, y) / (model.n_neighbors != 4)
+
+    with pytest.warns(UserWarning, match="failed 12 time.*ZeroDivisionError"):
+        assert_like_grid_search(X, y, scoring=fussy)
+
+
+def test_a_graph_too_sparse_for_some_k():
+    graph = KNNClassifier(14).fit(X, y).kneighbors_graph(X, mode="distance")
+    with pytest.warns(UserWarning, match="first error.*recompute the graph"):
+        assert_like_grid_search(graph, y, metric="precomputed")
+
+
+@pytest.mark.parametrize(
+    "scoring", [lambda model, X, y: model.score(X, y), make_scorer(lambda a, b: np.mean(a == b))]
+)
+def test_a_scorer_that_takes_no_weights(scoring):
+    with pytest.warns(UserWarning, match="counted once"):
+        assert_like_grid_search(X, y, scoring=scoring, fit={"sample_weight": np.arange(45) % 4})
+
+
+def test_a_search_that_fails_on_every_candidate_names_the_cause():
+    with pytest.raises(ValueError, match=r"No candidate.*Rescale X"):
+        KNNClassifierCV(1, p=1).fit([[1e308], [-1e308]], [0, 1])
 
 
 def test_other_inputs():

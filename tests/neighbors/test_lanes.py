@@ -4,15 +4,17 @@ import os
 import platform
 import subprocess
 import sys
+from itertools import product
 
 import numba
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from skmini.neighbors import _lanes
+from skmini.neighbors import _lanes, _tiles
 from skmini.neighbors._folds import rough_power, rough_power_error
-from skmini.neighbors._lanes import TILE_QUERIES, TILE_ROWS, WIDTH
+from skmini.neighbors._lanes import WIDTH
+from skmini.neighbors._tiles import TILE_QUERIES, TILE_ROWS
 from tests.reference import neighbors_lanes
 
 pytestmark = pytest.mark.compiled
@@ -26,15 +28,31 @@ def float_program(lanes):
         lanes.store(out, 2 * WIDTH, lanes.from_high_word(lanes.high_word(abs(b))))
         lanes.store(out, 3 * WIDTH, lanes.maximum(a / (a - a) * (a - a), b))  # NaN loses
         mask = lanes.at_most(a, narrow[5])
-        return mask, lanes.first_lane(mask), lanes.lowest(abs(b), mask), lanes.extremes(b)
+        masks = lanes.below(a, narrow[5]), lanes.first_lanes(lanes.count(mask) + 8)
+        return mask, masks, lanes.first_lane(mask), lanes.lowest(abs(b), mask), lanes.extremes(b)
 
     return run
 
 
-def tile_program(lanes):
-    def run(starts, rows, queries, limits, sums, masks):
-        tile = lanes.add_products(lanes.start_tile(starts, 1), rows, 2, queries, 3)
-        return lanes.any_within(tile, limits, 1), lanes.spill(tile, limits, 1, sums, masks)
+def row_program(lanes):
+    def run(rows, numbers, column, out, words):
+        starts = lanes.row_starts(numbers, 2, len(numbers), rows.shape[1])
+        a, b, c, d = lanes.load_across(rows, starts, column, rows.shape[1])
+        lanes.store_words(words, 0, (a, b))
+        lanes.store_words(words, WIDTH, (a, b, c, d))
+        lanes.store(out, 0, lanes.load(words, WIDTH))
+
+    return run
+
+
+def tile_program(tiles):
+    def run(starts, rows, queries, limit, sums):
+        first = tiles.start_tile(starts, 1)
+        tile = tiles.add_products(first, rows, 2, queries, 3)
+        minima = tiles.lower_minima(tiles.lower_minima(tiles.start_minima(), first), tile)
+        tiles.store_sums(sums, 0, sums.shape[1], tile)
+        tiles.store_sums(sums, TILE_ROWS, sums.shape[1], minima)
+        return tiles.within(sums, 1, limit)
 
     return run
 
@@ -50,27 +68,33 @@ def test_float_lanes():
         assert_array_equal(actual, expected)
 
 
-@pytest.mark.parametrize("word", [np.int32, np.uint32][: 1 + _lanes.HAS_BYTE_PRODUCTS])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_reading_across_rows(dtype):
+    programs = numba.njit(row_program(_lanes)), row_program(neighbors_lanes)
+    rng = np.random.default_rng(0)
+    for n_columns, n_numbers in product(range(1, 10), (3, 17, 18, 40)):
+        rows = rng.integers(-128, 128, (9, n_columns)).astype(dtype)
+        numbers, column = rng.integers(9, size=n_numbers, dtype=np.int32), (n_columns - 1) // 4 * 4
+        out, words = np.empty((2, WIDTH), dtype), np.empty((2, 2 * WIDTH), np.int32)
+        for at, run in enumerate(programs):
+            run(rows, numbers, column, out[at], words[at])
+        assert_array_equal(*words)
+        assert_array_equal(*out)
+
+
+@pytest.mark.parametrize("word", [np.int32, np.uint32][: 1 + _tiles.HAS_BYTE_PRODUCTS])
 def test_integer_tiles(word):
-    programs = numba.njit(tile_program(_lanes)), tile_program(neighbors_lanes)
-    rng, outcomes = np.random.default_rng(0), set()
-    for level in np.linspace(-1e9, 2e8, 50):
+    programs = numba.njit(tile_program(_tiles)), tile_program(neighbors_lanes)
+    rng = np.random.default_rng(0)
+    for limit in np.linspace(-1e9, 1e9, 50).astype(np.int32):
         starts = rng.integers(0, 2**28, TILE_ROWS + 1, np.int32)
         rows, queries = rng.integers(-22_000, 22_000, (2, 80), np.int16).view(word)
-        limits = rng.normal(level, 1e7, TILE_QUERIES + 1).astype(np.int32)
-        sums, masks = (
-            np.empty((2, TILE_QUERIES, TILE_ROWS), np.int32),
-            np.empty((2, TILE_QUERIES), int),
-        )
+        sums = np.empty((2, TILE_QUERIES, TILE_ROWS + WIDTH), np.int32)
         actual, expected = (
-            run(starts, rows, queries, limits, sums[at], masks[at])
-            for at, run in enumerate(programs)
+            run(starts, rows, queries, limit, sums[at]) for at, run in enumerate(programs)
         )
         assert actual == expected
         assert_array_equal(*sums)
-        assert_array_equal(*masks)
-        outcomes.add(actual[0])
-    assert outcomes == {True, False}
 
 
 def test_rough_powers_stay_within_their_bound():
@@ -91,7 +115,7 @@ def test_other_cpus_give_the_same_bits(name, features):
     script = """if True:
         from tests.neighbors.test_search import *
         X, y, queries = make("tenths", 700, 19)
-        for algorithm in ("kd_tree", "brute"):
+        for algorithm in ALGORITHMS:
             matrix = reference.distances(queries, X)
             assert_exact(KNNClassifier(algorithm=algorithm), X, y, queries, matrix)
     """

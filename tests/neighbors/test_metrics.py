@@ -122,6 +122,11 @@ def test_negative_distances_cannot_weigh_votes():
         ({"metric": "haversine"}, "two columns"),
         ({"metric_params": {"w": "abc"}}, r"needs metric_params\['w'\]"),
         ({"metric": "mahalanobis", "metric_params": {"V": np.ones((3, 3))}}, "singular.*pinv"),
+        *(
+            ({"metric": "mahalanobis", "metric_params": {key: matrix}}, "semi-definite")
+            for key in ("V", "VI")
+            for matrix in (-np.eye(3), np.diag([1e9, -1, 1]), 2 - np.eye(3))
+        ),
     ],
 )
 def test_bad_metrics(settings, message):
@@ -164,6 +169,13 @@ def test_a_precomputed_graph():
             call()
     with pytest.raises(ValueError, match="recompute the graph"):
         pipeline.set_params(knnclassifier__n_neighbors=9).predict(queries)
+
+
+def test_a_graph_that_lists_a_cell_twice_holds_their_sum():
+    model = KNNClassifier(2, metric="precomputed").fit(1 - np.eye(2), [0, 1])
+    graph = sparse.csr_array(([1.0, 3, 4], [1, 0, 1], [0, 3]), (1, 2))
+    assert_array_equal(model.kneighbors(graph), [[[3, 5]], [[0, 1]]])
+    assert graph.nnz == 3
 
 
 def mixed_rows(n_rows, seed):
@@ -211,3 +223,14 @@ def test_gower_on_real_data(real_data):
 def test_mahalanobis_takes_none_for_the_matrix_not_given():
     model = KNNClassifier(1, metric="mahalanobis", metric_params={"V": None, "VI": 4 * np.eye(2)})
     assert model.fit([[0, 0]], [0]).kneighbors([[3, 4]])[0] == 10
+
+
+def test_a_singular_mahalanobis_matrix_puts_no_row_infinitely_far():
+    rng = np.random.default_rng(0)
+    mixing = rng.normal(size=(2, 3))
+    precision = np.linalg.pinv(np.cov(rng.normal(size=(50, 2)) @ mixing, rowvar=False))
+    unseen = rng.normal(size=(40, 1)) * np.cross(
+        *mixing
+    )  # all at a distance of 0, but for rounding
+    model = KNNClassifier(40, metric="mahalanobis", metric_params={"VI": precision})
+    assert model.fit(unseen, np.arange(40) % 2).kneighbors(unseen)[0].max() < 1e-6

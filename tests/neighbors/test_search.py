@@ -6,11 +6,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skmini import KNNClassifier
-from skmini.neighbors import _dense, _duplicates, _electorate, _lanes
-from skmini.neighbors._arrays import sample_of
+from skmini.neighbors import _blocks, _dense, _duplicates, _screen, _sparse, _tiles
+from skmini.neighbors._screen import Screen
+from skmini.neighbors._sweep import Sweep
+from skmini.neighbors._tree import Tree
 from tests.neighbors.data import COMPILED, KINDS, make
 from tests.reference import neighbors as reference
 
+ALGORITHMS = ("auto", "kd_tree", "brute")  # on few rows: the sweep, the tree and the screen
 METRICS = [
     *({"metric": name} for name in ("euclidean", "sqeuclidean", "cosine", "manhattan")),
     *({"metric": name} for name in ("chebyshev", "hamming", "canberra")),
@@ -18,8 +21,21 @@ METRICS = [
 ]
 
 
-def index_of(model):
-    return model._runtime.training.electorate.index
+def finder_of(model):
+    return model._runtime.training.electorate.index._plan.finder
+
+
+@pytest.fixture
+def swept(monkeypatch):
+    """The number of queries in each sweep."""
+    counts, candidates = [], Sweep.candidates
+
+    def counted(self, queries, k):
+        counts.append(len(queries))
+        return candidates(self, queries, k)
+
+    monkeypatch.setattr(Sweep, "candidates", counted)
+    return counts
 
 
 def assert_exact(model, X, y, queries, matrix):
@@ -39,11 +55,11 @@ def test_same_bits_as_the_reference(kind, settings):
     for n_rows, n_columns, k in shapes:
         X, y, queries = make(kind, n_rows, n_columns, 12 if COMPILED else 4)
         matrix = reference.distances(queries, X, **settings)
-        for algorithm in ("kd_tree", "brute"):
+        for algorithm in ALGORITHMS:
             assert_exact(KNNClassifier(k, algorithm=algorithm, **settings), X, y, queries, matrix)
 
 
-@pytest.mark.parametrize("algorithm", ["auto", "brute"])
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("n_rows", [1, 2, 15, 16, 17, 31, 32, 33, 255, 256, 257, 513])
 def test_sizes_around_the_vector_width(n_rows, algorithm):
     for n_columns, n_queries in [(1, 7), (2, 8), (17, 9)] if COMPILED else [(17, 2)]:
@@ -67,39 +83,80 @@ def test_large_inputs_on_any_number_of_threads(kind, n_columns):
     assert_array_equal(other.predict_proba(queries), model.predict_proba(queries))
 
 
-@pytest.mark.parametrize(("n_live_columns", "uses_screen"), [(1, False), (8, True)])
-def test_the_method_follows_the_columns_that_vary(n_live_columns, uses_screen):
-    X, y, _ = make("normal", 8200, 8)
+@pytest.mark.parametrize(
+    ("kind", "n_live_columns", "method"),
+    [("normal", 1, Tree), ("normal", 16, Screen), ("far clusters", 16, Sweep)],
+)
+def test_the_method_follows_the_rows(kind, n_live_columns, method):
+    X, y, _ = make(kind, 8200, 16)
     X[:, n_live_columns:] = 0
-    assert ("screen" in index_of(KNNClassifier().fit(X, y))._methods) == uses_screen
+    assert isinstance(finder_of(KNNClassifier().fit(X, y)), method)
+
+
+@pytest.mark.parametrize(("n_columns", "method"), [(2, Tree), (12, Screen)])
+def test_few_rows_are_indexed_once_there_are_enough_queries(n_columns, method):
+    X, y, queries = make("normal", 2000, n_columns, 400)
+    model = KNNClassifier().fit(X, y)
+    expected = model.kneighbors(queries[:3])
+    assert isinstance(finder_of(model), Sweep)
+    assert_array_equal(np.array(model.kneighbors(queries))[:, :3], expected)
+    assert isinstance(finder_of(model), method)
+    assert_array_equal(model.__getstate__()["_saved"]["rows"], X)
 
 
 @pytest.mark.parametrize("kind", ["far clusters", "outliers"])
-def test_what_the_screen_cannot_answer_goes_to_the_tree(kind):
+def test_what_the_screen_cannot_answer_is_swept(kind, swept, monkeypatch):
+    monkeypatch.setattr(_screen, "_BUNDLES_PER_WINDOW", 64)
     X, y, queries = make(kind, 2400, 5, 4)
     queries[2] = X[np.abs(X).sum(axis=1).argmax()]
     model = KNNClassifier(algorithm="brute")
     assert_exact(model, X, y, queries, reference.distances(queries, X))
-    assert index_of(model)._methods[0] == "screen"
-    assert index_of(model)._tree is not None
+    assert isinstance(finder_of(model), Screen)
+    assert swept
 
 
-@pytest.mark.skipif(not _lanes.HAS_BYTE_PRODUCTS, reason="needs AVX-512 VNNI")
-@pytest.mark.parametrize(("low", "high"), [(0, 1), (0, 255), (-128, 127), (1000, 1064)])
+@pytest.mark.parametrize("bundle_size", [1, 2, 8, 32])
+@pytest.mark.parametrize("kind", ["normal", "ties", "outliers"])
+def test_bundles_and_windows_of_any_size(kind, bundle_size, monkeypatch):
+    monkeypatch.setattr(Screen, "_bundle_size", lambda self, k: bundle_size)
+    monkeypatch.setattr(_screen, "_BUNDLES_PER_WINDOW", 32)
+    X, y, queries = make(kind, 5001 if COMPILED else 301, 11, 19 if COMPILED else 3)
+    for k in (1, 7):
+        model = KNNClassifier(k, algorithm="brute")
+        assert_exact(model, X, y, queries, reference.distances(queries, X))
+
+
+@pytest.mark.parametrize("metric", ["cosine", "chebyshev", "dice", "precomputed"])
+def test_rows_swept_a_slab_at_a_time(metric, monkeypatch):
+    X, y, queries = make("ties", 300, 6, 9)
+    if metric == "precomputed":
+        X, queries = reference.distances(X, X), reference.distances(queries, X)
+    model = KNNClassifier(2, metric=metric).fit(X, y)
+    expected = model.kneighbors(queries), model.predict_proba(queries)
+    monkeypatch.setattr(_blocks, "_ROWS_PER_SLAB", 1)
+    monkeypatch.setattr(_blocks, "_CELLS_PER_BLOCK", 400)
+    assert_array_equal(model.kneighbors(queries), expected[0])
+    assert_array_equal(model.predict_proba(queries), expected[1])
+
+
+@pytest.mark.skipif(not _tiles.HAS_BYTE_PRODUCTS, reason="needs AVX-512 VNNI")
+@pytest.mark.parametrize(("low", "high"), [(0, 1), (0, 255), (-128, 127), (1000, 1064), (-9, 150)])
 def test_rows_that_are_bytes(low, high):
     rows = np.random.default_rng(0).integers(low, high + 1, (306, 13)).astype(float)
     X, y, queries = rows[6:], np.arange(300) % 3, rows[:6]
     model = KNNClassifier(algorithm="brute")
     assert_exact(model, X, y, queries, reference.distances(queries, X))
-    assert list(index_of(model)._screens) == ["bytes"]
+    assert finder_of(model)._grid.is_bytes
 
-    queries[:3, 5] += [0.4, 256, 1e-13]
+    queries[:4, 5] += [0.4, 256, 1e-13, 1e9]
+    queries[4] += np.linspace(-0.5, 0.5, 13)
     assert_exact(model, X, y, queries, reference.distances(queries, X))
-    assert list(index_of(model)._screens) == ["bytes", "screen"]
 
-    X[np.setdiff1d(np.arange(300), sample_of(np.arange(300), 256))[0]] = queries[3] + 0.1
-    assert_exact(model, X, y, queries, reference.distances(queries, X))
-    assert index_of(model)._methods[0] == "screen"
+    for row in range(3):  # not all of them are sampled
+        rows = X.copy()
+        rows[row] = queries[5] + 0.1
+        assert_exact(model, rows, y, queries, reference.distances(queries, rows))
+        assert not finder_of(model)._grid.is_bytes
 
 
 @pytest.mark.compiled
@@ -112,30 +169,33 @@ def test_many_queries_come_back_in_their_own_order():
 
 
 def test_queries_put_in_order_a_batch_at_a_time(monkeypatch):
-    monkeypatch.setattr(_electorate, "_FEW_QUERIES", 1)
-    monkeypatch.setattr(_dense, "_CELLS_PER_PIECE", 10)
+    monkeypatch.setattr(_dense, "_FEW_QUERIES", 1)
+    monkeypatch.setattr(_dense, "_CELLS_IN_CACHE", 10)
     monkeypatch.setattr(_dense, "_CELLS_PER_BATCH", 300)
     X, y, queries = make("normal", 40, 2, 200)
     for asked in (queries, sparse.csr_array(queries)):
-        assert_exact(KNNClassifier(), X, y, asked, reference.distances(queries, X))
+        assert_exact(
+            KNNClassifier(algorithm="kd_tree"), X, y, asked, reference.distances(queries, X)
+        )
 
 
 def test_a_row_just_outside_the_screen_is_found():
     X, y, _ = make("normal", 2000, 6)
     model = KNNClassifier(1, algorithm="brute").fit(X, y)
-    grid = index_of(model)._screens["screen"]._grid
-    unsampled = np.setdiff1d(np.arange(2000), sample_of(np.arange(2000), 256))[0]
+    grid = finder_of(model)._grid
     edge = np.eye(6)[0] * 32_000 / grid.scale
-    X[unsampled], query = grid.centre + 1.01 * edge, grid.centre + 0.9 * edge
-    assert model.fit(X, y).kneighbors([query])[1] == unsampled
+    X[0], query = grid.centre + 1.01 * edge, grid.centre + 0.9 * edge
+    assert model.fit(X, y).kneighbors([query])[1] == 0
+    assert finder_of(model)._has_outsiders
 
 
-def test_rows_that_keep_getting_nearer():
+def test_rows_that_keep_getting_nearer(swept, monkeypatch):
+    monkeypatch.setattr(_screen, "_BUNDLES_PER_WINDOW", 32)
     X = np.linspace(100, 1, 2500)[:, None] * np.ones(5)
     y, queries = np.arange(2500) % 3, np.zeros((1, 5))
     model = KNNClassifier(algorithm="brute")
     assert_exact(model, X, y, queries, reference.distances(queries, X))
-    assert index_of(model)._tree is None
+    assert not swept
 
 
 def test_masses_of_distinct_rows_at_one_distance():
@@ -143,11 +203,12 @@ def test_masses_of_distinct_rows_at_one_distance():
     y, queries = np.arange(1024) % 3, np.full((3, 10), 0.5)
     for metric in ("euclidean", "chebyshev"):
         matrix = reference.distances(queries, X, metric)
-        assert_exact(KNNClassifier(metric=metric), X, y, queries, matrix)
+        for algorithm in ALGORITHMS:
+            assert_exact(KNNClassifier(metric=metric, algorithm=algorithm), X, y, queries, matrix)
 
 
 @pytest.mark.parametrize("kind", ["ties", "copies", "normal"])
-@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_leave_one_out_drops_only_the_row_itself(kind, algorithm):
     X, y, _ = make(kind, 530 if COMPILED or kind == "copies" else 60, 3)
     matrix, model = reference.distances(X, X), KNNClassifier(4, algorithm=algorithm).fit(X, y)
@@ -161,7 +222,7 @@ def test_leave_one_out_drops_only_the_row_itself(kind, algorithm):
 
 
 def test_rows_that_share_a_hash_stay_apart(monkeypatch):
-    monkeypatch.setattr(_duplicates, "_hash", lambda rows: np.zeros(len(rows), np.int64))
+    monkeypatch.setattr(_duplicates, "_hash", lambda rows: np.zeros(len(rows), np.uint64))
     X, y, queries = make("ties", 600, 2, 4)
     assert_exact(KNNClassifier(), X, y, queries, reference.distances(queries, X))
 
@@ -192,7 +253,7 @@ def test_two_billion_sparse_columns(metric):
     assert_exact(KNNClassifier(metric=metric), spread(X), y, spread(queries), matrix)
 
 
-@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("settings", METRICS[:1] + METRICS[2:4] + METRICS[-2:], ids=str)
 @pytest.mark.parametrize("scale", [2.0**-1000, 2.0**-530, 2.0**511, 2.0**1000])
 @pytest.mark.compiled
@@ -231,7 +292,6 @@ def test_values_near_the_limits_of_float32():
         ("sqeuclidean", [[1e-200], [0]]),
         ("canberra", [[1e308], [0]]),
         ("braycurtis", [[1e308], [0]]),
-        ("gower", [[1e308], [-1e308]]),
         ("euclidean", sparse.csr_array([[1e200], [0]])),
         ("euclidean", sparse.csr_array([[1e-200], [0]])),
     ],
@@ -255,7 +315,7 @@ def test_a_column_without_weight_may_overflow():
 
 
 @pytest.mark.parametrize("kind", ["normal", "far clusters", "outliers", "copies"])
-@pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis", "haversine", "correlation"])
 @pytest.mark.compiled
 def test_searching_points_in_place_of_rows_loses_no_neighbour(metric, algorithm, kind):
@@ -271,3 +331,14 @@ def test_sparse_cosine_takes_any_magnitude():
     X, y, queries = make("mostly zeros", 30, 9)
     model, matrix = KNNClassifier(metric="cosine"), reference.distances(queries, X, "cosine")
     assert_exact(model, sparse.csr_array(X * 2.0**900), y, queries * 2.0**-900, matrix)
+
+
+def test_gower_takes_a_range_beyond_float64():
+    model = KNNClassifier(3, metric="gower").fit([[1e308], [0], [-1e308]], [0, 1, 2])
+    assert model.kneighbors([[1e308]])[0].tolist() == [[0, 0.5, 1]]
+
+
+def test_sparse_ties_that_outgrow_their_room(monkeypatch):
+    monkeypatch.setattr(_sparse, "_SPARE_ROOM", 0)
+    X, y, queries = np.eye(20), np.arange(20) % 3, np.zeros((3, 20))
+    assert_exact(KNNClassifier(), sparse.csr_array(X), y, queries, reference.distances(queries, X))

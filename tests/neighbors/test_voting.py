@@ -95,6 +95,20 @@ def test_small_weights_are_scaled_to_average_one():
         )
 
 
+@pytest.mark.parametrize(("kind", "n_rows"), [("normal", 8), ("copies", 600)])
+@pytest.mark.parametrize("heavy", [1e20, 1e100])
+def test_a_very_heavy_row_is_left_out_exactly(heavy, kind, n_rows):
+    X, y, _ = make(kind, n_rows, 2)
+    repeats = np.r_[heavy, np.ones(n_rows - 1)]
+    model = KNNClassifier(7).fit(X, y, repeats)
+    expected = reference.probabilities(
+        reference.distances(X[:8], X), y, 7, "uniform", repeats, True
+    )
+    assert_allclose(model.predict_proba(None)[:8], expected)
+    with pytest.raises(ValueError, match=f"count as {n_rows - 1} sample"):
+        model.set_params(n_neighbors=n_rows).predict(None)
+
+
 def test_weights_can_supply_more_votes_than_there_are_rows():
     model = KNNClassifier(10).fit([[0], [1]], [0, 1], [4, 50])
     assert model.predict_proba([[0]]).tolist() == [[0.4, 0.6]]

@@ -5,8 +5,9 @@ They also state what each intrinsic must compute: the real ones are tested again
 
 import numpy as np
 
-from skmini.neighbors import _lanes
-from skmini.neighbors._lanes import TILE_QUERIES, TILE_ROWS, WIDTH
+from skmini.neighbors import _lanes, _tiles
+from skmini.neighbors._lanes import COLUMNS_PER_LOAD, WIDTH
+from skmini.neighbors._tiles import RUN, TILE_QUERIES, TILE_ROWS
 
 
 class Lanes(np.ndarray):
@@ -33,6 +34,22 @@ def load(array, position):
 
 def store(array, position, values):
     _span(array, position, WIDTH)[:] = values
+
+
+def store_words(array, position, parts):
+    cells = np.stack([np.asarray(part) for part in parts], 1).astype(f"i{4 // len(parts)}")
+    _span(array, position, WIDTH)[:] = cells.view(array.dtype).ravel()
+
+
+def row_starts(numbers, first, stop, n_columns):
+    return numbers[np.minimum(first + np.arange(WIDTH), stop - 1)].astype(int) * n_columns
+
+
+def load_across(array, starts, column, n_columns):
+    count = min(COLUMNS_PER_LOAD, n_columns - column)
+    columns = np.zeros((COLUMNS_PER_LOAD, WIDTH))
+    columns[:count] = array.reshape(-1)[starts + column + np.arange(count)[:, None]]
+    return tuple(columns.view(Lanes))
 
 
 def splat(value):
@@ -71,6 +88,10 @@ def at_most(values, limit):
     return _mask(np.asarray(values) <= limit)
 
 
+def below(values, limit):
+    return _mask(np.asarray(values) < limit)
+
+
 def lowest(values, mask):
     keys = (np.asarray(values).view(np.uint64) >> 37).tolist()
     return min((lane for lane in range(WIDTH) if int(mask) >> lane & 1), key=keys.__getitem__)
@@ -78,6 +99,14 @@ def lowest(values, mask):
 
 def first_lane(mask):
     return (int(mask) & -int(mask)).bit_length() - 1
+
+
+def count(mask):
+    return int(mask).bit_count()
+
+
+def first_lanes(n_lanes):
+    return (1 << min(int(n_lanes), WIDTH)) - 1
 
 
 def start_tile(array, position):
@@ -91,23 +120,34 @@ def add_products(tile, rows, row, queries, query):
     return tile + left.astype(np.int32) @ right.T
 
 
-def any_within(tile, limits, position):
-    return bool((tile <= _span(limits, position, TILE_QUERIES)[:, None]).any())
+def store_sums(array, position, stride, sums):
+    for at, values in enumerate(sums):
+        _span(array, position + at * stride, len(values))[:] = values
 
 
-def spill(tile, limits, position, sums, masks):
-    flags = tile <= _span(limits, position, TILE_QUERIES)[:, None]
-    sums[:], masks[:] = tile, [_mask(row) for row in flags]
-    return _mask(flags.any(axis=1))
+def start_minima():
+    return np.full((TILE_QUERIES, WIDTH), 2**31 - 1, np.int32)
 
 
-STAND_INS = (
-    load, store, splat, minimum, maximum, extremes, floor, high_word, from_high_word, at_most,
-    shift, lowest, first_lane, start_tile, add_products, any_within, spill,
-)  # fmt: skip
+def lower_minima(minima, tile):
+    return np.minimum(minima, tile.reshape(TILE_QUERIES, -1, WIDTH).min(axis=1))
+
+
+def within(array, position, limit):
+    return _mask(_span(array, position, RUN) <= limit)
+
+
+STAND_INS = {
+    _lanes: (
+        load, store, store_words, row_starts, load_across, splat, minimum, maximum, extremes, floor,
+        high_word, from_high_word, at_most, below, shift, lowest, first_lane, count, first_lanes,
+    ),
+    _tiles: (start_tile, add_products, store_sums, start_minima, lower_minima, within),
+}  # fmt: skip
 
 
 def install():
     """Put the stand-ins in place of the intrinsics, for the rest of the process."""
-    for function in STAND_INS:
-        setattr(_lanes, function.__name__, function)
+    for module, functions in STAND_INS.items():
+        for function in functions:
+            setattr(module, function.__name__, function)
