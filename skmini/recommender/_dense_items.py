@@ -8,17 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import kernel
+from skmini._core.jit import inline, kernel, subroutine
 from skmini.recommender._buffers import CACHE_LINE, aligned_zeros
 from skmini.recommender._lanes import combine_rows, count_bits, prefetch
 from skmini.recommender._matrix import Rows
-from skmini.recommender._queries import BATCH, Queries, history_span
+from skmini.recommender._queries import Queries, history_span
 
 TILE = 32  # users in a row of a tile
 
 _DENSE_SHARE = 1 / 6
 _FEWEST_USERS = 256  # with fewer, compiling these kernels would cost more than they ever save
 _CELLS_PER_BATCH = 1 << 19
+_MOST_PER_BATCH = 64
 _FEWEST_TO_PREFETCH = 4
 
 
@@ -56,12 +57,12 @@ def build_dense_items(by_item: Rows, is_wanted: bool) -> DenseItems:
     return dense
 
 
-def make_dense_sums(dense: DenseItems) -> DenseSums:
+def make_dense_sums(dense: DenseItems, most_shared: int) -> DenseSums:
     """Return zeroed sums for a batch of queries; for one, if no item is dense."""
     n_tiles, n_slots, _ = dense.tiles.shape
-    size = max(1, min(BATCH, _CELLS_PER_BATCH // (n_tiles * TILE))) if n_slots else 1
+    size = max(1, min(_MOST_PER_BATCH, _CELLS_PER_BATCH // (n_tiles * TILE))) if n_slots else 1
     return DenseSums(
-        np.zeros((size, n_tiles * TILE), np.int32),
+        np.zeros((size, n_tiles * TILE), np.uint16 if most_shared < 1 << 16 else np.int32),
         aligned_zeros((size, n_tiles * TILE), np.float64),
         np.empty(size, np.int64),
         np.empty((size, n_slots), np.int64),
@@ -80,34 +81,43 @@ def _copy_items(by_item: Rows, items: np.ndarray, dense: DenseItems) -> None:
             dense.rated[slot // 64, user] |= np.uint64(1) << np.uint64(slot % 64)
 
 
-@kernel
-def sum_dense_items(dense: DenseItems, queries: Queries, sums: DenseSums) -> None:
-    """Overwrite one row of `sums` for each query, whose histories hold residuals.
+@subroutine
+def sum_dense_items(dense: DenseItems, queries: Queries, first: int, sums: DenseSums) -> None:
+    """Overwrite each row of `sums` for a query, from `first` on. The histories hold residuals.
 
     The whole batch reads one tile before the next, while it is in the cache. Rows are read in
     an order that the CPU cannot foresee, so each query also fetches its share of the next tile.
     """
-    sizes, slots, residuals, masks = sums.sizes, sums.slots, sums.residuals, sums.masks
-    for query in range(len(queries.rows)):
-        start, stop = history_span(queries, query)
-        sizes[query] = 0
-        for entry in range(start, stop):
-            slot = dense.slots[queries.histories.columns[entry]]
-            if slot >= 0:
-                slots[query, sizes[query]] = slot
-                residuals[query, sizes[query]] = queries.histories.values[entry]
-                sizes[query] += 1
-                masks[slot // 64] |= np.uint64(1) << np.uint64(slot % 64)
-        for block in range(len(masks)):
-            mask, masks[block] = masks[block], 0
-            for user in range(dense.rated.shape[1]):
-                earlier = sums.counts[query, user] if block else 0
-                sums.counts[query, user] = earlier + count_bits(dense.rated[block, user] & mask)
+    n_rows = min(len(sums.counts), len(queries.rows) - first)
+    for row in range(n_rows):
+        _count_shared(dense, queries, first + row, sums, row)
     tile_size, line = dense.tiles.shape[1] * TILE, CACHE_LINE // 8
-    share = tile_size // len(queries.rows) if len(queries.rows) >= _FEWEST_TO_PREFETCH else 0
+    share = tile_size // n_rows if n_rows >= _FEWEST_TO_PREFETCH else 0
     for tile in range(len(dense.tiles)):
-        for query in range(len(queries.rows)):
-            for cell in range(query * share, (query + 1) * share, line):
+        for row in range(n_rows):
+            for cell in range(row * share, (row + 1) * share, line):
                 prefetch(dense.tiles, (tile + 1) * tile_size + cell)
-            rows, out = dense.tiles[tile], sums.products[query, tile * TILE :]
-            combine_rows(rows, 0, slots[query], residuals[query], sizes[query], out, TILE)
+            slots, residuals, n = sums.slots[row], sums.residuals[row], sums.sizes[row]
+            out = sums.products[row, tile * TILE :]
+            combine_rows(dense.tiles[tile], 0, slots, residuals, n, out, TILE)
+
+
+@inline
+def _count_shared(
+    dense: DenseItems, queries: Queries, query: int, sums: DenseSums, row: int
+) -> None:
+    """List a query's dense items in one row of `sums`, and count those that each user rated."""
+    start, stop = history_span(queries, query)
+    n, masks = 0, sums.masks
+    for entry in range(start, stop):
+        slot = dense.slots[queries.histories.columns[entry]]
+        if slot >= 0:
+            sums.slots[row, n], sums.residuals[row, n] = slot, queries.histories.values[entry]
+            n += 1
+            masks[slot // 64] |= np.uint64(1) << np.uint64(slot % 64)
+    sums.sizes[row] = n
+    for block in range(len(masks)):
+        mask, masks[block] = masks[block], 0
+        for user in range(dense.rated.shape[1]):
+            earlier = sums.counts[row, user] if block else 0
+            sums.counts[row, user] = earlier + count_bits(dense.rated[block, user] & mask)

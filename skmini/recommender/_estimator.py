@@ -301,11 +301,10 @@ class UserCFRecommender(RegressorMixin, Estimator):
             histories, rows, n, self._team(), rank_by, bool(exclude_seen), allowed
         )
         is_filled = lists.filled()
-        owners, places = is_filled.nonzero()
         return {
-            "user": ids[owners],
-            "item": self.items_[lists.items[is_filled]],
-            "rank": places + 1,
+            "user": ids.repeat(lists.sizes),
+            "item": self.items_.take(lists.items[is_filled]),
+            "rank": is_filled.cumsum(axis=1)[is_filled],
             "score": lists.scores[is_filled],
             "fallback": lists.is_fallback[is_filled],
         }

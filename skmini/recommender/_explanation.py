@@ -67,13 +67,13 @@ def explain_rating(
 
 def add_terms(neighbors: Columns, terms: dict[str, float]) -> Columns:
     """Append a row for each term that is no neighbour's, and say in "source" which is which."""
-    blanks = np.full(len(terms), np.nan)
-    added = {"user": np.full(len(terms), None), "contribution": np.array(list(terms.values()))}
-    sources = ["neighbor"] * len(neighbors["user"]) + list(terms)
+    counts = [len(neighbors["user"])] + [1] * len(terms)
+    blanks = np.array([np.nan] * len(terms))
+    added = {"user": np.empty(len(terms), object), "contribution": np.array([*terms.values()])}
     joined = {
         name: np.concatenate([cells, added.get(name, blanks)]) for name, cells in neighbors.items()
     }
-    return {"source": np.array(sources, dtype=object), **joined}
+    return {"source": np.array(["neighbor", *terms], object).repeat(counts), **joined}
 
 
 def _ratings_of(ratings: Rows, users: np.ndarray, item: np.ndarray) -> np.ndarray:
@@ -96,5 +96,6 @@ def _find_ratings(ratings: Rows, users: np.ndarray, item: int, found: np.ndarray
 
 
 def _largest_first(**columns: np.ndarray) -> Columns:
-    order = np.lexsort((columns["user"], -np.abs(columns["contribution"])))
+    """Reorder columns that are sorted by user."""
+    order = (-np.abs(columns["contribution"])).argsort(kind="stable")
     return {name: cells[order] for name, cells in columns.items()}

@@ -9,7 +9,7 @@ from skmini._core.jit import kernel
 from skmini._core.threads import Team
 from skmini.recommender._buffers import Pool
 from skmini.recommender._centering import Centering, Centers
-from skmini.recommender._dense_items import build_dense_items, sum_dense_items
+from skmini.recommender._dense_items import build_dense_items
 from skmini.recommender._matrix import Rows, row_span, transpose
 from skmini.recommender._queries import Queries, Targets, chunk_size, group_pairs
 from skmini.recommender._settings import Settings
@@ -17,7 +17,6 @@ from skmini.recommender._similarity import PRODUCT_BASED, make_measure
 from skmini.recommender._voting import (
     RaterIndex,
     Votes,
-    Workspace,
     make_votes,
     make_workspace,
     vote,
@@ -73,9 +72,10 @@ class RatingPredictor:
             residuals, settings.similarity, settings.shrinkage, settings.min_overlap
         )
         by_item = transpose(residuals)
-        self._dense = build_dense_items(by_item, measure.kind in PRODUCT_BASED)
+        dense = build_dense_items(by_item, measure.kind in PRODUCT_BASED)
         n_neighbors = settings.n_neighbors or ratings.n_rows
-        self._index = RaterIndex(by_item, self._dense.slots, measure, n_neighbors)
+        self._index = RaterIndex(by_item, dense.slots, measure, n_neighbors)
+        self._dense = dense if dense.tiles.size else None  # None leaves their code uncompiled
         self._formula = _Formula(
             settings.damping,
             settings.min_neighbors,
@@ -83,7 +83,7 @@ class RatingPredictor:
             centering.lowest,
             centering.highest,
         )
-        self._workspaces = Pool(partial(make_workspace, self._index, self._dense))
+        self._workspaces = Pool(partial(make_workspace, self._index, dense))
         self.steps_per_query = 2 * ratings.n_entries + sum(ratings.shape)
 
     def profiles(self, histories: Rows | None) -> Profiles:
@@ -102,7 +102,7 @@ class RatingPredictor:
         def work(start: int, stop: int, thread: int) -> None:
             queries = profiles.queries(distinct[start:stop])
             with self._workspaces.borrow() as space:
-                self._vote(queries, targets.part(start, stop), space, votes)
+                vote(self._index, self._dense, queries, targets.part(start, stop), space, votes)
 
         size = chunk_size(len(distinct), self.steps_per_query, team)
         team.map(work, len(distinct), size, "Predicting")
@@ -112,7 +112,14 @@ class RatingPredictor:
         """Return the parts of the prediction for one row and one item, each in an array."""
         votes = make_votes(1)
         with self._workspaces.borrow() as space:
-            self._vote(profiles.queries(row), group_pairs(row, item)[1], space, votes)
+            vote(
+                self._index,
+                self._dense,
+                profiles.queries(row),
+                group_pairs(row, item)[1],
+                space,
+                votes,
+            )
             prediction = self._conclude(profiles, row, item, votes)
             base, n = prediction.bases[0], votes.counts[0] if prediction.is_backed[0] else 0
             raters = self._index.raters
@@ -129,19 +136,8 @@ class RatingPredictor:
         """Return one row's similarity to each user, with 0 for those that are not positive."""
         no_targets = Targets(np.zeros(2, np.int64), np.empty(0, np.int64), np.empty(0, np.int32))
         with self._workspaces.borrow() as space:
-            self._vote(profiles.queries(row), no_targets, space, make_votes(0))
+            vote(self._index, self._dense, profiles.queries(row), no_targets, space, make_votes(0))
             return space.similarities.copy()
-
-    def _vote(self, queries: Queries, targets: Targets, space: Workspace, votes: Votes) -> None:
-        """Run `vote`, in batches for which the dense items are summed first, if there are any."""
-        if not self._dense.tiles.size:
-            vote(self._index, None, queries, targets, space, votes)
-            return
-        size = len(space.sums.counts)
-        for start in range(0, len(queries.rows), size):
-            batch = queries.part(start, start + size)
-            sum_dense_items(self._dense, batch, space.sums)
-            vote(self._index, self._dense, batch, targets.part(start, start + size), space, votes)
 
     def _conclude(
         self, profiles: Profiles, rows: np.ndarray, items: np.ndarray, votes: Votes

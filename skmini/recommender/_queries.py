@@ -8,9 +8,9 @@ from skmini._core.jit import inline
 from skmini._core.threads import Team
 from skmini.recommender._matrix import Rows, row_span
 
-BATCH = 32  # so many queries can share a pass over the data, and are worth a thread
+BATCH = 32  # so many queries can share a pass over the data
 
-_STEPS_PER_CHUNK = 200_000_000
+_FEWEST_STEPS, _MOST_STEPS = 1_000_000, 200_000_000  # in a chunk
 _MOST_PER_CHUNK = 256
 
 
@@ -66,7 +66,8 @@ def group_pairs(rows: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, Target
 
 def chunk_size(n_queries: int, steps_per_query: int, team: Team) -> int:
     """Return a number of queries that takes milliseconds at worst, and keeps each thread busy."""
-    n_batches = -(-n_queries // BATCH)
-    fair_share = BATCH * -(-n_batches // (4 * team.size)) if n_batches > 1 else BATCH
-    size = min(_STEPS_PER_CHUNK // steps_per_query, fair_share, _MOST_PER_CHUNK)
-    return max(1, size if size < BATCH else size - size % BATCH)
+    size = max(BATCH, _FEWEST_STEPS // steps_per_query)
+    if n_queries > size:
+        size = max(size, -(-n_queries // (4 * team.size)))
+    size = min(size, _MOST_STEPS // steps_per_query, _MOST_PER_CHUNK)
+    return max(1, size if size < BATCH else size + -size % BATCH)

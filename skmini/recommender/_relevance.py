@@ -87,7 +87,7 @@ def score_items(
 def _tally_items(
     index: LikingIndex, found: Neighborhoods, query: int, sums: ItemSums, batch: Batch
 ) -> int:
-    """Do the job of `add_likings`, through `batch` unless it is empty. Queries must come in turn."""
+    """Do the job of `add_likings`, through `batch` unless it is empty. Queries come in turn."""
     if not len(batch.sums):
         return add_likings(index, found, query, sums)
     lane = query % BATCH

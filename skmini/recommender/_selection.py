@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import inline, subroutine
+from skmini._core.jit import inline, subroutine, unsigned
 from skmini.recommender._buffers import padded
 from skmini.recommender._lanes import WIDTH, compare, count_bits, list_lanes, pack
 
@@ -52,19 +52,23 @@ def select_best(
 
 @subroutine
 def sort_best(best: Shortlist, n: int) -> None:
-    """Order the first `n` by falling score, then by rising id (Shell's sort)."""
-    scores, ids = best.scores, best.ids
-    gap = n
-    while gap > 1:
-        gap = 1 if gap < 16 else gap * 4 // 9
-        for unsorted in range(gap, n):
-            score, name, at = scores[unsorted], ids[unsorted], unsorted
-            while at >= gap and (
-                scores[at - gap] < score or (scores[at - gap] == score and ids[at - gap] > name)
-            ):
-                scores[at], ids[at] = scores[at - gap], ids[at - gap]
-                at -= gap
-            scores[at], ids[at] = score, name
+    """Order the first `n` by falling score, then by rising id: a merge sort without branches."""
+    scores, ids = best.spare, best.spare[len(best.spare) // 2 :]
+    run = 1
+    while run < n:
+        for at in range(n):
+            scores[at], ids[at] = best.scores[at], best.ids[at]
+        for start in range(0, n, 2 * run):
+            middle, stop = unsigned(min(start + run, n)), unsigned(min(start + 2 * run, n))
+            left, right = unsigned(start), middle
+            for at in range(left, stop):
+                a, b = scores[left], scores[right]
+                is_ahead = (a > b) | ((a == b) & (ids[left] < ids[right]))
+                takes_left = unsigned((right == stop) | ((left < middle) & is_ahead))
+                taken = right - takes_left * (right - left)
+                best.scores[at], best.ids[at] = scores[taken], ids[taken]
+                left, right = left + takes_left, right + unsigned(1) - takes_left
+        run *= 2
 
 
 @inline
@@ -79,7 +83,7 @@ def _guess_floor(scores: np.ndarray, n: int, k: int, spare: np.ndarray) -> float
     stride = 4 + int(np.sqrt(n)) // 2
     n_sampled = n // stride
     for at in range(n_sampled):
-        spare[at] = scores[np.uint64(at * stride)]
+        spare[at] = scores[unsigned(at * stride)]
     expected = k / stride
     return _kth_highest(spare, n_sampled, int(expected + 2 * np.sqrt(expected)) + 2, spare)
 
@@ -105,7 +109,7 @@ def trim(best: Shortlist, n: int, k: int) -> int:
     n_kept, n = 0, n_kept
     for at in range(n):
         score, name = scores[at], ids[at]
-        scores[np.uint64(n_kept)], ids[np.uint64(n_kept)] = score, name
+        scores[unsigned(n_kept)], ids[unsigned(n_kept)] = score, name
         n_kept += (score > last_score) | (name <= last_id)
     return n_kept
 

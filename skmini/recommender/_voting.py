@@ -6,7 +6,13 @@ import numpy as np
 
 from skmini._core.jit import inline, kernel, subroutine, unsigned
 from skmini.recommender._buffers import padded
-from skmini.recommender._dense_items import TILE, DenseItems, DenseSums, make_dense_sums
+from skmini.recommender._dense_items import (
+    TILE,
+    DenseItems,
+    DenseSums,
+    make_dense_sums,
+    sum_dense_items,
+)
 from skmini.recommender._grades import grade, list_top_grades
 from skmini.recommender._matrix import Rows, row_size, row_span
 from skmini.recommender._queries import Queries, Targets, history_span
@@ -57,7 +63,7 @@ def make_workspace(index: RaterIndex, dense: DenseItems) -> Workspace:
     n_users = index.raters.n_columns
     room = padded(n_users)
     return Workspace(
-        make_dense_sums(dense),
+        make_dense_sums(dense, index.measure.sizes.max()),
         np.zeros((n_users if index.measure.kind == PEARSON else 0, 4)),
         np.empty(n_users),
         np.empty(room, np.uint16),
@@ -84,13 +90,15 @@ def vote(
 ) -> None:
     """Fill `votes` at the places of the queries' targets.
 
-    With `dense` items, row `q` of `work.sums` already holds their part for query `q`. A lone
-    target's neighbours are left in `work.chosen`, as positions among its raters, and their
+    A lone target's neighbours are left in `work.chosen`, as positions among its raters, and their
     similarities in `work.similarities`. A query without targets leaves everyone's there.
     """
     n_users = index.raters.n_columns
     for query in range(len(queries.rows)):
-        row = 0 if dense is None else query
+        row = query % len(work.sums.counts)
+        if dense is not None:  # noqa: SIM102 (Numba prunes only a bare test for None)
+            if row == 0:
+                sum_dense_items(dense, queries, query, work.sums)
         sums = Overlaps(work.sums.counts[row], work.sums.products[row], work.moments)
         start, stop = history_span(queries, query)
         n_met, inverse_norm = _add_history(index, queries.histories, start, stop, sums)

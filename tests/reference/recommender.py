@@ -122,7 +122,8 @@ class Relevance:
 
     def chosen(self, profile):
         is_explicit = self.feedback == "explicit"
-        return {i: r for i, r in profile.items() if i in self.items and (is_explicit or r > 0)}
+        known = set(self.items)
+        return {i: r for i, r in profile.items() if i in known and (is_explicit or r > 0)}
 
     def like(self, profile):
         if not profile:
