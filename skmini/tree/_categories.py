@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import inline, subroutine
+from skmini._core.jit import inline
 from skmini.tree._impurity import Measure, impurity, term
-from skmini.tree._records import ITEM_MASK, RANK_SHIFT, STAY, Items, Record, size_of, weight_of
+from skmini.tree._records import ITEM_MASK, RANK_SHIFT, STAY, Items, Record, count_value
 
 
 class Branches(NamedTuple):
@@ -22,7 +22,7 @@ def make_branches(n_ranks: int) -> Branches:
     return Branches(*(np.empty(n_ranks + 2, np.int64) for _ in Branches._fields))
 
 
-@subroutine
+@inline
 def search_values(
     entries: np.ndarray,
     items: Items,
@@ -68,19 +68,3 @@ def search_values(
     split["gain"] = impurity(measure, moved_weight, moved_terms) - cost
     split["balance"] = impurity(measure, total, branch_terms + term(measure, total - moved_weight))
     return n_values
-
-
-@inline
-def count_value(
-    entries: np.ndarray, start: int, items: Items, tallies: np.ndarray
-) -> tuple[int, int, int]:
-    """Add one value's items to the tallies' `block`; return their end, weight and size."""
-    rank, stop = entries[start] >> RANK_SHIFT, start
-    weight = size = 0
-    while stop < len(entries) and entries[stop] >> RANK_SHIFT == rank:
-        item = entries[stop] & ITEM_MASK
-        tallies[items.labels[item]]["block"] += weight_of(items, item)
-        weight += weight_of(items, item)
-        size += size_of(items, item)
-        stop += 1
-    return stop, weight, size

@@ -1,6 +1,7 @@
 """The ID3 estimator."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +11,6 @@ from sklearn.utils import Bunch, Tags, check_random_state
 
 from skmini._core.estimator import Estimator
 from skmini._core.schema import Schema
-from skmini._core.sparse import read_sparse
-from skmini._core.tables import Table, check_columns, read_table
 from skmini._core.targets import (
     encode_classes,
     read_class_weight,
@@ -20,27 +19,36 @@ from skmini._core.targets import (
 )
 from skmini._core.threads import Team
 from skmini._core.vocabulary import UNSEEN, Vocabulary
+from skmini.tree._assembly import assemble_tree
 from skmini.tree._grower import grow_tree
+from skmini.tree._inputs import read_queries, read_training_table
 from skmini.tree._probabilities import Probabilities
 from skmini.tree._pruning import cost_complexity_path, prune_by_cost, prune_pessimistically
 from skmini.tree._records import NO_COLUMN
 from skmini.tree._routing import Routes, make_routes, route_rows, trace_paths
 from skmini.tree._rules import check_parameters, make_rules
 from skmini.tree._storage import Features
-from skmini.tree._tree import Tree, assemble_tree
+from skmini.tree._tree import Tree
 from skmini.tree._weights import weigh_rows
 from skmini.tree._wording import Wording
-
-MAX_SPARSE_COLUMNS = 2**24  # even an empty column takes some memory
 
 
 @dataclass
 class _Runtime:
+    """A fitted tree, and what is derived from it when first needed."""
+
     tree: Tree
-    schema: Schema
-    routes: Routes
+    categories: list[np.ndarray | None]
     probabilities: Probabilities
     wording: Wording | None = None  # made by the first call of `explain`
+
+    @cached_property
+    def schema(self) -> Schema:
+        return Schema(self.categories)
+
+    @cached_property
+    def routes(self) -> Routes:
+        return make_routes(self.tree, self.schema.is_categorical)
 
 
 class ID3Classifier(ClassifierMixin, Estimator):
@@ -124,6 +132,9 @@ class ID3Classifier(ClassifierMixin, Estimator):
     ['stop']
     """
 
+    categories_: list[np.ndarray | None]
+    _headers: list[Any]  # only after a fit on columns whose names are neither text nor positions
+
     def __init__(
         self,
         *,
@@ -183,7 +194,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
         check_parameters(self)
         with self._all_or_nothing():
             team = self._team()
-            features = self._read_training_table(X, team)
+            features = read_training_table(self, X, team)
             (labels,) = read_target_columns(y, len(features.codes))
             self.classes_, classes = encode_classes(labels)
             self.n_classes_ = len(self.classes_)
@@ -243,8 +254,8 @@ class ID3Classifier(ClassifierMixin, Estimator):
         ndarray of shape (n_samples, n_classes)
             The logarithms, with minus infinity for a probability of 0.
         """
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+        nodes = self.apply(X)
+        return self._runtime.probabilities.log_of(nodes)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy.
@@ -286,7 +297,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
             Node numbers, which count from the root, 0, in depth-first order.
         """
         runtime, team = self._fitted(), self._team()
-        return route_rows(runtime.routes, *self._read_table(X, runtime.schema, team), team)
+        return route_rows(runtime.routes, *read_queries(self, X, runtime.schema, team), team)
 
     def decision_path(self, X: Any) -> sparse.csr_array:
         """Return the nodes that each row passes through.
@@ -369,34 +380,6 @@ class ID3Classifier(ClassifierMixin, Estimator):
     def _team(self) -> Team:
         return Team(self.n_jobs, self.verbose)
 
-    def _read_training_table(self, X: Any, team: Team) -> Features:
-        """Read X, and record its columns and their categories."""
-        chosen = self.categorical_features
-        if sparse.issparse(X) and isinstance(chosen, str) and chosen == "from_dtype":
-            matrix = _read_finite_sparse(X, copy=True)
-            if matrix.shape[1] > MAX_SPARSE_COLUMNS:
-                raise ValueError(
-                    f"X has {matrix.shape[1]:,} columns, past the limit of {MAX_SPARSE_COLUMNS:,}."
-                )
-            check_columns(self, matrix, reset=True)
-            self.categories_: list[np.ndarray | None] = [None] * matrix.shape[1]
-            return Features(matrix, _no_codes(matrix), np.zeros(matrix.shape[1], bool))
-        table = _read_dense(X)
-        check_columns(self, table, reset=True)
-        schema, (numbers, codes) = Schema.learn(table, chosen, team)
-        self.categories_ = schema.categories
-        return Features(numbers, codes, schema.is_categorical)
-
-    def _read_table(self, X: Any, schema: Schema, team: Team) -> tuple[Any, np.ndarray]:
-        """Return the numbers and category codes of rows to predict."""
-        if sparse.issparse(X) and not len(schema.category_columns):
-            matrix = _read_finite_sparse(X, copy=False)
-            check_columns(self, matrix, reset=False)
-            return matrix, _no_codes(matrix)
-        table = _read_dense(X)
-        check_columns(self, table, reset=False)
-        return schema.encode(table, team)
-
     def _grow(
         self, features: Features, classes: np.ndarray, sample_weight: Any, team: Team
     ) -> Tree:
@@ -408,48 +391,22 @@ class ID3Classifier(ClassifierMixin, Estimator):
             features = features._replace(numbers=features.numbers[kept], codes=features.codes[kept])
             classes = classes[kept]
 
-        # Each node spends a little time on every column, and a hashed matrix's are mostly empty.
-        # With `max_features` they must stay, so that the draws are those of a dense matrix.
-        is_random, columns = self.max_features is not None, np.arange(self.n_features_in_)
-        if isinstance(features.numbers, sparse.csr_array) and not is_random:
-            columns = np.union1d(features.numbers.indices, [0])
-            features = Features(
-                features.numbers[:, columns], features.codes, features.is_category[columns]
-            )
-
+        is_random = self.max_features is not None
         grown = grow_tree(
             features,
             classes,
             self.n_classes_,
             weights,
-            make_rules(self, weights, len(columns)),
+            make_rules(self, weights, self.n_features_in_),
             is_gini=self.criterion == "gini",
             group_categories=self.group_categories,
             seed=check_random_state(self.random_state).randint(2**31 - 1) if is_random else 0,
             team=team,
         )
-        tree = assemble_tree(grown, features, classes, weights)
-        return tree._replace(column=np.append(columns, NO_COLUMN).astype(np.int32)[tree.column])
+        return assemble_tree(grown, features, classes, weights)
 
     def _build_runtime(self) -> _Runtime:
-        tree, schema = Tree(**self.tree_), Schema(self.categories_)
-        probabilities = Probabilities(tree, self.n_classes_, self._fitted_smoothing)
-        return _Runtime(tree, schema, make_routes(tree, schema.is_categorical), probabilities)
-
-
-def _read_dense(X: Any) -> Table:
-    return read_table(read_sparse(X).toarray() if sparse.issparse(X) else X)
-
-
-def _read_finite_sparse(X: Any, *, copy: bool) -> sparse.csr_array:
-    matrix = read_sparse(X, copy=copy)
-    if (infinite := np.isinf(matrix.data)).any():
-        raise ValueError(
-            f"Found infinity in column {matrix.indices[infinite.argmax()]}. "
-            "Replace it with a finite number, or with NaN if it is missing."
+        tree = Tree(**self.tree_)
+        return _Runtime(
+            tree, self.categories_, Probabilities(tree, self.n_classes_, self._fitted_smoothing)
         )
-    return matrix
-
-
-def _no_codes(matrix: sparse.csr_array) -> np.ndarray:
-    return np.empty((matrix.shape[0], 0), np.int32)

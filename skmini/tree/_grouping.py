@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.jit import inline, subroutine
-from skmini.tree._categories import Branches, count_value
+from skmini.tree._categories import Branches
 from skmini.tree._impurity import Measure, impurity, term
-from skmini.tree._records import ITEM_MASK, RANK_SHIFT, Items, Record
+from skmini.tree._records import ITEM_MASK, RANK_SHIFT, Items, Record, count_value
 
 # Merging takes time cubic in the number of groups, so more values than this start out pooled.
 MAX_GROUPS = 64

@@ -7,15 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.threads import Team
+from skmini.tree._counting import forget_histograms
 from skmini.tree._impurity import tabulated, untabulated
-from skmini.tree._records import EDGE, NEVER, NODE, PENDING, Data, Record
+from skmini.tree._records import EDGE, NEVER, NO_COLUMN, NODE, PENDING, Data, Record
 from skmini.tree._steps import CELLS_PER_STEP, split_many, split_together
 from skmini.tree._storage import Features, store_columns
 from skmini.tree._tools import Tools, make_tools
 from skmini.tree._weights import Weights, is_small
 
 # In cells, that is rows × columns.
-SMALL_TABLE = 5_000  # up to here, compiling the shortcuts would take longer than they could save
+SMALL_TABLE = 25_000  # up to here, compiling the shortcuts would take longer than they could save
 CELLS_PER_THREAD = 40_000
 SHARED_NODE = 1_500_000  # a larger node is split by all threads together
 
@@ -51,26 +52,39 @@ def grow_tree(
 ) -> Grown:
     """Grow a tree until the rules stop it."""
     n_rows, n_columns = len(classes), len(features.is_category)
-    needs_more = features.is_category.any() or rules["charge_bits"]
-    is_plain = n_rows * n_columns <= SMALL_TABLE and not needs_more
-    storage = store_columns(features, n_classes, not is_plain, team)
+    max_features, is_small_table = int(rules["max_features"]), n_rows * n_columns <= SMALL_TABLE
+    storage = store_columns(features, n_classes, max_features, not is_small_table, team)
     total = weights.total_weight
     measure = tabulated(total, is_gini) if is_small(total, n_rows) else untabulated(is_gini)
     data = Data(
-        classes.astype(np.uint32), storage.columns, storage.lists, measure, storage.row_cells
+        classes.astype(np.uint32),
+        storage.columns,
+        storage.lists,
+        storage.column_of_list,
+        measure,
+        storage.row_cells,
     )
     tools = [
         make_tools(
-            storage, n_classes, weights, is_plain=is_plain, group_categories=group_categories
+            storage,
+            n_classes,
+            weights,
+            is_small=is_small_table,
+            is_random=max_features < n_columns,
+            group_categories=group_categories,
         )
         for _ in range(min(team.size, 1 + n_rows * data.row_cells // CELLS_PER_THREAD))
     ]
     with team.progress(n_rows, "Growing") as advance:
         grower = _Grower(data, rules, tools, advance)
-        grower.grow(_Task(np.array([(0, n_rows, 0, seed)], PENDING), np.full(n_columns, NEVER)))
+        grower.grow(
+            _Task(np.array([(0, n_rows, 0, seed)], PENDING), np.full(storage.n_dense, NEVER))
+        )
     # Joined as bytes, which spares NumPy from comparing the fields of every pair of dtypes.
-    nodes, edges = (bytearray().join(parts) for parts in (grower.nodes, grower.edges))
-    return Grown(np.frombuffer(nodes, NODE), np.frombuffer(edges, EDGE), storage.lists[0])
+    nodes = np.frombuffer(bytearray().join(grower.nodes), NODE)
+    edges = np.frombuffer(bytearray().join(grower.edges), EDGE)
+    nodes["column"] = np.append(storage.columns["position"], NO_COLUMN)[nodes["column"]]
+    return Grown(nodes, edges, storage.lists[0])
 
 
 class _Grower:
@@ -89,13 +103,16 @@ class _Grower:
 
     def grow(self, root: _Task) -> None:
         """Grow the whole tree."""
-        large = [root]
-        while large:
-            roots, constant_at = large.pop()
+        tasks = [root]
+        while tasks:
+            roots, constant_at = tasks.pop()
             is_large = _n_rows(roots) * self._data.row_cells > SHARED_NODE
-            if not is_large.all():
-                self._waiting.append(_Task(roots[~is_large], constant_at))
-            large += [self._split_large(node, constant_at.copy()) for node in roots[is_large]]
+            if is_large.any():
+                largest = _n_rows(roots).argmax()
+                tasks.append(_Task(np.delete(roots, largest), constant_at))
+                tasks.append(self._split_large(roots[largest], constant_at.copy()))
+            elif len(roots):
+                self._waiting.append(_Task(roots, constant_at))
         self._waiting.sort(key=lambda task: _n_rows(task.roots).sum())
         self._n_unfinished = len(self._waiting)
         Team(len(self._tools)).map(
@@ -136,6 +153,7 @@ class _Grower:
         stack, nodes = np.empty(n_rows, PENDING), np.empty(_NODES_PER_STEP, NODE)
         edges = np.empty(2 * n_rows if tools.branches else 0, EDGE)
         stack[:n_pending] = roots
+        forget_histograms(tools.counter)
         step = CELLS_PER_STEP
         if len(self._tools) > 1:  # the first step ends after the root, so the others start soon
             step = min(step, len(data.classes) * data.row_cells // 2 + 1)
@@ -151,6 +169,7 @@ class _Grower:
             if n_pending > 1 and len(self._waiting) < len(self._tools) - 1:
                 n_given = 1 + int(np.abs(sizes.cumsum()[:-1] - sizes.sum() / 2).argmin())
                 self._offer(_Task(stack[:n_given].copy(), constant_at.copy()))
+                forget_histograms(tools.counter)
             stack, n_pending = stack[n_given:], n_pending - n_given
             n_rows = int(sizes[n_given:].sum())
 

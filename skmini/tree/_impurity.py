@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import inline
+from skmini._core.jit import inline, signed, unsigned
 
 LARGEST_TERM = 2.0**61
 # Rounding moves a term by about 2⁻⁵² of itself. Gains closer than this share of one are equal.
@@ -19,7 +19,7 @@ TIE_TOLERANCE = 2.0**-44
 class Measure(NamedTuple):
     """How to turn a weight into a term."""
 
-    table: np.ndarray  # the term of every possible weight, or empty if there are too many
+    table: np.ndarray | None  # the term of every possible weight, unless there are too many
     is_gini: bool
     scale: float  # chosen so that the largest term fills an int64
 
@@ -34,16 +34,22 @@ def tabulated(total_weight: int, is_gini: bool) -> Measure:
 
 def untabulated(is_gini: bool) -> Measure:
     """Return a measure that computes its terms. Each node sets the scale that suits its weight."""
-    return Measure(np.empty(0, np.int64), is_gini, 1.0)
+    return Measure(None, is_gini, 1.0)
 
 
 @inline
 def term(measure: Measure, weight: int) -> int:
     """Return the scaled term of a weight."""
-    if len(measure.table):
-        return measure.table[np.uint64(weight)]
-    factor = float(weight) if measure.is_gini else np.log2(weight + (weight == 0))
-    return np.int64(weight * factor * measure.scale)  # type: ignore[return-value]
+    return _term(measure.table, measure.is_gini, measure.scale, weight)
+
+
+@inline
+def _term(table: np.ndarray | None, is_gini: bool, scale: float, weight: int) -> int:
+    # With the table as an argument, only one of the two ways is compiled into the hot loops.
+    if table is None:
+        factor = float(weight) if is_gini else np.log2(weight + (weight == 0))
+        return signed(weight * factor * scale)
+    return table[unsigned(weight)]
 
 
 @inline

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from skmini._core.jit import signed, subroutine, unsigned
+from skmini._core.jit import inline, signed, unsigned
 from skmini.tree._categories import Branches
-from skmini.tree._counting import Counter, SparseList, count_column, find_stored
+from skmini.tree._counting import Counter, count_column, rank_counted_rows
 from skmini.tree._grouping import Groups
 from skmini.tree._impurity import Measure
 from skmini.tree._records import (
@@ -14,22 +14,25 @@ from skmini.tree._records import (
     NEVER,
     RANK_SHIFT,
     RIGHT,
-    SORTED,
     SPARSE,
     STAY,
+    UNSORTED,
     Data,
     Record,
     Workspace,
 )
-from skmini.tree._search import scramble, search_categories
+from skmini.tree._sampling import Sampler, scramble, sort_column
+from skmini.tree._search import search_categories
+from skmini.tree._sparse import SparseReader, rank_sparse_rows
 
 
-@subroutine
+@inline
 def assign_branches(
     data: Data,
     work: Workspace,
     counter: Counter | None,
-    sparse: SparseList | None,
+    sparse: SparseReader | None,
+    sampler: Sampler | None,
     branches: Branches | None,
     groups: Groups | None,
     node: Record,
@@ -47,22 +50,22 @@ def assign_branches(
 
     entries = work.buffer[: len(members)]  # of the rows, in any order
     if counter is not None and column["storage"] == COUNTED:
-        ranks = counter.ranks[column["slot"]]
-        for position in range(len(members)):
-            row = members[position] & ITEM_MASK
-            entries[position] = signed(ranks[row]) << RANK_SHIFT | row
+        rank_counted_rows(counter, column, members, entries)
     elif sparse is not None and column["storage"] == SPARSE:
-        _read_sparse_rows(sparse, column, node, members, branch_of_row, entries)
+        rank_sparse_rows(sparse.stored, column, split, members, branch_of_row, entries)
+    elif sampler is not None and column["storage"] == UNSORTED:
+        sort_column(sampler, column, members)
+        entries = sampler.entries[: len(members)]
     else:
         entries = data.lists[column["slot"], start:stop]
 
     n_children, n_edges = 2, 0
-    if counter is not None and branches is not None and column["is_category"]:
+    if branches is not None and column["is_category"]:
         tallies = work.tallies[: node["n_classes"]]
         measure = Measure(data.measure.table, data.measure.is_gini, node["scale"])
         ordered, items = entries, work.rows
-        if column["storage"] == COUNTED:
-            n_items = count_column(counter, column, members, work.rows, len(tallies))
+        if counter is not None and column["storage"] == COUNTED:
+            n_items = count_column(counter, data, column, work.rows, tallies, node)
             ordered, items = counter.entries[:n_items], counter.items
         # Searching the winner again is cheaper than keeping every column's branches.
         n_values = search_categories(
@@ -91,25 +94,7 @@ def assign_branches(
     return n_children, n_edges
 
 
-@subroutine
-def _read_sparse_rows(
-    sparse: SparseList,
-    column: Record,
-    node: Record,
-    members: np.ndarray,
-    rank_of_row: np.ndarray,
-    entries: np.ndarray,
-) -> None:
-    for row in members:
-        rank_of_row[row] = column["zero_rank"]
-    start, stop = find_stored(sparse, column, node)
-    for entry in sparse.stored[start:stop]:
-        rank_of_row[entry & ITEM_MASK] = entry >> RANK_SHIFT
-    for position, row in enumerate(members):
-        entries[position] = signed(rank_of_row[row]) << RANK_SHIFT | row
-
-
-@subroutine
+@inline
 def _assign_by_value(
     entries: np.ndarray,
     branches: Branches,
@@ -143,11 +128,11 @@ def _assign_by_value(
     return n_children, n_edges
 
 
-@subroutine
+@inline
 def partition_lists(
     data: Data,
     work: Workspace,
-    sparse: SparseList | None,
+    sparse: SparseReader | None,
     branches: Branches | None,
     constant_at: np.ndarray,
     node: Record,
@@ -158,22 +143,20 @@ def partition_lists(
 ) -> None:
     """Reorder the node's part of some lists by branch, keeping the order within each branch.
 
-    `first:last` are column numbers, with -1 for the list of rows and the sparse list.
+    `first:last` are the lists' numbers. The SPARSE columns' list goes along with list 0.
     """
     start, stop = node["start"], node["stop"]
     branch_of_row, buffer = work.branch_of_row, work.buffer
-    if sparse is not None and first < 0:
-        stored = sparse.stored[sparse.offsets[start] : sparse.offsets[stop]]
-        n_right = _partition_two_ways(stored, branch_of_row, sparse.buffer)
-        sparse.offsets[children[1]["start"]] = sparse.offsets[stop] - n_right
-    for index in range(first, last):
-        slot = 0
-        if index >= 0:
-            column = data.columns[index]
-            will_search = constant_at[index] == NEVER and node["depth"] + 1 < rules["max_depth"]
-            if column["storage"] != SORTED or not will_search:
-                continue
-            slot = column["slot"]
+    if sparse is not None and first == 0:
+        stored, offsets, _ = sparse.stored
+        n_right = _partition_two_ways(
+            stored[offsets[start] : offsets[stop]], branch_of_row, sparse.buffer
+        )
+        offsets[children[1]["start"]] = offsets[stop] - n_right
+    is_last_level = node["depth"] + 1 >= rules["max_depth"]
+    for slot in range(first, last):
+        if slot and (is_last_level or constant_at[data.column_of_list[slot - 1]] != NEVER):
+            continue  # no node below will read it
         entries = data.lists[slot, start:stop]
         if branches is not None and (len(children) > 2 or children[0]["start"] > start):
             _partition_many_ways(entries, branch_of_row, buffer, branches.cursors, children, start)
@@ -181,7 +164,7 @@ def partition_lists(
             _partition_two_ways(entries, branch_of_row, buffer)
 
 
-@subroutine
+@inline
 def _partition_two_ways(entries: np.ndarray, branch_of_row: np.ndarray, buffer: np.ndarray) -> int:
     """Put the left branch's entries first, and return the number of the others."""
     # Every entry is written to both sides, and one side moves on: there is nothing to predict.
@@ -196,7 +179,7 @@ def _partition_two_ways(entries: np.ndarray, branch_of_row: np.ndarray, buffer: 
     return n_right
 
 
-@subroutine
+@inline
 def _partition_many_ways(
     entries: np.ndarray,
     branch_of_row: np.ndarray,

@@ -8,6 +8,8 @@ from skmini._core.jit import kernel
 from skmini.tree._tree import Tree
 
 MAX_TABLE = 2**21  # nodes × classes; past this, probabilities are worked out for each call
+_CELLS_PER_BATCH = 2**17
+_COUNTS_PER_CALL = 10_000_000
 _NEGLIGIBLE = 2.0**-60
 _TOLERANCE = 1e-12  # the share by which rounded weights may differ and still be equal
 
@@ -27,14 +29,24 @@ class Probabilities:
         if self._has_table:
             return self._table.take(nodes, axis=0)
         distinct, positions = np.unique(nodes, return_inverse=True)
-        return np.array([self._of_node(node) for node in distinct.tolist()])[positions]
+        return self._work_out(distinct).take(positions, axis=0)
+
+    def log_of(self, nodes: np.ndarray) -> np.ndarray:
+        """Return the logarithms of what `of` gives."""
+        with np.errstate(divide="ignore"):
+            return (
+                self._log_table.take(nodes, axis=0) if self._has_table else np.log(self.of(nodes))
+            )
 
     def most_likely(self, nodes: np.ndarray) -> np.ndarray:
         """Return each node's most likely class; of equal ones, the first."""
-        if self._has_table:
-            return self._most_likely.take(nodes)
-        distinct, positions = np.unique(nodes, return_inverse=True)
-        return np.array([self._of_node(node).argmax() for node in distinct.tolist()])[positions]
+        known = self._most_likely
+        if not self._has_table:
+            new, step = np.unique(nodes[known[nodes] < 0]), 1 + _CELLS_PER_BATCH // self._n_classes
+            for start in range(0, len(new), step):
+                batch = new[start : start + step]
+                known[batch] = self._work_out(batch).argmax(axis=1)
+        return known.take(nodes)
 
     @cached_property
     def _table(self) -> np.ndarray:
@@ -51,18 +63,20 @@ class Probabilities:
         return self._restore_ties(table)
 
     @cached_property
-    def _most_likely(self) -> np.ndarray:
-        return self._table.argmax(axis=1)
+    def _log_table(self) -> np.ndarray:
+        return np.log(self._table)
 
-    def _of_node(self, node: int) -> np.ndarray:
-        """Unroll the formula towards the root, until the ancestors' share no longer counts."""
-        tree, probabilities, share = self._tree, np.zeros(self._n_classes), 1.0
-        while share > _NEGLIGIBLE:
-            smoothing = self._smoothing if node else 0.0
-            share /= tree.weight[node] + smoothing
-            probabilities += share * tree.class_weights(node, self._n_classes)
-            node, share = tree.parent[node], share * smoothing
-        return self._restore_ties(probabilities)
+    @cached_property
+    def _most_likely(self) -> np.ndarray:
+        """For each node; without a table, -1 until it is asked for."""
+        return self._table.argmax(axis=1) if self._has_table else np.full(len(self._tree.end), -1)
+
+    def _work_out(self, nodes: np.ndarray) -> np.ndarray:
+        rows, done = np.zeros((len(nodes), self._n_classes)), 0
+        sums = np.zeros(self._n_classes, np.int64)
+        while done < len(nodes):
+            done += _unroll(self._tree, self._smoothing, nodes[done:], rows[done:], sums)
+        return self._restore_ties(rows)
 
     def _restore_ties(self, probabilities: np.ndarray) -> np.ndarray:
         """Make the likeliest classes equal where only the rounding of weights tells them apart."""
@@ -81,3 +95,28 @@ def _smooth(parent: np.ndarray, weight: np.ndarray, smoothing: float, table: np.
         for class_ in range(table.shape[1]):
             table[node, class_] += smoothing * table[parent[node], class_]
             table[node, class_] /= weight[node] + smoothing
+
+
+@kernel
+def _unroll(
+    tree: Tree, smoothing: float, nodes: np.ndarray, rows: np.ndarray, sums: np.ndarray
+) -> int:
+    """Fill the zeroed `rows` of the first few nodes, and return how many.
+
+    The formula is unrolled towards the root, until the ancestors' share no longer counts.
+    """
+    n_done = n_counts = 0
+    while n_done < len(nodes) and n_counts < _COUNTS_PER_CALL:
+        node, row, share = nodes[n_done], rows[n_done], 1.0
+        while share > _NEGLIGIBLE:
+            to_parent = smoothing if node else 0.0
+            share /= tree.weight[node] + to_parent
+            start, stop = tree.count_offsets[node], tree.count_offsets[tree.end[node]]
+            for at in range(start, stop):  # as whole numbers first, so that ties stay ties
+                sums[tree.count_class[at]] += tree.count_weight[at]
+            for class_ in tree.count_class[start:stop]:
+                row[class_] += share * (sums[class_] / tree.weight_unit)
+                sums[class_] = 0
+            node, share, n_counts = tree.parent[node], share * to_parent, n_counts + stop - start
+        n_done += 1
+    return n_done

@@ -21,6 +21,7 @@ ITEM_MASK = 2**RANK_SHIFT - 1
 SORTED = 0  # as entries, sorted once and kept in order by stable partitions
 COUNTED = 1  # as a byte a row, counted afresh in each node
 SPARSE = 2  # like SORTED, without the zeros, and in one list with the other SPARSE columns
+UNSORTED = 3  # as values, sorted afresh in each node that draws the column
 
 # A node's branches count from 1. Rows with no branch stay in the node.
 STAY, LEFT, RIGHT = 0, 1, 2
@@ -34,9 +35,9 @@ def _record(integers: str, floats: str = "") -> np.dtype:
     return np.dtype(fields, align=True)
 
 
-# `slot` is the column's index in its storage. Missing numbers have the last rank. Ranks count from
-# 0, except that each SPARSE column's follow the last one's, from `first_rank` to `missing_rank`.
-COLUMN = _record("storage slot n_ranks first_rank zero_rank missing_rank is_category")
+# `position` is the column's place in the table, and `slot` that in its storage. Missing numbers
+# have the last rank, and a missing category the first.
+COLUMN = _record("position storage slot n_ranks zero_rank missing_rank is_category")
 
 # The hyperparameters, with sizes and weights in their integer units.
 RULES = _record(
@@ -58,8 +59,9 @@ NODE = _record(
 EDGE = _record("start depth rank")
 
 # A column's best split. `charge` is the price of choosing it, `balance` its split information, and
-# `low` and `high` the ranks on either side of a threshold.
-SPLIT = _record("is_valid low high missing", "gain charge balance")
+# `low` and `high` the ranks on either side of a threshold. `start:stop` is where a SPARSE column
+# has the node's entries.
+SPLIT = _record("is_valid low high missing start stop", "gain charge balance")
 
 # One class of a node: which it is, its weight, and the running sums of a search.
 TALLY = _record("class_ total left block left_term right_term")
@@ -79,6 +81,7 @@ class Data(NamedTuple):
     classes: np.ndarray  # each row's class
     columns: np.ndarray  # COLUMN
     lists: np.ndarray  # list 0 holds the rows in their own order, the rest the SORTED columns
+    column_of_list: np.ndarray  # from list 1 on
     measure: Measure
     row_cells: int  # how many cells a row has in storage, on average
 
@@ -89,10 +92,16 @@ class Workspace(NamedTuple):
     rows: Items
     tallies: np.ndarray  # TALLY, by label
     label_of_class: np.ndarray  # -1 between nodes
-    order: np.ndarray  # the columns, in the order of the search
+    candidates: np.ndarray  # the columns that may vary in the node
     splits: np.ndarray  # SPLIT, by column
     branch_of_row: np.ndarray
     buffer: np.ndarray  # room for a list
+
+
+def make_items(n_items: int) -> tuple[np.ndarray, Items]:
+    """Allocate entries, and the items that they point to."""
+    entries, weights, sizes = np.empty((3, n_items), np.int64)
+    return entries, Items(np.empty(n_items, np.uint32), weights, sizes)
 
 
 @inline
@@ -105,3 +114,19 @@ def size_of(items: Items, item: int) -> int:
 def weight_of(items: Items, item: int) -> int:
     """Return an item's weight."""
     return items.weights[item] if len(items.weights) else 1
+
+
+@inline
+def count_value(
+    entries: np.ndarray, start: int, items: Items, tallies: np.ndarray
+) -> tuple[int, int, int]:
+    """Add one value's items to the tallies' `block`; return their end, weight and size."""
+    rank, stop = entries[start] >> RANK_SHIFT, start
+    weight = size = 0
+    while stop < len(entries) and entries[stop] >> RANK_SHIFT == rank:
+        item = entries[stop] & ITEM_MASK
+        tallies[items.labels[item]]["block"] += weight_of(items, item)
+        weight += weight_of(items, item)
+        size += size_of(items, item)
+        stop += 1
+    return stop, weight, size

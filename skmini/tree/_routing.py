@@ -41,7 +41,7 @@ def make_routes(tree: Tree, is_category: np.ndarray) -> Routes:
     n_edges = np.bincount(tree.parent[tree.edge_child], minlength=len(nodes))
     last_edge, targets = n_edges.cumsum(), tests["targets"]
     targets[:, 0] = np.where(n_edges, last_edge - n_edges, low)
-    targets[:, 1] = np.where(n_edges, last_edge, high)
+    targets[:, 1] = np.where(n_edges, last_edge, np.where(target < 0, target, high))
     targets[:, 2] = np.where(
         tree.missing == LEFT, low, np.where(tree.missing == RIGHT, high, ~nodes)
     )
@@ -139,13 +139,13 @@ def _descend_sparse(
             dense_row[unsigned(columns[at])] += values[at]
         target = 0
         while target >= 0:
-            test = tests[unsigned(target)]
-            value = dense_row[unsigned(test["column"])]
-            # Most cells are zero, so here the CPU guesses well, and branches beat arithmetic.
-            if value <= test["threshold"]:
-                target = test["targets"][0]
-            else:
-                target = test["targets"][1 + (value != value)]
+            # Most cells are zero and go to the first child, which is the next node. Counting on
+            # does not wait for memory, as following a target would. A leaf's NaN ends the run.
+            node = unsigned(target)
+            while dense_row[unsigned(tests[node]["column"])] <= tests[node]["threshold"]:
+                node += unsigned(1)
+            value = dense_row[unsigned(tests[node]["column"])]
+            target = tests[node]["targets"][1 + (value != value)]
         nodes[row] = ~target
         for at in range(unsigned(offsets[row]), unsigned(offsets[row + 1])):
             dense_row[unsigned(columns[at])] = 0

@@ -1,11 +1,10 @@
 """Checks the estimator's parameters, and turns them into the grower's rules."""
 
 import math
-from numbers import Integral, Real
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.utils import check_scalar
 
 from skmini._core.parameters import (
     check_choice,
@@ -49,7 +48,8 @@ def _check_count_or_share(value: Any, name: str, minimum: int) -> None:
 
 def _check_share(value: Any, name: str, maximum: float) -> None:
     check_number(value, name, maximum=maximum)
-    check_scalar(value, name, Real, min_val=0, include_boundaries="neither")
+    if not value:
+        raise ValueError(f"{name} must be above 0; got {value!r}.")
 
 
 def make_rules(model: "ID3Classifier", weights: Weights, n_columns: int) -> Record:

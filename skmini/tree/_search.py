@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from skmini._core.jit import subroutine
+from skmini._core.jit import inline, signed, unsigned
 from skmini.tree._categories import Branches, search_values
-from skmini.tree._counting import Counter, SparseList, add_zeros, count_column
+from skmini.tree._counting import Counter, count_column
 from skmini.tree._grouping import Groups, search_groups
 from skmini.tree._impurity import LARGEST_TERM, TIE_TOLERANCE, Measure, impurity, term
 from skmini.tree._records import (
@@ -16,6 +16,7 @@ from skmini.tree._records import (
     NO_COLUMN,
     RANK_SHIFT,
     SPARSE,
+    UNSORTED,
     Data,
     Items,
     Record,
@@ -23,12 +24,14 @@ from skmini.tree._records import (
     size_of,
     weight_of,
 )
+from skmini.tree._sampling import Sampler, draw_more, lot_of, sort_column
+from skmini.tree._sparse import SparseReader, list_stored_columns, read_with_zeros
 from skmini.tree._thresholds import count_boundaries, search_thresholds
 
 _LN_2 = math.log(2)
 
 
-@subroutine
+@inline
 def open_node(data: Data, work: Workspace, node: Record, rules: Record) -> bool:
     """Tally a node's classes, complete its record, and tell whether it may be split."""
     members = data.lists[0, node["start"] : node["stop"]]
@@ -55,7 +58,7 @@ def open_node(data: Data, work: Workspace, node: Record, rules: Record) -> bool:
             majority = tallies[label]["total"]
 
     table, is_gini, scale = data.measure
-    if not len(table):
+    if table is None:
         scale = LARGEST_TERM / (weight * (float(weight) if is_gini else np.log2(weight + 1)))
     measure = Measure(table, is_gini, scale)
     terms = 0
@@ -76,89 +79,83 @@ def open_node(data: Data, work: Workspace, node: Record, rules: Record) -> bool:
     return n_classes > 1 and size >= rules["min_split_size"] and node["depth"] < rules["max_depth"]
 
 
-@subroutine
-def order_columns(work: Workspace, constant_at: np.ndarray, node: Record, rules: Record) -> None:
-    """Forget the last node's search, and shuffle the columns if only some are to be tried.
+@inline
+def list_candidates(
+    work: Workspace, sparse: SparseReader | None, constant_at: np.ndarray, node: Record
+) -> int:
+    """Write the columns that may vary in a node to `work.candidates`, and return how many.
 
-    `constant_at` has the depth at which each column became constant on the way to this node. The
-    shuffle depends on the node's seed alone, not on the nodes that the thread split before.
+    `constant_at` has the depth at which each dense column became constant on the way here. What it
+    says of this depth or below is about another branch, and is forgotten.
     """
-    order, seed = work.order, node["seed"]
-    for column in range(len(order)):
-        work.splits[column]["is_valid"] = 0
-        if constant_at[column] >= node["depth"]:
-            constant_at[column] = NEVER
-        other = column
-        if rules["max_features"] < len(order):
-            other = scramble(seed, -1 - column) * (column + 1) >> 32
-        order[column] = order[other]
-        order[other] = column
+    n_candidates = 0
+    for column in range(len(constant_at)):
+        may_vary = constant_at[column] >= node["depth"]
+        constant_at[column] = NEVER if may_vary else constant_at[column]
+        work.candidates[unsigned(n_candidates)] = column
+        n_candidates += signed(may_vary)
+    if sparse is not None:
+        rest = work.candidates[n_candidates:]
+        n_candidates += list_stored_columns(sparse.stored, node, rest, work.splits)
+    return n_candidates
 
 
-@subroutine
-def scramble(seed: int, salt: int) -> int:
-    """Hash two numbers into one below 2³²."""
-    state = seed + salt * 0x61C88647
-    for _ in range(3):
-        state &= ITEM_MASK
-        state = (state ^ state >> 16) * 0x45D9F3B
-    return (state ^ state >> 27) & ITEM_MASK
-
-
-@subroutine
+@inline
 def search_columns(
     data: Data,
     work: Workspace,
     counter: Counter | None,
-    sparse: SparseList | None,
+    sparse: SparseReader | None,
+    sampler: Sampler | None,
     branches: Branches | None,
     groups: Groups | None,
     constant_at: np.ndarray,
     node: Record,
     rules: Record,
-    columns: np.ndarray,
-) -> int:
-    """Write the best split of each of `columns` to `work.splits`; return how many vary.
+    candidates: np.ndarray,
+) -> tuple[int, int]:
+    """Write each candidate's best split to `work.splits`; return how many were tried, and vary.
 
-    A column that cannot win may be left without a split. The search ends early once it has a split
-    and has tried `max_features` columns that vary.
+    A column that cannot win may be left without a split. With a `sampler`, the candidates are put
+    in the order of the draw, which ends once there is a split and `max_features` of them vary.
     """
-    members = data.lists[0, node["start"] : node["stop"]]
     tallies = work.tallies[: node["n_classes"]]
     measure = Measure(data.measure.table, data.measure.is_gini, node["scale"])
+    if sampler is not None:
+        for at in range(len(candidates)):
+            sampler.lots[at] = lot_of(node, signed(sampler.positions[unsigned(candidates[at])]))
 
-    n_varying, best_gain, is_found = 0, 0.0, False
-    for at in range(len(columns)):
-        index = columns[at]
-        if constant_at[index] != NEVER:
-            continue
+    n_drawn = n_varying = 0
+    best_gain, is_found, last_useful = 0.0, False, NEVER
+    for at in range(len(candidates)):
+        if sampler is not None:
+            if is_found and n_varying >= rules["max_features"]:
+                return at, n_varying
+            if at == n_drawn:
+                n_drawn = draw_more(candidates, sampler.lots, at, rules["max_features"])
+        index = candidates[at]
         column, split = data.columns[index], work.splits[index]
-        entries, items = members, work.rows
-        if counter is not None and column["storage"] == COUNTED:
-            n_items = count_column(counter, column, members, work.rows, len(tallies))
-            entries, items = counter.entries[:n_items], counter.items
-        elif sparse is not None and column["storage"] == SPARSE:
-            n_items = add_zeros(sparse, column, work.rows, tallies, node)
-            entries, items = sparse.entries[:n_items], sparse.items
-        else:
-            entries = data.lists[column["slot"], node["start"] : node["stop"]]
+        split["is_valid"], split["charge"] = 0, 0.0
+        if column["position"] > last_useful:
+            continue
+        entries, items = read_column(data, work, counter, sparse, sampler, index, node)
         if entries[0] >> RANK_SHIFT == entries[-1] >> RANK_SHIFT:
-            constant_at[index] = node["depth"]
+            if index < len(constant_at):
+                constant_at[index] = node["depth"]
             continue
 
-        split["charge"] = 0.0
         if branches is not None and column["is_category"]:
             search_categories(
                 entries, items, tallies, measure, node, rules, split, branches, groups
             )
         else:
-            if counter is not None and rules["charge_bits"]:
+            if rules["charge_bits"]:
                 split["charge"] = node["bit_price"] * np.log2(count_boundaries(entries))
             wanted_gain = best_gain + split["charge"]
             search_thresholds(
                 entries, items, column, tallies, measure, node, rules, split, wanted_gain, counter
             )
-        if counter is not None and rules["charge_bits"]:
+        if rules["charge_bits"]:
             split["gain"] -= split["charge"]
             split["is_valid"] &= split["gain"] > node["tolerance"]
 
@@ -167,16 +164,37 @@ def search_columns(
             is_found = True
             if not rules["use_ratio"] and split["gain"] > best_gain:
                 best_gain = split["gain"]
-        if rules["max_features"] < len(constant_at):
-            if is_found and n_varying >= rules["max_features"]:
-                break
-        elif is_found and best_gain >= node["impurity"]:
-            break  # later columns could only draw
-
-    return n_varying
+                if sampler is None and best_gain >= node["impurity"]:
+                    last_useful = column["position"]  # those to its right could only draw
+    return len(candidates), n_varying
 
 
-@subroutine
+@inline
+def read_column(
+    data: Data,
+    work: Workspace,
+    counter: Counter | None,
+    sparse: SparseReader | None,
+    sampler: Sampler | None,
+    index: int,
+    node: Record,
+) -> tuple[np.ndarray, Items]:
+    """Return a node's entries in one column, in the order of their ranks, and their items."""
+    column, members = data.columns[index], data.lists[0, node["start"] : node["stop"]]
+    tallies = work.tallies[: node["n_classes"]]
+    if counter is not None and column["storage"] == COUNTED:
+        n_items = count_column(counter, data, column, work.rows, tallies, node)
+        return counter.entries[:n_items], counter.items
+    if sparse is not None and column["storage"] == SPARSE:
+        n_items = read_with_zeros(sparse, column, work.splits[index], work.rows, tallies, node)
+        return sparse.entries[:n_items], sparse.items
+    if sampler is not None and column["storage"] == UNSORTED:
+        sort_column(sampler, column, members)
+        return sampler.entries[: len(members)], work.rows
+    return data.lists[column["slot"], node["start"] : node["stop"]], work.rows
+
+
+@inline
 def search_categories(
     entries: np.ndarray,
     items: Items,
@@ -199,9 +217,11 @@ def search_categories(
     return search_values(entries, items, tallies, measure, rules, split, branches)
 
 
-@subroutine
-def choose_split(splits: np.ndarray, node: Record, rules: Record) -> bool:
-    """Note the winning column and its gain in the node, and tell whether there is one.
+@inline
+def choose_split(
+    columns: np.ndarray, splits: np.ndarray, tried: np.ndarray, node: Record, rules: Record
+) -> bool:
+    """Note the winner among the columns `tried` in the node, and tell whether there is one.
 
     The winner is the leftmost column whose score is the highest, give or take rounding. The gain
     ratio favours lopsided splits, so it is open only to columns of at least average gain.
@@ -209,22 +229,24 @@ def choose_split(splits: np.ndarray, node: Record, rules: Record) -> bool:
     tolerance, floor = node["tolerance"], -np.inf
     if rules["use_ratio"]:
         total, n_valid = 0.0, 0
-        for column in range(len(splits)):
-            if splits[column]["is_valid"]:
-                total += splits[column]["gain"]
+        for index in tried:
+            if splits[index]["is_valid"]:
+                total += splits[index]["gain"]
                 n_valid += 1
         floor = total / (n_valid + (n_valid == 0)) - tolerance
 
-    # From right to left, so that a column takes over from one that it only equals.
-    best_score = -np.inf
-    for column in range(len(splits) - 1, -1, -1):
-        split = splits[column]
-        if split["is_valid"] and split["gain"] >= floor:
-            divisor = split["balance"] + tolerance if rules["use_ratio"] else 1.0
-            if (split["gain"] + tolerance) / divisor >= best_score:
-                node["column"] = column
-            if split["gain"] / divisor > best_score:
-                best_score = split["gain"] / divisor
+    # The first pass finds the highest score, and the second the leftmost column that draws with it.
+    best_score, leftmost = -np.inf, NEVER
+    for is_second_pass in range(2):
+        for index in tried:
+            split = splits[index]
+            if split["is_valid"] and split["gain"] >= floor:
+                divisor = split["balance"] + tolerance if rules["use_ratio"] else 1.0
+                if split["gain"] / divisor > best_score:
+                    best_score = split["gain"] / divisor
+                is_draw = is_second_pass and (split["gain"] + tolerance) / divisor >= best_score
+                if is_draw and columns[index]["position"] < leftmost:
+                    node["column"], leftmost = index, columns[index]["position"]
 
     if node["column"] != NO_COLUMN:
         gain = splits[node["column"]]["gain"] + splits[node["column"]]["charge"]

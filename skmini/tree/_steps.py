@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from skmini._core.jit import kernel
+from skmini._core.jit import inline, kernel
 from skmini._core.threads import Team
 from skmini.tree._partition import assign_branches, partition_lists
 from skmini.tree._records import EDGE, NODE, PENDING, Data, Record
-from skmini.tree._search import choose_split, open_node, order_columns, search_columns
+from skmini.tree._sampling import lot_of
+from skmini.tree._search import choose_split, list_candidates, open_node, search_columns
 from skmini.tree._tools import Tools
 
 CELLS_PER_STEP = 1_000_000
@@ -30,7 +31,7 @@ def split_many(
     Returns the numbers of nodes still pending, of nodes written and of edges written. A node has
     at most one edge a row, and `edges` has room for two.
     """
-    work, counter, sparse, branches, groups = tools
+    work, counter, sparse, sampler, branches, groups = tools
     n_nodes = n_edges = 0
     while n_pending and n_cells > 0 and n_nodes < len(nodes) and 2 * n_edges <= len(edges):
         n_pending -= 1
@@ -41,27 +42,49 @@ def split_many(
         if not open_node(data, work, node, rules):
             continue
         n_cells -= (node["stop"] - node["start"]) * data.row_cells + len(constant_at)
-        order_columns(work, constant_at, node, rules)
-        search_columns(
-            data, work, counter, sparse, branches, groups, constant_at, node, rules, work.order
+        candidates = work.candidates[: list_candidates(work, sparse, constant_at, node)]
+        n_tried, _ = search_columns(
+            data,
+            work,
+            counter,
+            sparse,
+            sampler,
+            branches,
+            groups,
+            constant_at,
+            node,
+            rules,
+            candidates,
         )
-        if not choose_split(work.splits, node, rules):
+        if not choose_split(data.columns, work.splits, candidates[:n_tried], node, rules):
             continue
         children, new_edges = stack[n_pending:], edges[n_edges:]
         n_children, n_new_edges = assign_branches(
-            data, work, counter, sparse, branches, groups, node, rules, children, new_edges
+            data, work, counter, sparse, sampler, branches, groups, node, rules, children, new_edges
         )
-        children, n_columns = children[:n_children], len(constant_at)
+        children, n_lists = children[:n_children], len(data.lists)
         partition_lists(
-            data, work, sparse, branches, constant_at, node, rules, children, -1, n_columns
+            data, work, sparse, branches, constant_at, node, rules, children, 0, n_lists
         )
+        _put_largest_last(children)
         n_pending += n_children
         n_edges += n_new_edges
     return n_pending, n_nodes, n_edges
 
 
+@inline
+def _put_largest_last(children: np.ndarray) -> None:
+    """Have the largest child split next, while the histograms are still its parent's."""
+    last = children[len(children) - 1]
+    for child in children:
+        if child["stop"] - child["start"] > last["stop"] - last["start"]:
+            child["start"], last["start"] = last["start"], child["start"]
+            child["stop"], last["stop"] = last["stop"], child["stop"]
+            child["seed"], last["seed"] = last["seed"], child["seed"]
+
+
 _open_node = kernel(open_node)
-_order_columns = kernel(order_columns)
+_list_candidates = kernel(list_candidates)
 _search_columns = kernel(search_columns)
 _choose_split = kernel(choose_split)
 _assign_branches = kernel(assign_branches)
@@ -83,10 +106,9 @@ def split_together(
         return nodes, edges[:0], children[:0]
 
     n_chunks = max(_MIN_CHUNKS, len(tools), n_rows * data.row_cells // CELLS_PER_STEP)
-    chunk_size = max(1, len(constant_at) // n_chunks)
-    _order_columns(work, constant_at, node, rules)
-    _search_together(data, tools, constant_at, nodes, rules, chunk_size)
-    if not _choose_split(work.splits, node, rules):
+    candidates = work.candidates[: _list_candidates(work, tools[0].sparse, constant_at, node)]
+    tried = _search_together(data, tools, constant_at, nodes, rules, candidates, n_chunks)
+    if not _choose_split(data.columns, work.splits, tried, node, rules):
         return nodes, edges[:0], children[:0]
     n_children, n_edges = _assign_branches(data, *tools[0], node, rules, children, edges)
     children = children[:n_children].copy()
@@ -94,9 +116,9 @@ def split_together(
     def partition(start: int, stop: int, thread: int) -> None:
         own = tools[thread]
         scratch = work._replace(buffer=own.work.buffer), own.sparse, own.branches
-        _partition_lists(data, *scratch, constant_at, node, rules, children, start - 1, stop - 1)
+        _partition_lists(data, *scratch, constant_at, node, rules, children, start, stop)
 
-    Team(len(tools)).map(partition, len(constant_at) + 1, chunk_size)
+    Team(len(tools)).map(partition, len(data.lists), max(1, len(data.lists) // n_chunks))
     return nodes, edges[:n_edges], children
 
 
@@ -106,10 +128,11 @@ def _search_together(
     constant_at: np.ndarray,
     nodes: np.ndarray,
     rules: Record,
-    chunk_size: int,
-) -> None:
-    """Search the columns that one call of `search_columns` would, into the first tools' splits."""
-    shared, opened = tools[0].work, {0}
+    candidates: np.ndarray,
+    n_chunks: int,
+) -> np.ndarray:
+    """Search the columns that one call of `search_columns` would, and return them."""
+    shared, counter, opened = tools[0].work, tools[0].counter, {0}
 
     def search(start: int, stop: int, thread: int) -> int:
         own = tools[thread]
@@ -117,9 +140,19 @@ def _search_together(
             opened.add(thread)
             _open_node(data, own.work, nodes.copy()[0], rules)
         own = own._replace(work=own.work._replace(splits=shared.splits))
-        return _search_columns(data, *own, constant_at, nodes[0], rules, batch[start:stop])
+        if (
+            own.counter and counter
+        ):  # any thread may get a column, so all use the first's histograms
+            own = own._replace(counter=own.counter._replace(kept=counter.kept))
+        return _search_columns(data, *own, constant_at, nodes[0], rules, batch[start:stop])[1]
 
-    untried, n_wanted = shared.order, int(rules["max_features"])
-    while len(untried) and (n_wanted > 0 or not shared.splits["is_valid"].any()):
-        batch, untried = np.split(untried, [max(n_wanted, 1)])
-        n_wanted -= sum(Team(len(tools)).map(search, len(batch), chunk_size))
+    if tools[0].sampler:
+        candidates = candidates[lot_of(nodes[0], data.columns["position"][candidates]).argsort()]
+    n_tried, n_wanted, is_found = 0, int(rules["max_features"]), False
+    while n_tried < len(candidates) and (n_wanted > 0 or not is_found):
+        batch = candidates[n_tried:][: max(n_wanted, 1)]
+        n_wanted -= sum(
+            Team(len(tools)).map(search, len(batch), max(1, len(candidates) // n_chunks))
+        )
+        n_tried, is_found = n_tried + len(batch), is_found or shared.splits["is_valid"][batch].any()
+    return candidates[:n_tried]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skmini._core.jit import inline, signed, subroutine
+from skmini._core.jit import inline, signed
 from skmini.tree._impurity import Measure, impurity, term
 from skmini.tree._records import (
     ITEM_MASK,
@@ -21,7 +21,7 @@ _ITEMS_PER_CLASS = 4
 _MIN_BLOCKS = 4
 
 
-@subroutine
+@inline
 def search_thresholds(
     entries: np.ndarray,
     items: Items,
@@ -109,23 +109,27 @@ def search_thresholds(
 @inline
 def _count_block(entries: np.ndarray, items: Items, tallies: np.ndarray) -> tuple[int, int]:
     """Set each class's weight in a block, and return the block's weight and size."""
-    if len(tallies) == 2 and not len(items.weights):
+    for tally in tallies:
+        tally["block"] = 0
+    if len(items.weights):
+        weight = size = 0
+        for position in range(len(entries)):
+            item = entries[position] & ITEM_MASK
+            tallies[items.labels[item]]["block"] += items.weights[item]
+            weight += items.weights[item]
+            size += items.sizes[item]
+        return weight, size
+
+    if len(tallies) == 2:
         # A sum in a register, where counters in memory would each wait for the one before.
         ones = 0
         for position in range(len(entries)):
             ones += signed(items.labels[entries[position] & ITEM_MASK])
         tallies[0]["block"], tallies[1]["block"] = len(entries) - ones, ones
-        return len(entries), len(entries)
-
-    for tally in tallies:
-        tally["block"] = 0
-    weight = size = 0
-    for position in range(len(entries)):
-        item = entries[position] & ITEM_MASK
-        tallies[items.labels[item]]["block"] += weight_of(items, item)
-        weight += weight_of(items, item)
-        size += size_of(items, item)
-    return weight, size
+    else:
+        for position in range(len(entries)):
+            tallies[items.labels[entries[position] & ITEM_MASK]]["block"] += 1
+    return len(entries), len(entries)
 
 
 @inline
@@ -151,7 +155,7 @@ def _cost_bound(tallies: np.ndarray, left: int, right: int, measure: Measure) ->
     return impurity(measure, left, left_terms) + impurity(measure, right, right_terms) + extra
 
 
-@subroutine
+@inline
 def count_boundaries(entries: np.ndarray) -> int:
     """Return the number of places where the rank changes."""
     n_boundaries = 0

@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini.tree._categories import Branches, make_branches
-from skmini.tree._counting import Counter, SparseList, make_counter, make_sparse_list
+from skmini.tree._counting import Counter, make_counter
 from skmini.tree._grouping import Groups, make_groups
-from skmini.tree._records import COUNTED, SPARSE, SPLIT, TALLY, Items, Workspace
+from skmini.tree._records import SPLIT, TALLY, Items, Workspace
+from skmini.tree._sampling import Sampler, make_sampler
+from skmini.tree._sparse import SparseReader, make_sparse_reader
 from skmini.tree._storage import Storage
 from skmini.tree._weights import Weights
 
@@ -15,19 +17,26 @@ from skmini.tree._weights import Weights
 class Tools(NamedTuple):
     """What one thread works with.
 
-    A tool that no column needs is None. Subroutines take the tools as separate arguments, because
-    Numba then leaves out the code under `if tool is not None`, and the first fit compiles sooner.
+    A tool that no column needs is None. Numba leaves out the code under `if tool is not None` only
+    where the tool is an argument, so the subroutines that ask take it as one.
     """
 
     work: Workspace
-    counter: Counter | None  # None only for a plain table, which gets no shortcuts and no charges
-    sparse: SparseList | None
+    counter: Counter | None  # None only for a small table, which gets no shortcuts either
+    sparse: SparseReader | None
+    sampler: Sampler | None
     branches: Branches | None
     groups: Groups | None
 
 
 def make_tools(
-    storage: Storage, n_classes: int, weights: Weights, *, is_plain: bool, group_categories: bool
+    storage: Storage,
+    n_classes: int,
+    weights: Weights,
+    *,
+    is_small: bool,
+    is_random: bool,
+    group_categories: bool,
 ) -> Tools:
     """Allocate one thread's tools."""
     columns, n_rows = storage.columns, storage.lists.shape[1]
@@ -35,18 +44,19 @@ def make_tools(
         rows=Items(np.empty(n_rows, np.uint32), weights.weights, weights.sizes),
         tallies=np.empty(n_classes, TALLY),
         label_of_class=np.full(n_classes, -1),
-        order=np.zeros(len(columns), np.int64),
+        candidates=np.empty(len(columns), np.int64),
         splits=np.zeros(len(columns), SPLIT),
         branch_of_row=np.empty(n_rows, np.uint32),
         buffer=np.empty(n_rows, np.int64),
     )
-    counter = sparse = branches = groups = None
-    if not is_plain:
-        n_ranks = columns["n_ranks"][columns["storage"] == COUNTED].max(initial=0)
-        counter = make_counter(storage.counted, int(n_ranks), n_classes)
-    if (columns["storage"] == SPARSE).any():
-        sparse = make_sparse_list(storage.sparse_entries, storage.sparse_offsets, n_classes)
+    counter = sparse = sampler = branches = groups = None
+    if not is_small:
+        counter = make_counter(storage.tiles, columns, n_classes, len(weights.weights) > 0)
+    if storage.stored:
+        sparse = make_sparse_reader(storage.stored, n_classes)
+    if is_random:
+        sampler = make_sampler(storage.unsorted, columns)
     if columns["is_category"].any():
         branches = make_branches(columns["n_ranks"].max())
         groups = make_groups(n_classes) if group_categories else None
-    return Tools(work, counter, sparse, branches, groups)
+    return Tools(work, counter, sparse, sampler, branches, groups)

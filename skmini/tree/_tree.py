@@ -1,16 +1,10 @@
-"""The fitted tree as plain arrays, and how a grown tree becomes one."""
+"""The fitted tree, as plain arrays."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from skmini.tree._grower import Grown
-from skmini.tree._records import NO_COLUMN, RANK_SHIFT, STAY
-from skmini.tree._storage import Features
-from skmini.tree._weights import Weights
-
-_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # those that are exact
+from skmini.tree._records import ITEM_MASK, NO_COLUMN, RANK_SHIFT, STAY
 
 
 class Tree(NamedTuple):
@@ -44,13 +38,6 @@ class Tree(NamedTuple):
             child = int(self.end[child])
         return children
 
-    def class_weights(self, node: int, n_classes: int) -> np.ndarray:
-        """Return the weight of each class among the training rows that reached a node."""
-        counts = slice(self.count_offsets[node], self.count_offsets[self.end[node]])
-        totals = np.zeros(n_classes, np.int64)
-        np.add.at(totals, self.count_class[counts], self.count_weight[counts])
-        return totals / self.weight_unit
-
     def cut(self, becomes_leaf: np.ndarray) -> "Tree":
         """Return the tree without the nodes below those of a mask."""
         n_nodes = len(self.parent)
@@ -60,7 +47,7 @@ class Tree(NamedTuple):
         number = np.append(0, is_kept.cumsum()).astype(np.int32)
         is_leaf, has_edge = becomes_leaf[kept], is_kept[self.edge_child]
         # A new leaf's counts run up to the next node that is kept, so they cover its old subtree.
-        offsets = self.count_offsets[np.append(kept, n_nodes)]
+        counts = merge_counts(self.count_offsets[kept], self.count_class, self.count_weight)
         return Tree(
             np.append(np.int32(-1), number[self.parent[kept[1:]]]),
             number[self.end[kept]],
@@ -74,79 +61,29 @@ class Tree(NamedTuple):
             np.where(is_leaf, 0.0, self.gain[kept]),
             number[self.edge_child[has_edge]],
             self.edge_code[has_edge],
-            *_merge_counts(offsets, self.count_class, self.count_weight),
+            *counts,
             self.weight_unit,
         )
 
 
-def assemble_tree(grown: Grown, features: Features, classes: np.ndarray, weights: Weights) -> Tree:
-    """Put the nodes in order, and work out their links from the positions that they own."""
-    nodes = grown.nodes.take(np.argsort(grown.nodes["start"] << RANK_SHIFT | grown.nodes["depth"]))
-    start, depth = np.ascontiguousarray(nodes["start"]), nodes["depth"]
-
-    by_level = np.argsort(level_keys := depth << RANK_SHIFT | start)
-    level_keys = level_keys[by_level]
-    parent = np.empty(len(nodes), np.int32)
-    parent[by_level] = by_level[level_keys.searchsorted(level_keys - 2**RANK_SHIFT, "right") - 1]
-    parent[0] = -1
-
-    edges = grown.edges
-    edge_child = by_level[level_keys.searchsorted(edges["depth"] << RANK_SHIFT | edges["start"])]
-    edge_order = np.argsort(parent[edge_child].astype(np.int64) << RANK_SHIFT | edges["rank"])
-
-    column = nodes["column"].astype(np.int32)
-    at = np.flatnonzero((column != NO_COLUMN) & ~features.is_category[column])
-    threshold, missing = np.full(len(nodes), np.nan), np.full(len(nodes), STAY, np.int8)
-    if len(at):
-        position = ((~features.is_category).cumsum() - 1)[column[at]]
-        low, high = (features.numbers[nodes[row][at], position] for row in ("low_row", "high_row"))
-        threshold[at] = _place_thresholds(low.astype(np.float64), high.astype(np.float64))
-        missing[at] = nodes["missing"][at]
-
-    rows, unit = grown.rows, weights.weight_unit
-    row_weights = weights.weights[rows] if len(weights.weights) else np.ones(len(rows), np.int64)
-    scaled_weight = nodes["scale"] * nodes["weight"]
-    return Tree(
-        parent,
-        start.searchsorted(nodes["stop"]).astype(np.int32),
-        depth.astype(np.int32),
-        column,
-        threshold,
-        missing,
-        nodes["weight"] / unit,
-        (nodes["weight"] - nodes["majority"]) / unit,
-        nodes["impurity"] / scaled_weight,
-        np.where(nodes["gain"] > nodes["tolerance"], nodes["gain"] / scaled_weight, 0.0),
-        edge_child[edge_order].astype(np.int32),
-        (edges["rank"][edge_order] - 1).astype(np.int32),
-        *_merge_counts(np.append(start, len(rows)), classes[rows], row_weights),
-        unit,
-    )
-
-
-def _merge_counts(
-    offsets: np.ndarray, classes: np.ndarray, weights: np.ndarray
+def merge_counts(
+    starts: np.ndarray, classes: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Add up the weights of equal classes within each node."""
-    counts = sparse.csr_array((weights, classes, offsets.astype(np.int32)), copy=True)
-    counts.sum_duplicates()
-    return counts.indptr, counts.indices, counts.data
+    """Return a tree's counts, from classes and weights in which each node's follow the last's."""
+    # Most leaves are pure, so adding up neighbours first leaves little to sort.
+    is_first = np.empty(len(classes), bool)
+    is_first[1:], is_first[starts] = classes[1:] != classes[:-1], True
+    (firsts,) = is_first.nonzero()
+    owners = np.bincount(starts, minlength=len(classes)).cumsum().take(firsts) - 1
+    keys = owners << RANK_SHIFT | classes.take(firsts)
+    order = keys.argsort()
+    keys, weights = keys.take(order), np.add.reduceat(weights, firsts).take(order)
 
-
-def _place_thresholds(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Return a number between each pair, or infinity where `high` is missing.
-
-    It is their midpoint, less the decimals that move it by under a thousandth of the gap, so that a
-    rule can show it in full.
-    """
-    middle = low / 2 + high / 2
-    _, gap_exponent = np.frexp(high / 2 - low / 2)
-    decimals = np.ceil((10 - gap_exponent) * 0.30103).astype(int).clip(1)
-    with np.errstate(over="ignore", invalid="ignore"):
-        power = _POWERS_OF_TEN.take(decimals, mode="clip")
-        short = np.rint(middle * power) / power + 0.0
-        is_close = np.abs(short - middle) <= (high / 2 - low / 2) / 500
-    threshold = np.where(is_close, short, middle)
-    # Between neighbouring floats, the midpoint is rounded to one or the other.
-    threshold = np.where((low <= threshold) & (threshold < high), threshold, low)
-    return np.where(np.isnan(high), np.inf, threshold)
+    (firsts,) = np.concatenate([[True], keys[1:] != keys[:-1]]).nonzero()
+    keys = keys.take(firsts)
+    offsets = keys.searchsorted(np.arange(len(starts) + 1) << RANK_SHIFT)
+    return (
+        offsets.astype(np.int32),
+        (keys & ITEM_MASK).astype(np.int32),
+        np.add.reduceat(weights, firsts),
+    )

@@ -1,6 +1,6 @@
 import numpy as np
 
-from skmini.tree import _grower, _storage
+from skmini.tree import _counting, _grower, _storage
 
 RECOMMENDED = {
     "criterion": "gain_ratio",
@@ -10,12 +10,14 @@ RECOMMENDED = {
 }
 
 # Limits that steer a small table down each of the paths that large ones take.
+_LARGE = [(_grower, "SMALL_TABLE", 0), (_counting, "_ROWS_PER_BIN", 0)]
+_THREADED = [*_LARGE, (_grower, "CELLS_PER_THREAD", 1)]
 PATHS = {
     "default": [],
-    "counted": [(_grower, "SMALL_TABLE", 0)],
-    "sorted": [(_grower, "SMALL_TABLE", 0), (_storage, "MAX_COUNTED_RANKS", 0)],
-    "subtrees": [(_grower, "CELLS_PER_THREAD", 1), (_grower, "_NODES_PER_STEP", 3)],
-    "shared nodes": [(_grower, "CELLS_PER_THREAD", 1), (_grower, "SHARED_NODE", 40)],
+    "counted": [(_grower, "SMALL_TABLE", 0), (_storage, "_ROWS_PER_RANK", 1)],
+    "sorted": [*_LARGE, (_storage, "MAX_RANKS", 0)],
+    "subtrees": [*_THREADED, (_grower, "_NODES_PER_STEP", 3)],
+    "shared nodes": [*_THREADED, (_grower, "SHARED_NODE", 40)],
 }
 
 

@@ -263,7 +263,7 @@ def test_meta_estimators_that_let_text_through():
 
 
 def test_too_many_stored_cells_are_refused(monkeypatch):
-    monkeypatch.setattr("skmini.tree._storage.MAX_ROWS", 50)
+    monkeypatch.setattr("skmini.tree._sparse.MAX_ROWS", 50)
     with pytest.raises(ValueError, match="past the limit"):
         ID3Classifier().fit(sparse.eye_array(40), np.arange(40) % 2)
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from skmini.tree import ID3Classifier, _probabilities
+from skmini._core.jit import kernel
+from skmini.tree import ID3Classifier, _probabilities, _sorting
 from tests.reference.tree import ID3
 from tests.tree.helpers import PATHS, RECOMMENDED, assert_same_tree, random_table, take_path
 
@@ -85,8 +86,12 @@ def test_probabilities_without_a_table(smoothing, monkeypatch):
     X, y = random_table(1, 60)
     expected = ID3Classifier(smoothing=smoothing).fit(X, y).predict(X)
     monkeypatch.setattr(_probabilities, "MAX_TABLE", 0)
+    monkeypatch.setattr(_probabilities, "_CELLS_PER_BATCH", 20)
     check(X, y, "cnfcn", None, {"smoothing": smoothing}, random_table(2, 30)[0])
-    np.testing.assert_array_equal(ID3Classifier(smoothing=smoothing).fit(X, y).predict(X), expected)
+    model = ID3Classifier(smoothing=smoothing).fit(X, y)
+    for n_rows in (5, 60):  # the second call has some nodes' answers already
+        np.testing.assert_array_equal(model.predict(X[:n_rows]), expected[:n_rows])
+    np.testing.assert_allclose(np.exp(model.predict_log_proba(X)), model.predict_proba(X))
 
 
 @pytest.mark.parametrize("weighting", [None, "whole"])
@@ -106,12 +111,66 @@ def test_sparse_equals_dense(settings, weighting, path, monkeypatch):
     model = ID3Classifier(random_state=0, n_jobs=3, **settings).fit(sparse.csc_array(X), y, weights)
     assert dense.get_n_leaves() > 3
     assert_same_tree(model, dense)
-    np.testing.assert_array_equal(model.apply(sparse.coo_matrix(X)), dense.apply(X))
+    for container in (sparse.coo_matrix, sparse.csr_array):
+        np.testing.assert_array_equal(model.apply(container(X)), dense.apply(X))
+
+
+def test_sparse_rows_may_repeat_a_cell_and_store_zeros():
+    model = ID3Classifier().fit([[0, 0], [0, 1], [0, 2], [1, 0]], [0, 1, 2, 3])
+    cells = np.array([1, 0, 1, 1, 1, -1], np.float32), [1, 0, 1, 0, 1, 0], [0, 3, 3, 6]
+    assert model.predict(sparse.csr_array(cells)).tolist() == [2, 0, 1]
+    assert cells[0].tolist() == [1, 0, 1, 1, 1, -1]
+
+
+@pytest.mark.parametrize("path", ["default", "counted", "shared nodes"])
+@pytest.mark.parametrize("max_features", [1, 3])
+def test_sorting_only_the_drawn_columns_gives_the_same_tree(max_features, path, monkeypatch):
+    X, y = random_table(max_features, 70, "fnffcfnf", missing=0.3)
+    model = ID3Classifier(max_features=max_features, random_state=1, min_samples_leaf=2, n_jobs=2)
+    expected = model.fit(X, y).tree_
+    take_path(monkeypatch, path)
+    monkeypatch.setattr("skmini.tree._storage.DRAWN_RATIO", 2)
+    np.testing.assert_equal(model.fit(X, y).tree_, expected)
+
+
+sort_values = kernel(_sorting.sort_values)
+
+
+@pytest.mark.parametrize("n_values", [1, 2, 9, 400])
+@pytest.mark.parametrize(
+    "pool",
+    [
+        np.linspace(-1, 1, 999),
+        10.0 ** np.arange(-300, 300),
+        [-1.7e308, 1.7e308, 0, np.inf],
+        [0, 5e-324, 1e-323, 1e-300],
+        [np.inf],
+        [3],
+    ],
+    ids=["even", "heavy tail", "widest", "narrowest", "missing", "constant"],
+)
+def test_sorting_in_a_kernel(pool, n_values):
+    values = np.random.default_rng(n_values).choice(pool, n_values).astype(float)
+    entries = np.empty(n_values, np.int64)
+    sort_values(_sorting.make_sorter(n_values), values, np.arange(n_values), entries)
+    ranks, rows = np.divmod(entries, 2**32)
+    assert sorted(rows) == list(range(n_values))
+    np.testing.assert_array_equal(values[rows], np.sort(values))
+    np.testing.assert_array_equal(ranks, np.unique(values).searchsorted(values[rows]))
+
+
+@pytest.mark.parametrize("weighting", [None, "fractions"])
+@pytest.mark.parametrize("path", ["counted", "subtrees", "shared nodes"])
+def test_lopsided_splits_that_reuse_their_parents_counts(path, weighting, monkeypatch):
+    take_path(monkeypatch, path)
+    rng = np.random.default_rng(0)
+    X = (rng.random((100, 10)) < 0.12).astype(int)
+    y = (X @ rng.integers(1, 3, 10) + (rng.random(100) < 0.1)) % 3
+    check(X.astype(object), y, "nnnnnnnncn", make_weights(weighting, 0, 100), {}, X[:1])
 
 
 @pytest.mark.parametrize("n_values", [255, 256, 257, 300])
 def test_columns_around_the_size_of_a_byte(n_values, monkeypatch):
-    monkeypatch.setattr("skmini.tree._storage._GLANCE", 20)
     take_path(monkeypatch, "counted")
     rng = np.random.default_rng(0)
     values = np.append(rng.normal(size=n_values - 1), np.nan)
