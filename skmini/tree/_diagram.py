@@ -2,13 +2,16 @@
 
 import colorsys
 import textwrap
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.columns import MISSING
+from skmini.tree._classifier import ID3Classifier
+from skmini.tree._conditions import Interval
 from skmini.tree._records import NO_COLUMN
-from skmini.tree._wording import Interval, Outcome, Wording, amount, number, percent, quote
+from skmini.tree._tree import Tree
+from skmini.tree._wording import Outcome, Wording, amount, fitted_tree, number, percent, quote
 
 MAX_BRANCHES = 50  # a node with more shows its heaviest few, and one box for the rest
 _SLIDE_LEAVES = 16  # as many boxes as can be read side by side
@@ -31,14 +34,18 @@ class Box(NamedTuple):
     is_cut: bool = False
 
 
-def make_boxes(words: Wording, max_depth: int | str | None) -> list[Box]:
+def make_boxes(
+    model: ID3Classifier,
+    feature_names: Sequence[str] | None,
+    class_names: Sequence[str] | None,
+    max_depth: int | str | None,
+) -> list[Box]:
     """Return the boxes of a tree cut at a depth, each after its parent and its elder siblings."""
-    tree = words.tree
     if isinstance(max_depth, str) and max_depth != "auto":
         raise ValueError(f"max_depth must be a whole number, 'auto' or None; got {max_depth!r}.")
-    depth = _slide_depth(words) if isinstance(max_depth, str) else max_depth
-    nodes = words.nodes_down_to(depth)
-    outcomes = dict(zip(nodes.tolist(), words.outcomes(nodes), strict=True))
+    depth = _slide_depth(fitted_tree(model)) if isinstance(max_depth, str) else max_depth
+    words = Wording(model, feature_names, class_names, depth)
+    tree, outcomes = words.tree, words.outcomes(np.arange(len(words.ids)))
     boxes: list[Box] = []
     waiting = [(0, -1, 0)]  # a node, its parent's box, and how many branches it stands for
     while waiting:
@@ -46,29 +53,27 @@ def make_boxes(words: Wording, max_depth: int | str | None) -> list[Box]:
         if n_branches:
             boxes.append(Box(parent, ["other"], ["…"], [f"{n_branches:,} branches"], PAPER, True))
             continue
-        boxes.append(_make_box(words, node, parent, outcomes[node], depth))
-        if tree.depth[node] != depth:
-            children = tree.children(node)
-            if len(children) > MAX_BRANCHES:
-                waiting.append((node, len(boxes) - 1, len(children) - _SLIDE_LEAVES))
-                children = sorted(sorted(children, key=lambda at: -tree.weight[at])[:_SLIDE_LEAVES])
-            waiting += [(child, len(boxes) - 1, 0) for child in reversed(children)]
+        boxes.append(_make_box(words, node, parent, outcomes[node]))
+        children = tree.children(node)
+        if len(children) > MAX_BRANCHES:
+            waiting.append((node, len(boxes) - 1, len(children) - _SLIDE_LEAVES))
+            children = sorted(sorted(children, key=lambda at: -tree.weight[at])[:_SLIDE_LEAVES])
+        waiting += [(child, len(boxes) - 1, 0) for child in reversed(children)]
     return boxes
 
 
-def _slide_depth(words: Wording) -> int:
+def _slide_depth(tree: Tree) -> int:
     """Return the greatest depth, from 1 to 6, at which the tree is narrow enough for a slide."""
-    tree = words.tree
     leaves = np.bincount(tree.depth, tree.column == NO_COLUMN)
     widths = np.bincount(tree.depth) + leaves.cumsum() - leaves
     return int(np.clip(np.count_nonzero(widths <= _SLIDE_LEAVES) - 1, 1, 6))
 
 
-def _make_box(words: Wording, node: int, parent: int, outcome: Outcome, depth: int | None) -> Box:
+def _make_box(words: Wording, node: int, parent: int, outcome: Outcome) -> Box:
     branch = _branch_lines(words, node) if node else []
     rows = f"{amount(outcome.support)} row{'' if outcome.support == 1 else 's'}"
-    n_hidden, column = words.n_hidden_leaves(node, depth), words.tree.column[node]
-    if column != NO_COLUMN and not n_hidden:
+    column, n_hidden = words.tree.column[node], int(words.n_hidden[node])
+    if column != NO_COLUMN:
         return Box(parent, branch, _wrap(quote(words.columns[column])), [rows], PAPER)
     details = [rows, percent(outcome.confidence)]
     if n_hidden:
@@ -78,19 +83,16 @@ def _make_box(words: Wording, node: int, parent: int, outcome: Outcome, depth: i
 
 
 def _branch_lines(words: Wording, node: int) -> list[str]:
-    condition = words.condition(node)
+    condition = words.conditions[node]
     if isinstance(condition, Interval):
-        low, high, has_missing = condition
+        _, low, high, _ = condition
         if low == -np.inf:
             lines = ["not missing" if high == np.inf else f"≤ {number(high)}"]
         else:
             lines = [] if low == np.inf else [f"> {number(low)}"]
     else:
-        has_missing = MISSING in condition
-        lines = _list_lines(
-            [quote(value) for value in words.values(words.column_above(node), condition)]
-        )
-    return [*lines, "or missing" if lines else "missing"] if has_missing else lines
+        lines = _list_lines([quote(value) for value in condition.look_up(words.categories)])
+    return [*lines, "or missing" if lines else "missing"] if condition.has_missing else lines
 
 
 def _list_lines(values: list[str]) -> list[str]:

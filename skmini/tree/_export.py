@@ -1,16 +1,17 @@
 """Exports a fitted tree as indented text, as rules, and as plain data."""
 
+import json
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from skmini._core.columns import MISSING
 from skmini.tree._classifier import ID3Classifier
+from skmini.tree._conditions import Condition, Values
 from skmini.tree._records import NO_COLUMN
-from skmini.tree._tree import Tree
-from skmini.tree._wording import Interval, Wording, cut_mark
+from skmini.tree._wording import Wording, cut_mark
 
 
 def export_text(
@@ -47,16 +48,21 @@ def export_text(
     size <= 3: low (support 2, confidence 100%)
     size > 3: high (support 1, confidence 100%)
     """
-    words = Wording(model, feature_names, class_names)
-    nodes = words.nodes_down_to(max_depth)
+    words = Wording(model, feature_names, class_names, max_depth)
+    tree, nodes = words.tree, np.arange(len(words.ids))
     if len(nodes) == 1:
-        return words.rules(nodes, max_depth)[0]
+        return words.rules(nodes)[0]
     lines = []
-    for node, outcome in zip(nodes[1:].tolist(), words.outcomes(nodes[1:]), strict=True):
-        line = "|   " * int(words.tree.depth[node] - 1)
-        line += words.test(words.column_above(node), words.condition(node))
-        n_hidden = words.n_hidden_leaves(node, max_depth)
-        if n_hidden or words.tree.column[node] == NO_COLUMN:
+    for condition, depth, column, outcome, n_hidden in zip(
+        words.conditions[1:],
+        tree.depth[1:].tolist(),
+        tree.column[1:].tolist(),
+        words.outcomes(nodes[1:]),
+        words.n_hidden[1:].tolist(),
+        strict=True,
+    ):
+        line = "|   " * (depth - 1) + words.test(condition)
+        if column == NO_COLUMN:
             line += f": {words.verdict(outcome)}{cut_mark(n_hidden)}"
         lines.append(line)
     return "\n".join(lines)
@@ -99,10 +105,8 @@ def export_rules(
     if 1.5 < size <= 2.5 then yes (support 1, confidence 100%)
     if size > 2.5 then no (support 1, confidence 100%)
     """
-    words = Wording(model, feature_names, class_names)
-    tree, nodes = words.tree, words.nodes_down_to(max_depth)
-    is_last = (tree.column[nodes] == NO_COLUMN) | (tree.depth[nodes] == max_depth)
-    return "\n".join(words.rules(nodes[is_last], max_depth))
+    words = Wording(model, feature_names, class_names, max_depth)
+    return "\n".join(words.rules(np.flatnonzero(words.tree.column == NO_COLUMN)))
 
 
 def export_dict(
@@ -136,6 +140,7 @@ def export_dict(
         one that is cut has ``hidden_leaves``. A branch has its ``node``, its ``text``, whether it
         takes ``missing`` cells, and one of ``values``, ``at_most`` and ``above``. Where a split
         only asks whether a number is missing, ``at_most`` is None and ``values`` is empty.
+        JSON has no infinity, so such a category is the text ``"Infinity"`` or ``"-Infinity"``.
 
     Examples
     --------
@@ -144,57 +149,65 @@ def export_dict(
     >>> export_dict(model)["nodes"][0]["branches"][0]
     {'node': 1, 'text': 'x0 = green', 'missing': False, 'values': ['green']}
     """
-    words = Wording(model, feature_names, class_names)
-    tree, nodes = words.tree, words.nodes_down_to(max_depth)
-    records: dict[int, dict[str, Any]] = {}
-    parents = tree.parent.tolist()
-    columns, gains, impurities = tree.column.tolist(), tree.gain.tolist(), tree.impurity.tolist()
-    counts = _count_classes(tree.cut(tree.depth == max_depth))
-    for node, outcome, weights in zip(nodes.tolist(), words.outcomes(nodes), counts, strict=True):
-        record: dict[str, Any] = {
+    words = Wording(model, feature_names, class_names, max_depth)
+    tree, ids = words.tree, words.ids.tolist()
+    features, classes = _for_json(words.columns), _for_json(words.classes)
+    records: list[dict[str, Any]] = [
+        {
             "id": node,
-            "prediction": words.classes[outcome.class_],
-            "support": outcome.support,
-            "confidence": outcome.confidence,
-            "impurity": impurities[node],
-            "counts": [
-                [words.classes[at], weights[at] / tree.weight_unit] for at in sorted(weights)
-            ],
+            "prediction": classes[class_],
+            "support": support,
+            "confidence": confidence,
+            "impurity": impurity,
+            "counts": counts,
         }
-        if n_hidden := words.n_hidden_leaves(node, max_depth):
+        for node, (class_, support, confidence), impurity, counts in zip(
+            ids,
+            words.outcomes(np.arange(len(ids))),
+            tree.impurity.tolist(),
+            _count_classes(words, classes),
+            strict=True,
+        )
+    ]
+    for record, column, gain, n_hidden in zip(
+        records, tree.column.tolist(), tree.gain.tolist(), words.n_hidden.tolist(), strict=True
+    ):
+        if n_hidden:
             record["hidden_leaves"] = n_hidden
-        elif columns[node] != NO_COLUMN:
-            record["feature"] = words.columns[columns[node]]
-            record["gain"] = gains[node]
-            record["branches"] = []
-        records[node] = record
-        if node:
-            records[parents[node]]["branches"].append(_describe_branch(words, node))
-    return {"features": words.columns, "classes": words.classes, "nodes": list(records.values())}
+        elif column != NO_COLUMN:
+            record["feature"], record["gain"], record["branches"] = features[column], gain, []
+    for node, parent, condition in zip(
+        ids[1:], tree.parent[1:].tolist(), words.conditions[1:], strict=True
+    ):
+        records[parent]["branches"].append(_describe_branch(words, node, condition))
+    return {"features": features, "classes": classes, "nodes": records}
 
 
-def _count_classes(tree: Tree) -> list[dict[int, int]]:
-    """Return the weight of each class that is present, for each node."""
-    pairs = list(zip(tree.count_class.tolist(), tree.count_weight.tolist(), strict=True))
-    counts = [dict(pairs[start:stop]) for start, stop in pairwise(tree.count_offsets.tolist())]
-    for parent, own in zip(tree.parent[:0:-1].tolist(), counts[:0:-1], strict=True):
-        total = counts[parent]
-        for class_, weight in own.items():
-            total[class_] = total.get(class_, 0) + weight
-    return counts
+def _count_classes(words: Wording, labels: list[Any]) -> list[list[list[Any]]]:
+    """Return each node's pairs of class and weight, for the classes that are present."""
+    nodes, classes = words.class_weights.present()
+    columns = np.array(labels, object)[classes], words.class_weights.of(nodes, classes)
+    pairs = np.column_stack(columns).tolist()
+    bounds = nodes.searchsorted(np.arange(len(words.ids) + 1)).tolist()
+    return [pairs[start:stop] for start, stop in pairwise(bounds)]
 
 
-def _describe_branch(words: Wording, node: int) -> dict[str, Any]:
-    column, condition = words.column_above(node), words.condition(node)
-    branch = {"node": node, "text": words.test(column, condition)}
-    if not isinstance(condition, Interval):
-        branch["missing"], branch["values"] = MISSING in condition, words.values(column, condition)
-        return branch
-    low, high, branch["missing"] = condition
-    if low == -np.inf:
-        branch["at_most"] = None if high == np.inf else high
-    elif low == np.inf:
+def _describe_branch(words: Wording, node: int, condition: Condition) -> dict[str, Any]:
+    branch = {"node": node, "text": words.test(condition), "missing": condition.has_missing}
+    if isinstance(condition, Values):
+        branch["values"] = _for_json(condition.look_up(words.categories))
+    elif condition.low == -math.inf:
+        branch["at_most"] = None if condition.high == math.inf else condition.high
+    elif condition.low == math.inf:
         branch["values"] = []
     else:
-        branch["above"] = low
+        branch["above"] = condition.low
     return branch
+
+
+def _for_json(values: list[Any]) -> list[Any]:
+    """Replace the floats that JSON lacks by their names in JavaScript."""
+    return [
+        json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
+        for value in values
+    ]

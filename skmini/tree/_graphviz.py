@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from skmini.tree._classifier import ID3Classifier
 from skmini.tree._diagram import INK, LINE, make_boxes
-from skmini.tree._wording import Wording
 
 
 def export_graphviz(
@@ -47,7 +46,7 @@ def export_graphviz(
         f'  node [shape=box, style="rounded,filled", fontsize=12, {font}];',
         f"  edge [arrowhead=none, fontsize=11, {font}];",
     ]
-    for at, box in enumerate(make_boxes(Wording(model, feature_names, class_names), max_depth)):
+    for at, box in enumerate(make_boxes(model, feature_names, class_names, max_depth)):
         style = ', style="rounded,filled,dashed"' if box.is_cut else ""
         lines.append(
             f'  {at} [label={_label(box.title + box.details)}, fillcolor="{box.fill}"{style}];'

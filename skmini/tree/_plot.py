@@ -8,7 +8,6 @@ import numpy as np
 from skmini._core.parameters import check_number
 from skmini.tree._classifier import ID3Classifier
 from skmini.tree._diagram import INK, LINE, Box, make_boxes
-from skmini.tree._wording import Wording
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -80,7 +79,7 @@ def plot_tree(
     from skmini.tree._fonts import Typeface
 
     check_number(fontsize, "fontsize", minimum=1)
-    boxes = make_boxes(Wording(model, feature_names, class_names), max_depth)
+    boxes = make_boxes(model, feature_names, class_names, max_depth)
     face = Typeface(line for box in boxes for line in box.branch + box.title + box.details)
     layout = _lay_out(boxes, face)
     size = np.array(layout.size)

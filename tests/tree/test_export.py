@@ -1,5 +1,6 @@
 import json
 import operator
+import pickle
 import re
 import shutil
 import subprocess
@@ -102,6 +103,50 @@ def test_names_must_be_a_list(weather, names):
 )
 def test_names_need_not_be_text(weather, names, shown):
     assert json.loads(json.dumps(export_dict(weather, class_names=names)))["classes"] == shown
+
+
+@pytest.mark.parametrize(
+    ("names", "shown"),
+    [
+        ([2019, 2020], [2019, 2020]),
+        ([1, 0], [1, 0]),
+        ([0.5, 1.5], [0.5, 1.5]),
+        (pd.MultiIndex.from_tuples([("a", 1), ("b", 2)]), ["('a', 1)", "('b', 2)"]),
+        ([0, 1], ["x0", "x1"]),
+    ],
+)
+def test_a_frames_own_names_are_shown_even_if_they_are_not_text(names, shown):
+    X = pd.DataFrame([[5, 1], [5, 2]], columns=names)
+    model = pickle.loads(pickle.dumps(ID3Classifier().fit(X, [0, 1])))
+    assert export_dict(model)["features"] == shown
+    assert export_text(model) == export_text(model, feature_names=shown)
+    assert model.explain(X).tolist() == export_rules(model, feature_names=shown).splitlines()
+    assert not hasattr(model, "feature_names_in_")
+    assert export_dict(model.fit(X.to_numpy(), [0, 1]))["features"] == ["x0", "x1"]
+
+
+def test_names_that_are_not_text_survive_skops():
+    skops = pytest.importorskip("skops.io")
+    saved = skops.dumps(ID3Classifier().fit(pd.DataFrame({2019: [1, 2]}), [0, 1]))
+    model = skops.loads(saved, trusted=skops.get_untrusted_types(data=saved))
+    assert export_text(model).startswith("2019 <= 1.5")
+
+
+def test_infinite_categories_and_classes_are_strict_json():
+    values = [-np.inf, 0.5, np.inf]
+    X, y = pd.DataFrame({np.nan: pd.Categorical(values)}), pd.Series(values, dtype="category")
+    tree = json.loads(json.dumps(export_dict(ID3Classifier().fit(X, y)), allow_nan=False))
+    shown = ["-Infinity", 0.5, "Infinity"]
+    assert (tree["features"], tree["classes"]) == (["NaN"], shown)
+    assert [branch["values"] for branch in tree["nodes"][0]["branches"]] == [[at] for at in shown]
+    assert [node["counts"] for node in tree["nodes"][1:]] == [[[at, 1]] for at in shown]
+
+
+def test_a_float32_category_is_printed_as_the_number_that_it_is():
+    X = np.float32([[0.1], [0.25]])
+    model = ID3Classifier(categorical_features="all").fit(X, [0, 1])
+    printed = [[float(rule.split()[3])] for rule in export_rules(model).splitlines()]
+    assert model.apply(printed).tolist() == model.apply(X).tolist() == [1, 2]
 
 
 def test_a_colon_in_a_value_is_not_taken_for_the_one_before_the_class():
@@ -226,6 +271,16 @@ def test_the_dict_is_enough_to_predict():
         counts = dict(node["counts"])
         assert [counts.get(label, 0) / node["support"] for label in range(3)] == expected.tolist()
         assert node["prediction"] == expected.argmax()
+
+
+@pytest.mark.parametrize("max_depth", [0, 2, None])
+def test_the_dict_counts_the_training_rows_of_every_node(max_depth):
+    X, y = random_table(2, 90, n_classes=5)
+    model = ID3Classifier(min_samples_leaf=3).fit(X, y)  # some rows stay in inner nodes
+    reached = model.decision_path(X).toarray().T == 1
+    for node in export_dict(model, max_depth=max_depth)["nodes"]:
+        counts = np.unique(y[reached[node["id"]]], return_counts=True)
+        assert node["counts"] == np.column_stack(counts).tolist()
 
 
 @pytest.mark.parametrize("text", ODD_TEXTS)
