@@ -23,7 +23,18 @@ SHAPES = [
     "missing 30000x12",
     "sparse 10000x30000",
     "postcodes 10000x500",
+    "continuous 60x4000",
+    "one-hot 5000x320",
+    "sparse one-hot 10000x800",
 ]
+# As a random forest grows its trees.
+DRAWN_SHAPES = [
+    "continuous 120x5000",
+    "continuous 2000x1000",
+    "one-hot 5000x1000",
+    "sparse 5000x20000",
+]
+DRAWN = {"max_features": "sqrt", "random_state": 0}
 # Options that scikit-learn's tree shares.
 OPTIONS: list[dict[str, Any]] = [
     {"criterion": "gini"},
@@ -33,7 +44,7 @@ OPTIONS: list[dict[str, Any]] = [
     {"min_samples_split": 0.01},
     {"min_weight_fraction_leaf": 0.01},
     {"min_impurity_decrease": 0.001},
-    {"max_features": "sqrt", "random_state": 0},
+    DRAWN,
     {"class_weight": "balanced"},
     {"ccp_alpha": 0.001},
 ]
@@ -57,6 +68,8 @@ def workloads() -> Iterator[Workload]:
         yield Workload(f"id3 fit recommended {name}", partial(recommended, name), 0.5)
     for name in SHAPES:
         yield Workload(f"id3 fit {name}", partial(fit, name))
+    for name in DRAWN_SHAPES:
+        yield Workload(f"id3 fit {name} {_label(DRAWN)}", partial(fit, name, DRAWN, DRAWN))
     for options in OPTIONS:
         yield Workload(
             f"id3 fit letter {_label(options)}", partial(fit, "letter", options, options)

@@ -64,6 +64,20 @@ def _words(n_rows: int, n_columns: int, rng: Any) -> tuple[Any, Any]:
     return X, (signal > np.median(signal)).astype(int)
 
 
+def _one_hot(n_rows: int, n_columns: int, rng: Any) -> tuple[Any, Any]:
+    """Eight columns of categories, encoded by the user. Their trees are deep and lopsided."""
+    n_values = n_columns // 8
+    ones = rng.integers(n_values, size=(n_rows, 8)) + n_values * np.arange(8)
+    X = np.zeros((n_rows, n_columns))
+    np.put_along_axis(X, ones, 1, axis=1)
+    return X, X @ rng.normal(size=n_columns) + rng.normal(size=n_rows) / 4 > 0
+
+
+def _sparse_one_hot(n_rows: int, n_columns: int, rng: Any) -> tuple[Any, Any]:
+    X, y = _one_hot(n_rows, n_columns, rng)
+    return sparse.csr_array(X), y
+
+
 def _postcodes(n_rows: int, n_values: int, rng: Any) -> tuple[Any, Any]:
     """A text column with many values, beside a number."""
     codes, income = rng.integers(n_values, size=n_rows), rng.normal(size=n_rows)
@@ -74,6 +88,9 @@ def _postcodes(n_rows: int, n_values: int, rng: Any) -> tuple[Any, Any]:
 _MAKERS = {
     "continuous": _continuous,
     "100 classes": lambda *arguments: _continuous(*arguments, n_classes=100),
+    "1000 classes": lambda *arguments: _continuous(*arguments, n_classes=1000),
+    "one-hot": _one_hot,
+    "sparse one-hot": _sparse_one_hot,
     "missing": _with_missing,
     "sparse": _words,
     "postcodes": _postcodes,

@@ -15,6 +15,8 @@ from benchmarks.tree.tables import load
 from skmini.tree import ID3Classifier
 
 SETS = ["adult", "connect-4", "covertype-50k", "letter", "continuous 50000x30"]
+SHAPES = ["one-hot 5000x320", "sparse one-hot 10000x800", "1000 classes 3000x24"]
+SPARSE = "sparse 10000x30000"
 
 
 def workloads() -> Iterator[Workload]:
@@ -23,12 +25,15 @@ def workloads() -> Iterator[Workload]:
         yield Workload(f"id3 predict one row {name}", partial(call, "predict", name, 1), 3)
     for container in ("array", "float32", "list", "polars", "arrow"):
         contest = partial(call, "predict", "letter", container=container)
-        yield Workload(f"id3 predict letter, {container}", contest)
-        yield Workload(f"id3 predict one row letter, {container}", partial(contest, 1))
+        yield Workload(f"id3 predict letter, {container}", contest, 2)
+        yield Workload(f"id3 predict one row letter, {container}", partial(contest, 1), 3)
     yield Workload("id3 predict 100 rows adult", partial(call, "predict", "adult", 100), 2)
-    yield Workload("id3 predict sparse", partial(call, "predict", "sparse 10000x30000"))
+    for name in SHAPES:
+        yield Workload(f"id3 predict {name}", partial(call, "predict", name), 2)
+    yield Workload("id3 predict sparse", partial(call, "predict", SPARSE), 2)
+    yield Workload("id3 predict one row sparse", partial(call, "predict", SPARSE, 1), 3)
     for method in ("predict_proba", "predict_log_proba", "apply", "decision_path"):
-        yield Workload(f"id3 {method} letter", partial(call, method, "letter"))
+        yield Workload(f"id3 {method} letter", partial(call, method, "letter"), 2)
     yield Workload("id3 score letter", score)
     yield Workload("id3 explain letter", partial(explain, 1000))
     yield Workload("id3 explain one row letter", partial(explain, 1))
@@ -36,6 +41,7 @@ def workloads() -> Iterator[Workload]:
         yield Workload(f"id3 {function} letter", partial(export, function))
     yield Workload("id3 plot_tree letter", plot)
     yield Workload("id3 pickle and load letter", reload)
+    yield Workload("id3 pickle, load and predict one row letter", reload_and_predict)
 
 
 def _convert(X: Any, container: str | None) -> Any:
@@ -153,3 +159,13 @@ def reload() -> Contest:
         {"scikit-learn": lambda: pickle.loads(pickle.dumps(trees["scikit-learn"]))},
         lambda ours, theirs: _mostly_equal(ours.predict(X), theirs.predict(X)),
     )
+
+
+def reload_and_predict() -> Contest:
+    """A loaded model lays its tree out on first use, which loading alone does not time."""
+    X, model, trees = _fitted("letter")
+    ours, theirs = (
+        lambda tree=tree: pickle.loads(pickle.dumps(tree)).predict(X[:1])
+        for tree in (model, trees["scikit-learn"])
+    )
+    return Contest(ours, {"scikit-learn": theirs}, np.array_equal)
