@@ -18,7 +18,13 @@ from benchmarks.harness import Contest, Workload, n_threads
 from benchmarks.recommender import accuracy, peers, targets
 from benchmarks.recommender.cases import REAL, load, sample
 from skmini import UserCFRecommender
-from skmini.recommender import LeaveLastOut, UserKFold, make_ranking_scorer, matrix_to_pairs
+from skmini.recommender import (
+    LeaveLastOut,
+    UserKFold,
+    make_ranking_scorer,
+    make_rating_scorer,
+    matrix_to_pairs,
+)
 
 SMALL, MEDIUM, LARGE = "10k ratings", "100k ratings", "1M ratings"
 
@@ -69,13 +75,14 @@ def workloads() -> Iterator[Workload]:
         jobs[f"fit + predict, {label}"] = partial(formula, label)
     for label in (*_CONTAINERS, "sparse matrix", "pipeline"):
         jobs[f"fit + predict, {label}"] = partial(container, label)
-    for name in (REAL[0], SMALL, MEDIUM, "dense"):
+    for name in (REAL[0], SMALL, MEDIUM, LARGE, "dense"):
         jobs[f"top 10 with ridge weights, {name}"] = partial(ridge, name)
     jobs |= {
         "top 10, implicit": partial(targets.top_lists, MEDIUM, feedback="implicit"),
         "top 10, all neighbours": partial(targets.top_lists, MEDIUM, ranking_neighbors=None),
         "top 10 by rating": by_rating,
         "top 100 of 500 candidates": candidates,
+        "top 300, short histories": long_lists,
         "top 10 for new users, dicts": partial(new_users, as_dicts=True),
         "top 10 for new users, sparse": partial(new_users, as_dicts=False),
         "fit + predict, implicit": implicit_scores,
@@ -84,6 +91,7 @@ def workloads() -> Iterator[Workload]:
         "similar_users by rating": partial(similar_users, "rating"),
         "explain a rating": explain,
         "GridSearchCV": grid_search,
+        "score the training matrix": training_score,
         "NDCG scorer": ndcg_scorer,
         "UserKFold": user_folds,
         "LeaveLastOut": last_out,
@@ -152,6 +160,17 @@ def candidates() -> Contest:
     return Contest(
         lambda: UserCFRecommender().fit(case.X, case.y).recommend(users, 100, items=items),
         {"similaripy": lambda: peers.similaripy_scores(case.X, 400, 100, items)},
+        accuracy.ranks_as_well(case, lambda answer: peers.lists_of_scores(*answer)),
+    )
+
+
+def long_lists() -> Contest:
+    """Most of each list is filled with popular items, which the peer leaves out."""
+    case, model = load("short histories"), UserCFRecommender()
+    n_neighbors = model.fit(case.X, case.y).ranking_neighbors_
+    return Contest(
+        lambda: model.fit(case.X, case.y).recommend(model.users_, 300),
+        {"similaripy": lambda: peers.similaripy_scores(case.X, n_neighbors, 300)},
         accuracy.ranks_as_well(case, lambda answer: peers.lists_of_scores(*answer)),
     )
 
@@ -263,6 +282,23 @@ def grid_search() -> Contest:
         lambda: -search.fit(case.X, case.y).best_score_,
         {"Surprise": surprise},
         lambda ours, theirs: ours <= 1.05 * theirs,
+    )
+
+
+def training_score() -> Contest:
+    """Scoring the matrix that was fitted is a five-fold cross-validation."""
+    case = load(SMALL)
+    R, scorer = sparse.csr_array((case.y, case.X.T)), make_rating_scorer("rmse")
+
+    def surprise():
+        library, data = peers.require("surprise"), peers.surprise_data(case.X, case.y)
+        scores = library.model_selection.cross_validate(library.KNNBaseline(verbose=False), data)
+        return scores["test_rmse"].mean()
+
+    return Contest(
+        lambda: -scorer(UserCFRecommender().fit(R), R),
+        {"Surprise": surprise},
+        lambda ours, theirs: 0.9 * theirs <= ours <= 1.05 * theirs,
     )
 
 

@@ -21,6 +21,7 @@ from skmini.recommender._matrix import build_matrix, make_rows, to_scipy
 from skmini.recommender._metrics import score_rankings, score_ratings
 from skmini.recommender._model import Model
 from skmini.recommender._settings import Settings, read_settings
+from skmini.recommender._updates import renumber
 
 RANK_BY = ("relevance", "rating")
 
@@ -72,7 +73,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
         100 to 400; with ridge weights it is 1,000.
     ranking_weights : {"similarity", "ridge"}, default="similarity"
         Weigh each neighbour by similarity, or solve for the weights that together best rebuild
-        the user's history. Ridge ranks better, and takes some 10 to 30 times as long.
+        the user's history. Ridge ranks better, and takes some 5 to 20 times as long.
     ranking_shrinkage : float, default=8.0
         Added to the length of a neighbour's history, so that short ones count for less.
     popularity_discount : float, default=1.0
@@ -220,24 +221,25 @@ class UserCFRecommender(RegressorMixin, Estimator):
         settings = self._check_parameters()
         if settings.feedback != self._runtime.model.settings.feedback:
             raise ValueError(f"feedback has changed to {self.feedback!r} since fit. Fit again.")
-        picks: tuple[Any, Any]  # which of the id columns' cells each rating has
+        ids, model = self._runtime
         with self._all_or_nothing():
-            if _inputs.is_matrix(X, y):
-                self._runtime.ids.require_matrix_fit()
-                entries = _inputs.read_matrix(X, settings.is_implicit)
+            if is_matrix := _inputs.is_matrix(X, y):
+                ids.require_matrix_fit()
+                matrix = _inputs.read_matrix(X, settings.is_implicit)
                 self.n_features_in_ = max(self.n_features_in_, X.shape[1])
-                columns = [Column("the matrix", np.arange(size)) for size in X.shape]
-                picks, values = (entries.owners(), entries.columns), entries.values
+                named = [Column("the matrix", np.arange(size)) for size in X.shape]
             else:
                 table = self._read_table(X, min_rows=0)
-                columns = self._read_ids(table)
-                picks, values = (..., ...), _inputs.read_values(table, y, settings.is_implicit)
-            users, moved_users, rows = self._runtime.ids.users.extend(columns[0])
-            items, moved_items, codes = self._runtime.ids.items.extend(columns[1])
+                named = self._read_ids(table)
+                values = _inputs.read_values(table, y, settings.is_implicit)
+            users, moved_users, rows = ids.users.extend(named[0])
+            items, moved_items, columns = ids.items.extend(named[1])
             shape = len(users), len(items)
-            changes = build_matrix(rows[picks[0]], codes[picks[1]], values, shape)
-            model = self._runtime.model.updated(changes, (moved_users, moved_items), settings)
-            self._store(users, items, model)
+            if is_matrix:
+                changes = renumber(matrix, rows, columns, shape)
+            else:
+                changes = build_matrix(rows, columns, values, shape)
+            self._store(users, items, model.updated(changes, (moved_users, moved_items), settings))
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -300,13 +302,13 @@ class UserCFRecommender(RegressorMixin, Estimator):
         lists = model.recommend(
             histories, rows, n, self._team(), rank_by, bool(exclude_seen), allowed
         )
-        is_filled = lists.filled()
+        columns, ranks, scores, is_fallback = lists.flat()
         return {
             "user": ids.repeat(lists.sizes),
-            "item": self.items_.take(lists.items[is_filled]),
-            "rank": is_filled.cumsum(axis=1)[is_filled],
-            "score": lists.scores[is_filled],
-            "fallback": lists.is_fallback[is_filled],
+            "item": self.items_.take(columns),
+            "rank": ranks,
+            "score": scores,
+            "fallback": is_fallback,
         }
 
     def similar_users(

@@ -1,7 +1,7 @@
 """The SIMD steps that LLVM does not find by itself, as Numba intrinsics.
 
 A *block* is WIDTH neighbouring elements, and a *mask* is an integer with a bit for each. Nothing
-checks bounds: an array needs a block of spare elements after the last one in use.
+checks bounds: an array needs a block of spare elements after the last one in use (see `padded`).
 
 Intrinsics exist only in compiled code, so this module holds nothing else.
 """

@@ -28,6 +28,13 @@ class TopLists(NamedTuple):
         """Return a queries × ranks mask of the places that hold an item."""
         return np.arange(self.items.shape[1]) < self.sizes[:, None]
 
+    def flat(self) -> list[np.ndarray]:
+        """Return the items, ranks from 1, scores and fallback flags of all lists, end to end."""
+        n_lists, n = self.items.shape
+        ranks = np.arange(1, n + 1)[None].repeat(n_lists, axis=0)
+        places = ... if self.sizes.sum() == ranks.size else self.filled()
+        return [grid[places].ravel() for grid in (self.items, ranks, self.scores, self.is_fallback)]
+
 
 def make_top_lists(n_queries: int, n: int) -> TopLists:
     """Return room for so many lists of `n` items."""

@@ -15,6 +15,7 @@ from skmini._core.jit import inline, kernel, signed
 MAX_RATINGS = 2**31 - 1  # entries are numbered in int32
 
 _ENTRIES_PER_CHUNK = 1 << 21
+_ENTRIES_PER_PAGE = 512
 
 
 class Rows(NamedTuple):
@@ -56,10 +57,10 @@ class Rows(NamedTuple):
         return Rows(self.starts, self.columns, _frozen(values), self.n_columns)
 
     def keep(self, mask: np.ndarray) -> "Rows":
-        """Return a matrix of the entries that a mask marks."""
-        kept = np.flatnonzero(mask)
-        starts = kept.searchsorted(self.starts).astype(np.int32)
-        return make_rows(starts, self.columns[kept], self.values[kept], self.n_columns)
+        """Return a matrix of the entries that a mask marks. It is quickest if most are."""
+        n_dropped = np.flatnonzero(~mask).searchsorted(self.starts)
+        starts = (self.starts - n_dropped).astype(np.int32)
+        return make_rows(starts, self.columns[mask], self.values[mask], self.n_columns)
 
     def take(self, rows: np.ndarray) -> "Rows":
         """Return a matrix of some of the rows."""
@@ -155,10 +156,14 @@ def _follows(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 
 def _average_repeats(matrix: Rows, is_first: np.ndarray) -> Rows:
-    cells, firsts = is_first.cumsum() - 1, matrix.keep(is_first)
+    firsts, repeats = matrix.keep(is_first), np.flatnonzero(~is_first)
+    cells, values = repeats - np.arange(1, len(repeats) + 1), firsts.values.copy()
+    is_new = np.diff(cells, prepend=-1) > 0
+    groups = is_new.cumsum() - 1
     # Measured from each cell's first value, so that equal repeats average to exactly that value.
-    shifts = np.bincount(cells, matrix.values - firsts.values[cells]) / np.bincount(cells)
-    return firsts.with_values(firsts.values + shifts)
+    shifts = np.bincount(groups, matrix.values[repeats] - values[cells])
+    values[cells[is_new]] += shifts / (np.bincount(groups) + 1)
+    return firsts.with_values(values)
 
 
 def _sort_into_rows(
@@ -168,11 +173,13 @@ def _sort_into_rows(
     rows, columns, values = _frozen(rows, np.uint32), _frozen(columns, np.uint32), _frozen(values)
     n = len(values)
     chunks = [slice(at, at + _ENTRIES_PER_CHUNK) for at in range(0, n, _ENTRIES_PER_CHUNK)]
-    sizes = np.zeros(shape[0], np.int32)
+    sizes, out = np.zeros(shape[0], np.int32), (np.empty(n, np.uint32), np.empty(n, values.dtype))
     for chunk in chunks:
         _count(rows[chunk], sizes)
+    for chunk in chunks[1:]:  # or placing the first chunk would wait for every page of memory
+        out[0][chunk][::_ENTRIES_PER_PAGE] = out[1][chunk][::_ENTRIES_PER_PAGE] = 0
     starts = _starts_of(sizes)
-    cursors, out = starts.astype(np.uint32), (np.empty(n, np.uint32), np.empty(n, values.dtype))
+    cursors = starts.astype(np.uint32)
     for chunk in chunks:
         _place(rows[chunk], columns[chunk], values[chunk], cursors, *out)
     return make_rows(starts, *out, shape[1])

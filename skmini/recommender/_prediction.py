@@ -13,14 +13,8 @@ from skmini.recommender._dense_items import build_dense_items
 from skmini.recommender._matrix import Rows, row_span, transpose
 from skmini.recommender._queries import Queries, Targets, chunk_size, group_pairs
 from skmini.recommender._settings import Settings
-from skmini.recommender._similarity import PRODUCT_BASED, make_measure
-from skmini.recommender._voting import (
-    RaterIndex,
-    Votes,
-    make_votes,
-    make_workspace,
-    vote,
-)
+from skmini.recommender._similarity import PRODUCT_BASED, RaterIndex, make_measure
+from skmini.recommender._voting import Votes, make_votes, make_workspace, vote
 
 
 class Profiles(NamedTuple):

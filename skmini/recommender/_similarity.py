@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.jit import inline, signed, subroutine, unsigned
-from skmini.recommender._matrix import Rows
+from skmini.recommender._matrix import Rows, row_size
 
 SIMILARITIES = ("cosine", "pearson", "msd", "jaccard")
 COSINE, PEARSON, MSD, JACCARD = range(len(SIMILARITIES))
@@ -25,6 +25,15 @@ class Measure(NamedTuple):
     inverse_norms: np.ndarray
 
 
+class RaterIndex(NamedTuple):
+    """Each item's raters and their residuals, and how to choose among them."""
+
+    raters: Rows
+    dense_slots: np.ndarray  # not negative for an item that `DenseSums` already include
+    measure: Measure
+    n_neighbors: int
+
+
 class Overlaps(NamedTuple):
     """For each user, sums over the items shared with a query."""
 
@@ -40,8 +49,39 @@ def make_measure(residuals: Rows, name: str, shrinkage: float, min_overlap: int)
     return Measure(SIMILARITIES.index(name), shrinkage, min_overlap, sizes, inverse_norms)
 
 
+@subroutine
+def add_history(
+    index: RaterIndex, histories: Rows, start: int, stop: int, sums: Overlaps
+) -> tuple[int, float]:
+    """Add a history's sparse items to `sums`; return the raters met and its inverse norm."""
+    kind, n_met, squares = index.measure.kind, 0, 0.0
+    for entry in range(start, stop):
+        item, residual = histories.columns[entry], histories.values[entry]
+        squares += residual * residual
+        if index.dense_slots[item] < 0:
+            n_met += row_size(index.raters, item)
+            _add_item(kind, index.raters, item, residual, histories.values[start], sums)
+    return n_met, 1 / np.sqrt(squares) if squares > 0 else 0.0
+
+
+@subroutine
+def clear_history(
+    index: RaterIndex, histories: Rows, start: int, stop: int, n_met: int, sums: Overlaps
+) -> None:
+    """Undo `add_history`, rater by rater if it met few."""
+    raters = index.raters
+    if 6 * n_met > raters.n_columns:
+        for user in range(raters.n_columns):
+            _clear_user(index.measure.kind, sums, unsigned(user))
+    else:
+        for entry in range(start, stop):
+            item = histories.columns[entry]
+            for at in range(raters.starts[item], raters.starts[item + 1]):
+                _clear_user(index.measure.kind, sums, unsigned(raters.columns[at]))
+
+
 @inline
-def add_item(kind: int, raters: Rows, item: int, x: float, origin: float, sums: Overlaps) -> None:
+def _add_item(kind: int, raters: Rows, item: int, x: float, origin: float, sums: Overlaps) -> None:
     """Add an item, for which the query's residual is `x`, to the sums of its raters.
 
     Pearson's sums are measured from `origin`, so that ratings far from 0 lose no precision.
@@ -62,7 +102,7 @@ def add_item(kind: int, raters: Rows, item: int, x: float, origin: float, sums: 
 
 
 @inline
-def clear_user(kind: int, sums: Overlaps, user: int) -> None:
+def _clear_user(kind: int, sums: Overlaps, user: int) -> None:
     """Zero one user's sums."""
     sums.counts[user], sums.products[user] = 0, 0.0
     if kind == PEARSON:

@@ -41,10 +41,10 @@ def _look_up(table: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def _merge(old: Rows, new: Rows, first_row: int, last_row: int, merged: Rows) -> None:
-    """Merge some rows of two matrices. Where both have an entry, `new` wins."""
+def _merge(old: Rows, new: Rows, first_row: int, stop_row: int, merged: Rows) -> None:
+    """Merge the rows from `first_row` up to `stop_row` of two matrices. Where both have an entry, `new` wins."""
     n_merged = signed(merged.starts[first_row])
-    for row in range(first_row, last_row):
+    for row in range(first_row, stop_row):
         at, stop = row_span(old, row)
         for change in range(new.starts[row], new.starts[row + 1]):
             column = new.columns[change]

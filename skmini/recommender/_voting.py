@@ -14,27 +14,19 @@ from skmini.recommender._dense_items import (
     sum_dense_items,
 )
 from skmini.recommender._grades import grade, list_top_grades
-from skmini.recommender._matrix import Rows, row_size, row_span
+from skmini.recommender._matrix import row_size, row_span
 from skmini.recommender._queries import Queries, Targets, history_span
 from skmini.recommender._selection import Shortlist, make_shortlist, trim
 from skmini.recommender._similarity import (
     PEARSON,
     Measure,
     Overlaps,
-    add_item,
-    clear_user,
+    RaterIndex,
+    add_history,
+    clear_history,
     measure_everyone,
     similarity,
 )
-
-
-class RaterIndex(NamedTuple):
-    """Each item's raters and their residuals."""
-
-    raters: Rows
-    dense_slots: np.ndarray  # not negative for an item that `DenseSums` already include
-    measure: Measure
-    n_neighbors: int
 
 
 class Workspace(NamedTuple):
@@ -44,9 +36,9 @@ class Workspace(NamedTuple):
     moments: np.ndarray
     similarities: np.ndarray  # by user
     grades: np.ndarray  # of those similarities
-    ballot: np.ndarray  # the grades of one item's candidates
     closest: np.ndarray  # the users most similar to the query
     closest_grades: np.ndarray
+    ballot: np.ndarray  # the grades of one item's candidates: its raters, or the closest users
     chosen: Shortlist  # the positions of its neighbours among those candidates
 
 
@@ -67,16 +59,16 @@ def make_workspace(index: RaterIndex, dense: DenseItems) -> Workspace:
         np.zeros((n_users if index.measure.kind == PEARSON else 0, 4)),
         np.empty(n_users),
         np.empty(room, np.uint16),
-        np.empty(room, np.uint16),
         np.empty(room, np.uint32),
         np.empty(n_users, np.uint16),
+        np.empty(room, np.uint16),
         make_shortlist(n_users),
     )
 
 
 def make_votes(n_pairs: int) -> Votes:
-    """Return room for so many pairs."""
-    return Votes(np.empty(n_pairs, np.int32), np.empty(n_pairs), np.empty(n_pairs))
+    """Return so many pairs without a vote."""
+    return Votes(np.zeros(n_pairs, np.int32), np.zeros(n_pairs), np.zeros(n_pairs))
 
 
 @kernel
@@ -101,12 +93,15 @@ def vote(
                 sum_dense_items(dense, queries, query, work.sums)
         sums = Overlaps(work.sums.counts[row], work.sums.products[row], work.moments)
         start, stop = history_span(queries, query)
-        n_met, inverse_norm = _add_history(index, queries.histories, start, stop, sums)
+        first, last = targets.starts[query], targets.starts[query + 1]
+        if start == stop and first < last:  # a stranger has no neighbours
+            continue
+        n_met, inverse_norm = add_history(index, queries.histories, start, stop, sums)
         if queries.are_members and start < stop:
             sums.counts[queries.rows[query]] = 0
 
         # Measuring everyone at once, with SIMD, pays if the targets have enough raters.
-        first, last, n_asked = targets.starts[query], targets.starts[query + 1], 0
+        n_asked = 0
         for target in range(first, last):
             n_asked += row_size(index.raters, targets.items[targets.places[target]])
         knows_everyone = first == last or 2 * n_asked > n_users
@@ -134,7 +129,7 @@ def vote(
                 n, weight, total = _poll_raters(raters, residuals, index.n_neighbors, work)
             votes.counts[place], votes.weights[place], votes.totals[place] = n, weight, total
         if dense is None:
-            _clear(index, queries.histories, start, stop, n_met, sums)
+            clear_history(index, queries.histories, start, stop, n_met, sums)
 
 
 @inline
@@ -212,23 +207,6 @@ def _poll_closest(
 
 
 @subroutine
-def _add_history(
-    index: RaterIndex, histories: Rows, start: int, stop: int, sums: Overlaps
-) -> tuple[int, float]:
-    """Add a history's sparse items to `sums`; return the raters met and its inverse norm."""
-    n_met, squares = 0, 0.0
-    for entry in range(start, stop):
-        item, residual = histories.columns[entry], histories.values[entry]
-        squares += residual * residual
-        if index.dense_slots[item] < 0:
-            n_met += row_size(index.raters, item)
-            add_item(
-                index.measure.kind, index.raters, item, residual, histories.values[start], sums
-            )
-    return n_met, 1 / np.sqrt(squares) if squares > 0 else 0.0
-
-
-@subroutine
 def _measure_raters(
     measure: Measure,
     raters: np.ndarray,
@@ -247,19 +225,3 @@ def _measure_raters(
         user = unsigned(raters[at])
         work.similarities[user] = similarity(measure.kind, measure, sums, user, size, inverse_norm)
         work.ballot[at] = grade(work.similarities[user])
-
-
-@subroutine
-def _clear(
-    index: RaterIndex, histories: Rows, start: int, stop: int, n_met: int, sums: Overlaps
-) -> None:
-    """Undo `_add_history`, rater by rater if it met few."""
-    raters = index.raters
-    if 6 * n_met > raters.n_columns:
-        for user in range(raters.n_columns):
-            clear_user(index.measure.kind, sums, unsigned(user))
-    else:
-        for entry in range(start, stop):
-            item = histories.columns[entry]
-            for at in range(raters.starts[item], raters.starts[item + 1]):
-                clear_user(index.measure.kind, sums, unsigned(raters.columns[at]))

@@ -76,6 +76,17 @@ def test_users_may_share_more_items_than_16_bits_count():
     assert model.similar_users(0, rank_by="rating")["similarity"].tolist() == [1]
 
 
+@pytest.mark.parametrize("shape", ["small", "dense"])
+def test_a_call_leaves_nothing_behind_for_the_next(shape):
+    X, y = ratings(shape)
+    model, pairs = UserCFRecommender().fit(X, y), random_pairs(X, 9)
+    first = model.predict(pairs)
+    assert len(model.similar_users(0, rank_by="rating")["user"])
+    assert not len(model.similar_users(-1, rank_by="rating")["user"])
+    assert model.explain(-1, 0, rank_by="rating")["source"].tolist() == ["baseline"]
+    assert_array_equal(model.predict(pairs), first)
+
+
 def test_pearson_keeps_its_precision_far_from_zero():
     X, y = ratings()
     near, far = (
