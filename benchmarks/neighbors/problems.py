@@ -45,6 +45,11 @@ def gaussian(n_rows: int, n_columns: int, n_queries: int | None = None) -> Probl
     return split(rows, rng.integers(5, size=len(rows)), n_queries)
 
 
+def single_precision(n_rows: int, n_columns: int) -> Problem:
+    X, y, queries = gaussian(n_rows, n_columns)
+    return Problem(X.astype(np.float32), y, queries.astype(np.float32))
+
+
 def clusters(n_rows: int, n_columns: int, n_queries: int) -> Problem:
     """Return 40 clusters of uneven size and spread, sorted by cluster, in columns of any scale."""
     rng = np.random.default_rng([n_rows, n_columns])

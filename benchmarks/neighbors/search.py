@@ -18,9 +18,12 @@ MAIN: dict[str, Callable[[], Problem]] = {
 OTHER_SHAPES: dict[str, Callable[[], Problem]] = {
     **{
         f"Gaussian {n:,} × {d}": partial(problems.gaussian, n, d)
-        for n, d in [(100, 4), (1000, 30), (7000, 6), (3000, 1001), (2_000_000, 2)]
+        for n, d in [(100, 4), (1000, 30), (3000, 16), (7000, 6), (3000, 1001), (2_000_000, 2)]
     },
     "Gaussian 300,000 × 40, 50 queries": partial(problems.gaussian, 300_000, 40, 50),
+    "Gaussian 50,000 × 4, 10 queries": partial(problems.gaussian, 50_000, 4, 10),
+    "Gaussian 200 × 50, 10,000 queries": partial(problems.gaussian, 200, 50, 10_000),
+    "Gaussian 4,000 × 250, float32": partial(problems.single_precision, 4000, 250),
     "clusters 80,000 × 11": partial(problems.clusters, 80_000, 11, 8000),
     "clusters 30,000 × 100": partial(problems.clusters, 30_000, 100, 3000),
 }

@@ -286,7 +286,8 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
         weights = read_sample_weight(sample_weight, n_rows, rescale=False)
         examples = Examples(rows, as_columns(codes), weights)
         self._runtime = self._indexed(examples, schema)
-        self._class_weights(self._runtime.training.electorate)  # fails now if it is going to
+        if self.class_weight is not None:
+            self._class_weights(self._runtime.training.electorate)  # fails now if it is going to
         return examples
 
     def _check_search_parameters(self) -> None:

@@ -18,14 +18,15 @@ from skmini.neighbors._selection import Found, Neighbors, select
 from skmini.neighbors._tree import Tree
 
 _CELLS_IN_CACHE, _CELLS_PER_BATCH = 1 << 17, 1 << 20
+_MOST_CELLS_UNINDEXED = 1 << 20
 _FEW_QUERIES = 4096  # not worth putting in order
-_NANOSECONDS_TO_READ = 0.15  # a cell, for all the queries of a sweep
+_QUERIES_PER_READING = 3  # a sweep reads the rows in about the time of this many queries
 
 
 class DenseIndex(Index):
     """Searches under a `Geometry`. The choice of method never changes an answer.
 
-    Rows that fit the cache are swept until that has cost as much as building something better.
+    Up to a few megabytes of rows are swept until that has cost as much as building something better.
     """
 
     def __init__(
@@ -36,7 +37,7 @@ class DenseIndex(Index):
         self._points: Points | None = points
         self._plan, self._lock = first_plan(points), threading.Lock()
         self._patience = building_cost(points)
-        if algorithm != "auto" or rows.size > _CELLS_IN_CACHE:
+        if algorithm != "auto" or rows.size > _MOST_CELLS_UNINDEXED:
             self._build(points, algorithm, team)
         if self._points is not None and np.may_share_memory(points.rows, rows):
             points.rows = copy_rows(rows, team)
@@ -50,9 +51,7 @@ class DenseIndex(Index):
         if self._patience == np.inf:
             return
         with self._lock:
-            plan = self._plan
-            reading = plan.n_rows * plan.n_columns * _NANOSECONDS_TO_READ
-            self._patience -= reading + n_queries * plan.query_cost(1)
+            self._patience -= (n_queries + _QUERIES_PER_READING) * self._plan.query_cost(1)
             if self._patience < 0 and self._points is not None:
                 self._build(self._points, "auto", team)
 

@@ -107,7 +107,10 @@ class Electorate:
     ) -> list[Any]:
         def run(start: int, stop: int, _: int) -> Any:
             if order is not None:
-                return work(first + order[start:stop], queries[order[start:stop]], None)
+                picked = order[start:stop]
+                # `take` is quicker, but would first copy the whole of any other layout.
+                chunk = queries.take(picked, 0) if queries.flags.c_contiguous else queries[picked]
+                return work(first + picked, chunk, None)
             positions = np.arange(first + start, first + stop)
             if queries is None:
                 return work(positions, self.index.take(positions), positions)

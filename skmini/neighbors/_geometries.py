@@ -72,15 +72,14 @@ class Euclidean(Geometry):
 
     def __init__(self, n_columns: int, *, root: bool = True) -> None:
         super().__init__(folds.Squares())
-        self._parameters = 2.0, frozen(np.ones(n_columns)), root
-        self._root = root
+        self._n_columns, self._root = n_columns, root
 
     def distances(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         (unsure,) = ((scores < TINY) | (scores == np.inf)).nonzero()
         return np.sqrt(scores) if self._root else scores, unsure
 
     def measure(self, pairs: Pairs) -> None:
-        measures.minkowski(*pairs, *self._parameters)
+        measures.minkowski(*pairs, 2.0, frozen(np.ones(self._n_columns)), self._root)
 
 
 class Minkowski(Geometry):

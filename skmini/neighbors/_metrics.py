@@ -60,7 +60,7 @@ class Metric(NamedTuple):
 
 def resolve_metric(metric: Any, p: Any = 2, metric_params: Any = None) -> Metric:
     """Check an estimator's three metric parameters, and combine them."""
-    if not isinstance(metric_params, dict | None):
+    if not (metric_params is None or isinstance(metric_params, dict)):
         raise ValueError(f"metric_params must be a dict or None; got {metric_params!r}.")
     params = deepcopy(metric_params) if metric_params else {}
     if callable(metric) or (metric == "pyfunc" and callable(params.get("func"))):
@@ -77,7 +77,7 @@ def resolve_metric(metric: Any, p: Any = 2, metric_params: Any = None) -> Metric
     if "p" not in keys:
         return Metric(metric, params)
     p, weights = params.get("p", p), params.get("w")
-    is_number = isinstance(p, int | float | np.integer | np.floating)
+    is_number = isinstance(p, (int, float, np.integer, np.floating))
     if not (is_number and (0 < p <= _MAX_POWER or p == np.inf)):
         raise ValueError(f"p must be above 0 and at most {_MAX_POWER}, or infinity; got {p!r}.")
     if p in _NAMED_POWERS and weights is None:

@@ -3,16 +3,13 @@
 The order affects speed alone: whoever uses it measures the boxes afterwards.
 """
 
-import math
-
 import numpy as np
 
-from skmini._core.jit import kernel
+from skmini._core.jit import inline, kernel, unsigned
 from skmini._core.threads import Team
 
 _CELLS_PER_SUBTREE = 1 << 19  # what one thread orders to the end while it is in its cache
 _ROWS_PER_SUBTREE = 1 << 15
-_KEY_LIMIT = float(1 << 30)
 
 
 def kd_order(rows: np.ndarray, chosen: np.ndarray, leaf_size: int, team: Team) -> np.ndarray:
@@ -20,7 +17,7 @@ def kd_order(rows: np.ndarray, chosen: np.ndarray, leaf_size: int, team: Team) -
     keys = chosen.astype(np.int64)
     size = leaf_size << (-(-len(keys) // leaf_size) - 1).bit_length()
     subtree = max(min(_ROWS_PER_SUBTREE, _CELLS_PER_SUBTREE // rows.shape[1]), 2 * leaf_size)
-    if len(keys) > subtree // 8:
+    if len(keys) > subtree // 2:
         subtree = min(subtree, max(size // 4, leaf_size))  # enough of them to share out
 
     def split(start: int, stop: int, _: int) -> None:
@@ -61,22 +58,25 @@ def _write_keys(rows: np.ndarray, keys: np.ndarray, size: int, spreads: np.ndarr
         stride = max(1, (stop - start) // min(8 + size // 32, 128))
         for column in range(n_columns):
             spreads[column] = 0.0
-        row = keys[start] & 0xFFFFFFFF
+        row = np.uint32(keys[start] & 0xFFFFFFFF)
         for at in range(start + stride, stop, stride):
-            previous, row = row, keys[at] & 0xFFFFFFFF
+            previous, row = row, np.uint32(keys[at] & 0xFFFFFFFF)
             for column in range(n_columns):
                 gap = np.float64(rows[row, column]) - rows[previous, column]
-                spreads[column] += math.sqrt(abs(gap))
-        widest = 0
+                spreads[column] += _rough_root(abs(gap))
+        widest, spread = unsigned(0), spreads[0]
         for column in range(n_columns):
-            if spreads[column] > spreads[widest]:
-                widest = column
+            if spreads[column] > spread:
+                widest, spread = unsigned(column), spreads[column]
 
-        origin = np.float64(rows[row, widest])
-        scale = _KEY_LIMIT / (spreads[widest] ** 2 + 1e-290)
-        for at in range(start, stop):
-            row = keys[at] & 0xFFFFFFFF
-            place = (rows[row, widest] - origin) * scale
-            place = place if place > -_KEY_LIMIT else -_KEY_LIMIT
-            place = place if place < _KEY_LIMIT else _KEY_LIMIT
-            keys[at] = int(place) << 32 | row
+        origin, scale = np.float64(rows[row, widest]), 1 / (spread * spread + 1e-290)
+        for at in range(unsigned(start), unsigned(stop)):
+            row = np.uint32(keys[at] & 0xFFFFFFFF)
+            bits = np.int64(np.float32((rows[row, widest] - origin) * scale).view(np.int32))
+            keys[at] = (bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32 | row  # rises with the float
+
+
+@inline
+def _rough_root(value: float) -> float:
+    """Return the square root within 7%, by halving the exponent."""
+    return np.int64((np.float64(value).view(np.int64) >> 1) + (1023 << 51)).view(np.float64)

@@ -70,7 +70,7 @@ def first_plan(points: Points) -> Plan:
 def building_cost(points: Points) -> float:
     """Return about how many nanoseconds `best_plan` takes."""
     n_columns = points.rows.shape[1]
-    return 60_000 + len(points.chosen) * (40 if n_columns <= _FEW_COLUMNS else 5 + n_columns / 4)
+    return 80_000 + len(points.chosen) * (30 if n_columns <= _FEW_COLUMNS else 10 + n_columns / 3)
 
 
 def best_plan(points: Points, algorithm: str, team: Team) -> Plan:

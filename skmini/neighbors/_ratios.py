@@ -80,7 +80,7 @@ class _RatioIndex(ScanIndex):
 
     def _distances(self, queries: np.ndarray, slab: slice) -> np.ndarray:
         numbers, group = self._chosen[slab], aligned((queries.shape[1], WIDTH))
-        block = np.empty((len(queries), padded(len(numbers))))
+        block = aligned((len(queries), padded(len(numbers))))
         folds = self._above, self._below, self._undefined
         _write_ratios(*folds, self._values, numbers, queries, group, block)
         return block

@@ -4,6 +4,8 @@ Each stream has a row of an array from `new_smallest`. Up to _SORTED_UP_TO numbe
 falling order, which vectors keep without a branch to mispredict; past that they are a max-heap.
 """
 
+from typing import Any
+
 import numpy as np
 
 from skmini._core.jit import inline, subroutine
@@ -17,27 +19,28 @@ _SORTED_UP_TO = 384
 def new_smallest(k: int, count: int = 1) -> np.ndarray:
     """Return `count` rows of k infinities, padded with -inf to whole vectors and one more."""
     smallest = aligned((count, (k + WIDTH - 1) // WIDTH * WIDTH + WIDTH))
-    smallest[:, :k], smallest[:, k:] = np.inf, -np.inf
+    smallest[:] = -np.inf
+    smallest[:, :k] = np.inf
     return smallest
 
 
 @inline
-def reset(smallest: np.ndarray, k: int) -> None:
-    """Forget the numbers in the first row."""
-    for at in range(k):
-        smallest[0, at] = np.inf
+def inserted(current: Any, following: Any, value: float) -> Any:
+    """Return lanes of falling numbers after a value takes its place and the largest drops out."""
+    return lanes.maximum(
+        lanes.minimum(current, lanes.splat(value)), lanes.shift(current, following)
+    )
 
 
 @subroutine
 def offer(smallest: np.ndarray, row: int, k: int, value: float) -> None:
     """Put a value in place of a row's largest, if it is smaller."""
     if k <= _SORTED_UP_TO:
-        start, offered = row * smallest.shape[1], lanes.splat(value)
+        start = row * smallest.shape[1]
         current = lanes.load(smallest, start)
         for at in range(start, start + k, WIDTH):
             following = lanes.load(smallest, at + WIDTH)
-            moved_up = lanes.shift(current, following)
-            lanes.store(smallest, at, lanes.maximum(lanes.minimum(current, offered), moved_up))
+            lanes.store(smallest, at, inserted(current, following, value))
             current = following
     elif value < smallest[row, 0]:
         at = 0

@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skmini._core.jit import inline, kernel, subroutine, unsigned
+from skmini._core.jit import kernel, subroutine
 from skmini.neighbors import _lanes as lanes
-from skmini.neighbors._arrays import frozen, owners_of
+from skmini.neighbors._arrays import aligned, frozen, owners_of
 from skmini.neighbors._bounds import kth_bound, new_piles
 from skmini.neighbors._index import Index, out_of_range
 from skmini.neighbors._lanes import WIDTH
 from skmini.neighbors._measures import TINY, cosine_distance
 from skmini.neighbors._packing import padded
+from skmini.neighbors._postings import Lines, Postings, add_overlaps, invert, lines_of
 from skmini.neighbors._selection import Found, Neighbors, select
 
 SPARSE_METRICS = ("cosine", "euclidean", "manhattan")
@@ -27,18 +28,10 @@ _SPARE_ROOM = 1 << 17  # for candidates, beyond the most that one query can have
 _DOUBT = 2.0**-19
 
 
-class _Lines(NamedTuple):
-    """The rows of a CSR matrix, or the columns of a CSC one."""
-
-    starts: np.ndarray
-    places: np.ndarray
-    values: np.ndarray
-
-
 class _Rows(NamedTuple):
     """Rows, with their sizes: sums of squares, or for Manhattan of magnitudes."""
 
-    lines: _Lines
+    lines: Lines
     sizes: np.ndarray  # padded with zeros to whole lanes
 
 
@@ -48,12 +41,12 @@ class SparseIndex(Index):
     def __init__(self, rows: sparse.csr_array, chosen: np.ndarray, metric: str) -> None:
         self._matrix, self._chosen, self._metric = rows, chosen, SPARSE_METRICS.index(metric)
         self._rows = self._read(rows if len(chosen) == rows.shape[0] else rows[chosen])
-        starts, columns, values = self._rows.lines
+        columns = self._rows.lines.places
         # Hashed features can have far more columns than cells; those in use are numbered anew.
         self._used = np.unique(columns) if rows.shape[1] > len(columns) else None
         n_columns = rows.shape[1] if self._used is None else len(self._used)
-        cells = values, self._number(columns), starts.astype(rows.indptr.dtype)
-        self._postings = _lines_of(sparse.csr_array(cells, (len(chosen), n_columns + 1)).tocsc())
+        numbered = self._rows.lines._replace(places=self._number(columns))
+        self._postings = invert(numbered, n_columns + 1)
 
     def take(self, numbers: np.ndarray) -> sparse.csr_array:
         return self._matrix[numbers]
@@ -63,8 +56,9 @@ class SparseIndex(Index):
 
     def search(self, queries: Any, k: int) -> Found:
         asked = self._read(sparse.csr_array(queries, dtype=np.float64))
-        columns = frozen(self._number(asked.lines.places), np.int32)
-        overlaps, scores = np.zeros((2, len(self._rows.sizes)))
+        columns = self._number(asked.lines.places)
+        overlaps, scores = aligned((2, len(self._rows.sizes)))
+        overlaps.fill(0.0)
         start, n_queries, room = 0, queries.shape[0], len(self._chosen) + _SPARE_ROOM
         while start < n_queries:
             offsets = np.empty(n_queries - start + 1, np.intp)
@@ -86,10 +80,10 @@ class SparseIndex(Index):
         numbers = self._used.searchsorted(columns).astype(np.int32)
         known = numbers < len(self._used)
         known[known] = self._used[numbers[known]] == columns[known]
-        return np.where(known, numbers, len(self._used))
+        return frozen(np.where(known, numbers, len(self._used)), np.int32)
 
     def _read(self, matrix: sparse.csr_array) -> _Rows:
-        lines, sizes = _lines_of(matrix), np.zeros(padded(matrix.shape[0]))
+        lines, sizes = lines_of(matrix), np.zeros(padded(matrix.shape[0]))
         _write_sizes(lines, self._metric != _MANHATTAN, sizes)
         if self._metric == _COSINE:
             filled = sizes[: matrix.shape[0]][lines.starts[1:] > lines.starts[:-1]]
@@ -101,13 +95,7 @@ class SparseIndex(Index):
         return _Rows(lines, sizes)
 
 
-def _lines_of(matrix: Any) -> _Lines:
-    return _Lines(
-        frozen(matrix.indptr, np.intp), frozen(matrix.indices, np.int32), frozen(matrix.data)
-    )
-
-
-def _near_one(lines: _Lines) -> _Lines:
+def _near_one(lines: Lines) -> Lines:
     """Scale each row by a power of two, which changes no digit, to bring its largest near 1."""
     owners, largest = owners_of(lines.starts), np.zeros(len(lines.starts))
     np.maximum.at(largest, owners, np.abs(lines.values))
@@ -115,7 +103,7 @@ def _near_one(lines: _Lines) -> _Lines:
 
 
 @kernel
-def _write_sizes(lines: _Lines, squared: bool, sizes: np.ndarray) -> None:
+def _write_sizes(lines: Lines, squared: bool, sizes: np.ndarray) -> None:
     for row in range(len(lines.starts) - 1):
         size = 0.0
         for cell in range(lines.starts[row], lines.starts[row + 1]):
@@ -128,7 +116,7 @@ def _write_sizes(lines: _Lines, squared: bool, sizes: np.ndarray) -> None:
 def _search(
     metric: int,
     rows: _Rows,
-    postings: _Lines,
+    postings: Postings,
     chosen: np.ndarray,
     queries: _Rows,
     columns: np.ndarray,
@@ -155,7 +143,8 @@ def _search(
             return done
         query, size = start + done, queries.sizes[start + done]
         for cell in range(queries.lines.starts[query], queries.lines.starts[query + 1]):
-            _add_overlaps(postings, columns[cell], queries.lines.values[cell], metric, overlaps)
+            value = queries.lines.values[cell]
+            add_overlaps(postings, columns[cell], value, metric != _MANHATTAN, overlaps)
         for row in range(len(scores)):
             if metric == _COSINE:
                 scores[row] = cosine_distance(overlaps[row], rows.sizes[row], size)
@@ -181,20 +170,8 @@ def _search(
     return len(found.offsets) - 1
 
 
-@inline
-def _add_overlaps(
-    postings: _Lines, column: int, value: float, metric: int, overlaps: np.ndarray
-) -> None:
-    """Add a query's value times each row's in a column, or for Manhattan their common magnitude."""
-    low, high = min(value, 0.0), max(value, 0.0)
-    for at in range(unsigned(postings.starts[column]), unsigned(postings.starts[column + 1])):
-        x = postings.values[at]
-        overlap = abs(min(max(x, low), high)) if metric == _MANHATTAN else x * value
-        overlaps[np.uint32(postings.places[at])] += overlap
-
-
 @subroutine
-def _measure(rows: _Lines, row: int, queries: _Lines, query: int, is_euclidean: bool) -> float:
+def _measure(rows: Lines, row: int, queries: Lines, query: int, is_euclidean: bool) -> float:
     """Return the Euclidean or Manhattan distance between two rows; NaN if it underflows."""
     left, left_end = rows.starts[row], rows.starts[row + 1]
     right, right_end = queries.starts[query], queries.starts[query + 1]

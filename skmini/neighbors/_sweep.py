@@ -27,7 +27,7 @@ class Sweep:
 
         def score(asked: slice, slab: slice) -> np.ndarray:
             rows, numbers = points.locate(points.chosen[slab])
-            block = np.empty((asked.stop - asked.start, padded(len(numbers))))
+            block = aligned((asked.stop - asked.start, padded(len(numbers))))
             group = aligned((queries.shape[1], WIDTH))
             _score_all(geometry.fold, rows, numbers, queries[asked], group, block)
             return block

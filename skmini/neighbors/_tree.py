@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skmini._core.jit import kernel
+from skmini._core.jit import inline, kernel, unsigned
 from skmini._core.threads import Team
 from skmini.neighbors import _lanes as lanes
 from skmini.neighbors._arrays import aligned, frozen
@@ -15,7 +15,7 @@ from skmini.neighbors._lanes import WIDTH
 from skmini.neighbors._ordering import kd_order
 from skmini.neighbors._packing import pack
 from skmini.neighbors._selection import Found, Neighbors, Slack
-from skmini.neighbors._smallest import new_smallest, offer, reset
+from skmini.neighbors._smallest import inserted, new_smallest, offer
 
 _USUAL_ROOM = 1 << 16  # for the candidates of one call, unless a single query needs more
 _COLUMNS_PER_CHECK = 12
@@ -60,10 +60,10 @@ class Tree:
         """Yield positions in `queries` and their candidates, with scores for distances."""
         start, room = 0, (len(queries) + 16) * (k + 4) * 2
         while start < len(queries):
-            offsets, scores, places, _ = self._walk(queries[start:], k, room)
+            offsets, scores, rows, _ = self._walk(queries[start:], k, room)
             done, end = len(offsets) - 1, offsets[-1]
             if done:
-                found = Neighbors(offsets, scores[:end], self._order.take(places[:end]))
+                found = Neighbors(offsets, scores[:end], rows[:end])
                 yield np.arange(start, start + done), found
             start += done
             room = max(room, min(4 * room, _USUAL_ROOM)) if done else 2 * room
@@ -75,14 +75,14 @@ class Tree:
 
     def _walk(self, queries: np.ndarray, k: int, room: int) -> tuple[Any, ...]:
         offsets = np.empty(len(queries) + 1, np.intp)
-        scores, places = np.empty(room), np.empty(room, np.intp)
+        scores, rows = np.empty(room), np.empty(room, np.int32)
         done, n_visits = _walk(
-            self._fold, *self._slack, self._leaves, self._n_chosen,
+            self._fold, *self._slack, self._leaves, self._order[: self._n_chosen],
             self._lows, self._highs, self._first_child, queries, k, new_smallest(k),
-            aligned((_MAX_DEPTH + 1, WIDTH)), np.empty((_MAX_DEPTH, 2), np.intp),
-            offsets, scores, places,
+            aligned((_MAX_DEPTH, WIDTH)), np.empty((_MAX_DEPTH, 2), np.intp),
+            offsets, scores, rows,
         )  # fmt: skip
-        return offsets[: done + 1], scores, places, n_visits
+        return offsets[: done + 1], scores, rows, n_visits
 
 
 def _others(numbers: np.ndarray, n_rows: int) -> np.ndarray:
@@ -112,24 +112,24 @@ def _walk(
     factor: float,
     margin: float,
     leaves: np.ndarray,
-    n_rows: int,
+    order: np.ndarray,
     lows: np.ndarray,
     highs: np.ndarray,
     first_child: np.ndarray,
     queries: np.ndarray,
     k: int,
     smallest: np.ndarray,
-    lane_scores: np.ndarray,
+    box_scores: np.ndarray,
     path: np.ndarray,
     offsets: np.ndarray,
     scores: np.ndarray,
-    places: np.ndarray,
+    rows: np.ndarray,
 ) -> tuple[int, int]:
     """List each query's candidates; return how many queries fitted, and the leaves they visited.
 
     The walk is depth first and nearest box first, except among leaves once there is a limit, when
     ranking them costs more than it saves. For each depth, `path` holds the first child's number
-    and the mask of the children still to visit, and `lane_scores` their boxes' scores.
+    and the mask of the children still to visit, and `box_scores` their boxes' scores.
 
     A box is skipped only if its nearest point scores above the limit. That point is scored by the
     same steps in the same order as a row, and rounding keeps order, so no row inside scores less.
@@ -138,7 +138,8 @@ def _walk(
     n_nodes, n_columns = len(lows), queries.shape[1]
     n_visits = end = offsets[0] = 0
     for query in range(len(queries)):
-        reset(smallest, k)
+        for at in range(k):
+            smallest[0, at] = np.inf
         limit, node, depth = np.inf, 0, -1
         while node >= 0:
             total = lanes.splat(0.0)
@@ -150,7 +151,7 @@ def _walk(
                     nearest = lanes.minimum(lanes.load(highs, at), nearest)
                     total = step(fold, total, nearest, target, column)
                 depth += 1
-                lanes.store(lane_scores, depth * WIDTH, total)
+                lanes.store(box_scores, depth * WIDTH, total)
                 path[depth, 0] = first_child[node]
                 path[depth, 1] = lanes.first_lanes(first_child[node + 1] - first_child[node])
             else:
@@ -158,30 +159,21 @@ def _walk(
                     return query, n_visits
                 n_visits += 1
                 first = (node - n_nodes) * WIDTH
-                hits, column = lanes.first_lanes(n_rows - first), 0
+                hits, column = lanes.first_lanes(len(order) - first), 0
                 while hits and column < n_columns:
                     for _ in range(min(n_columns - column, _COLUMNS_PER_CHECK)):
                         values = lanes.load(leaves, first * n_columns + column * WIDTH)
-                        target = lanes.splat(queries[query, np.uintp(column)])
+                        target = lanes.splat(queries[query, unsigned(column)])
                         total = step(fold, total, values, target, column)
                         column += 1
                     hits &= lanes.at_most(total, limit)
-                lanes.store(lane_scores, _MAX_DEPTH * WIDTH, total)
-                # Ties with the k-th are only listed: offering them would change nothing.
-                improves = lanes.below(total, smallest[0, 0])
-                while hits:
-                    lane = lanes.first_lane(hits)
-                    hits &= hits - 1
-                    score = scores[np.uintp(end)] = lane_scores[_MAX_DEPTH, lane]
-                    places[np.uintp(end)] = first + lane
-                    end += 1
-                    if improves:
-                        offer(smallest, 0, k, score)
-                limit = smallest[0, 0] * factor + margin
+                if hits:
+                    end = _list_hits(total, hits, first, k, smallest, scores, rows, end)
+                    limit = smallest[0, 0] * factor + margin
 
             node = -1
             while node < 0 <= depth:
-                boxes = lanes.load(lane_scores, depth * WIDTH)
+                boxes = lanes.load(box_scores, depth * WIDTH)
                 waiting = path[depth, 1] & lanes.at_most(boxes, limit)
                 if waiting:
                     is_settled = limit < np.inf and path[depth, 0] >= n_nodes
@@ -194,7 +186,38 @@ def _walk(
         logged, end = end, offsets[query]
         for at in range(end, logged):
             score = scores[at]
-            scores[end], places[end] = score, places[at]
+            scores[end], rows[end] = score, order[rows[at]]
             end += score <= limit
         offsets[query + 1] = end
     return len(queries), n_visits
+
+
+@inline
+def _list_hits(
+    total: Any,
+    hits: int,
+    first: int,
+    k: int,
+    smallest: np.ndarray,
+    scores: np.ndarray,
+    places: np.ndarray,
+    end: int,
+) -> int:
+    """Append some of a leaf's lanes and their places, and offer them; return the new end."""
+    # Few scores stay in registers meanwhile. Ties with the k-th would change nothing.
+    few, improves = lanes.load(smallest, 0), lanes.below(total, smallest[0, 0])
+    lanes.store(scores, end, total)
+    start = end
+    while hits:
+        lane = lanes.first_lane(hits)
+        hits &= hits - 1
+        score = scores[unsigned(end)] = scores[unsigned(start + lane)]
+        places[unsigned(end)] = first + lane
+        end += 1
+        if k <= WIDTH:
+            few = inserted(few, lanes.splat(-np.inf), score)
+        elif improves:
+            offer(smallest, 0, k, score)
+    if k <= WIDTH:
+        lanes.store(smallest, 0, few)
+    return end

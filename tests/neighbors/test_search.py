@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skmini import KNNClassifier
-from skmini.neighbors import _blocks, _dense, _duplicates, _screen, _sparse, _tiles
+from skmini.neighbors import _blocks, _dense, _duplicates, _sparse, _tiles
+from skmini.neighbors._bundles import Sizes
 from skmini.neighbors._screen import Screen
 from skmini.neighbors._sweep import Sweep
 from skmini.neighbors._tree import Tree
@@ -87,7 +88,8 @@ def test_large_inputs_on_any_number_of_threads(kind, n_columns):
     ("kind", "n_live_columns", "method"),
     [("normal", 1, Tree), ("normal", 16, Screen), ("far clusters", 16, Sweep)],
 )
-def test_the_method_follows_the_rows(kind, n_live_columns, method):
+def test_the_method_follows_the_rows(kind, n_live_columns, method, monkeypatch):
+    monkeypatch.setattr(_dense, "_MOST_CELLS_UNINDEXED", 0)
     X, y, _ = make(kind, 8200, 16)
     X[:, n_live_columns:] = 0
     assert isinstance(finder_of(KNNClassifier().fit(X, y)), method)
@@ -106,7 +108,7 @@ def test_few_rows_are_indexed_once_there_are_enough_queries(n_columns, method):
 
 @pytest.mark.parametrize("kind", ["far clusters", "outliers"])
 def test_what_the_screen_cannot_answer_is_swept(kind, swept, monkeypatch):
-    monkeypatch.setattr(_screen, "_BUNDLES_PER_WINDOW", 64)
+    monkeypatch.setattr(Screen, "_sizes", lambda self, k: Sizes(1, 64, 200))
     X, y, queries = make(kind, 2400, 5, 4)
     queries[2] = X[np.abs(X).sum(axis=1).argmax()]
     model = KNNClassifier(algorithm="brute")
@@ -118,8 +120,7 @@ def test_what_the_screen_cannot_answer_is_swept(kind, swept, monkeypatch):
 @pytest.mark.parametrize("bundle_size", [1, 2, 8, 32])
 @pytest.mark.parametrize("kind", ["normal", "ties", "outliers"])
 def test_bundles_and_windows_of_any_size(kind, bundle_size, monkeypatch):
-    monkeypatch.setattr(Screen, "_bundle_size", lambda self, k: bundle_size)
-    monkeypatch.setattr(_screen, "_BUNDLES_PER_WINDOW", 32)
+    monkeypatch.setattr(Screen, "_sizes", lambda self, k: Sizes(bundle_size, 32, 30))
     X, y, queries = make(kind, 5001 if COMPILED else 301, 11, 19 if COMPILED else 3)
     for k in (1, 7):
         model = KNNClassifier(k, algorithm="brute")
@@ -186,11 +187,11 @@ def test_a_row_just_outside_the_screen_is_found():
     edge = np.eye(6)[0] * 32_000 / grid.scale
     X[0], query = grid.centre + 1.01 * edge, grid.centre + 0.9 * edge
     assert model.fit(X, y).kneighbors([query])[1] == 0
-    assert finder_of(model)._has_outsiders
+    assert finder_of(model)._rows.has_outsiders
 
 
 def test_rows_that_keep_getting_nearer(swept, monkeypatch):
-    monkeypatch.setattr(_screen, "_BUNDLES_PER_WINDOW", 32)
+    monkeypatch.setattr(Screen, "_sizes", lambda self, k: Sizes(1, 32, 30))
     X = np.linspace(100, 1, 2500)[:, None] * np.ones(5)
     y, queries = np.arange(2500) % 3, np.zeros((1, 5))
     model = KNNClassifier(algorithm="brute")
