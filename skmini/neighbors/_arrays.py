@@ -37,27 +37,25 @@ def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
 def map_rows(
     convert: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, team: Team
 ) -> np.ndarray:
-    """Return `convert(rows)` as a new C-contiguous array, made a chunk of rows at a time."""
+    """Return `convert(rows)` as a read-only C-contiguous array, made a chunk of rows at a time."""
     example = convert(rows[:1])
-    result = np.empty((len(rows), *example.shape[1:]), example.dtype)
-
-    def fill(start: int, stop: int, _: int) -> None:
-        result[start:stop] = convert(rows[start:stop])
-
-    team.map(fill, len(rows), rows_per_chunk(rows))
-    return result
+    return _fill(np.empty((len(rows), *example.shape[1:]), example.dtype), convert, rows, team)
 
 
 def copy_rows(rows: np.ndarray, team: Team) -> np.ndarray:
     """Return a read-only C-contiguous copy, in the smaller float type that is exact."""
-    copy = np.empty(rows.shape, exact_float(rows.dtype))
+    return _fill(np.empty(rows.shape, exact_float(rows.dtype)), np.asarray, rows, team)
 
+
+def _fill(
+    result: np.ndarray, convert: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, team: Team
+) -> np.ndarray:
     def fill(start: int, stop: int, _: int) -> None:
-        copy[start:stop] = rows[start:stop]
+        result[start:stop] = convert(rows[start:stop])
 
     team.map(fill, len(rows), rows_per_chunk(rows))
-    copy.setflags(write=False)
-    return copy
+    result.setflags(write=False)
+    return result
 
 
 def kernel_rows(rows: np.ndarray, team: Team) -> np.ndarray:

@@ -23,8 +23,9 @@ from skmini._core.targets import (
 )
 from skmini._core.threads import Team
 from skmini._core.vocabulary import Vocabulary
+from skmini.neighbors._batches import in_batches
 from skmini.neighbors._electorate import Electorate, Examples
-from skmini.neighbors._inputs import as_matrix, in_batches, read_mixed, read_numbers
+from skmini.neighbors._inputs import as_matrix, read_mixed, read_numbers
 from skmini.neighbors._metrics import ALGORITHMS, Metric, check_definite, resolve_metric
 from skmini.neighbors._training import TrainingSet
 from skmini.neighbors._voting import check_enough

@@ -21,13 +21,14 @@ def scan(
     numbers: np.ndarray,
     k: int,
     slack: Slack,
+    most_rows: int = 2**31,
 ) -> Found:
     """Yield the candidates among the rows `numbers`.
 
-    `score(queries, rows)` returns a block for a slice of each, without NaN. Columns beyond those
-    rows are padding.
+    `score(queries, rows)` returns a block for a slice of each, without NaN, and is asked for at
+    most `most_rows` rows. Any columns beyond those rows are padding.
     """
-    slabs = pieces(len(numbers), max(_ROWS_PER_SLAB, 64 * k))
+    slabs = pieces(len(numbers), min(max(_ROWS_PER_SLAB, 64 * k), most_rows))
     start, step = 0, max(1, _CELLS_PER_BLOCK // slabs[0].stop)
     while start < n_queries:
         asked, parts, n_listed = slice(start, min(start + step, n_queries)), [], 0

@@ -29,7 +29,8 @@ class PairwiseIndex(ScanIndex):
         pair_cost = 5000 if holds_gil else 3 + rows.shape[1]
         super().__init__(rows, chosen, pair_cost, team)
         self._pairwise, self._dtype, self.holds_gil = pairwise, dtype, holds_gil
-        self._targets = self._chosen_rows().astype(dtype, copy=False)
+        targets = self._rows if len(chosen) == rows.shape[0] else self._rows[chosen]
+        self._targets = targets.astype(dtype, copy=False)
         pairwise(self._targets[:1], self._targets[:1])  # bad parameters should fail in fit
 
     def search(self, queries: Any, k: int) -> Found:
@@ -49,7 +50,8 @@ class MatrixIndex(ScanIndex):
 
     def __init__(self, rows: Any, chosen: np.ndarray, team: Team) -> None:
         n_listed = rows.nnz / rows.shape[0] + 1 if sparse.issparse(rows) else None
-        super().__init__(rows, chosen, 1 if n_listed is None else 20 * n_listed / len(chosen), team)
+        pair_cost = 1 if n_listed is None else 20 * n_listed / len(chosen)
+        super().__init__(rows, chosen, pair_cost, team)
         self._is_chosen = np.zeros(rows.shape[0], bool)
         self._is_chosen[chosen] = True
 

@@ -22,6 +22,7 @@ from skmini.neighbors._tiles import RUN, TILE_QUERIES, TILE_ROWS
 
 _CLOSED = -(2**31)  # the limit, below every score, of a query that gets no candidates
 _BUNDLES_PER_WINDOW, _BYTES_PER_WINDOW = 1 << 12, 1 << 18
+_LARGEST_BUNDLE = 32
 _NANOSECONDS_PER_BUNDLE = 0.1
 
 
@@ -57,12 +58,11 @@ class _Queries(NamedTuple):
 def choose_sizes(n_rows: int, row_bytes: int, row_cost: float, k: int) -> Sizes:
     """Trade looking at bundles against measuring their rows, at `row_cost` nanoseconds each."""
     best = math.sqrt(n_rows * _NANOSECONDS_PER_BUNDLE / (k * row_cost))
-    bundle = 1 << min(max(round(math.log2(best)), 0), 5)
+    bundle = min(1 << max(round(math.log2(best)), 0), _LARGEST_BUNDLE)
     n_cached = _BYTES_PER_WINDOW // (row_bytes * bundle)
     window = min(n_cached, max(_BUNDLES_PER_WINDOW, 16 * k), n_rows // bundle + RUN)
-    return Sizes(
-        bundle, max(1, window // RUN) * RUN, 8 * k + min(128 + n_rows // 32, 1000) // bundle
-    )
+    room = 8 * k + min(128 + n_rows // 32, 1000) // bundle
+    return Sizes(bundle, max(1, window // RUN) * RUN, room)
 
 
 def list_candidates(
@@ -133,9 +133,11 @@ def _scan(
             if start == 0:
                 _lower_limit(queries, query, queries.smallest[query, 0], rows.error)
 
+    # A row that is not scanned may be within RADIUS by as much as rounding moved it.
+    radius = RADIUS - math.sqrt(rows.words.shape[1])
     for query in range(len(limits) if rows.has_outsiders else 0):
         reach = math.sqrt(max(2.0 * limits[query] + queries.norms[query] + 2, 0.0))
-        if reach + math.sqrt(queries.norms[query]) >= RADIUS:
+        if reach + math.sqrt(queries.norms[query]) >= radius:
             limits[query] = _CLOSED
     return _prune(log, end, queries)
 
@@ -194,11 +196,8 @@ def _prune(log: np.ndarray, end: int, queries: _Queries) -> int:
     kept = 0
     for at in range(end):
         query, bundle, score = log[at, 0], log[at, 1], log[at, 2]
-        log[unsigned(kept), 0], log[unsigned(kept), 1], log[unsigned(kept), 2] = (
-            query,
-            bundle,
-            score,
-        )
+        to = unsigned(kept)
+        log[to, 0], log[to, 1], log[to, 2] = query, bundle, score
         stays = int(score <= queries.limits[unsigned(query)])
         queries.counts[unsigned(query)] += stays
         kept += stays

@@ -26,7 +26,7 @@ _QUERIES_PER_READING = 3  # a sweep reads the rows in about the time of this man
 class DenseIndex(Index):
     """Searches under a `Geometry`. The choice of method never changes an answer.
 
-    Up to a few megabytes of rows are swept until that has cost as much as building something better.
+    A few megabytes of rows are swept until that has cost as much as building something better.
     """
 
     def __init__(
@@ -36,8 +36,8 @@ class DenseIndex(Index):
         points = Points(kernel_rows(self._checked(rows), team), chosen, geometry)
         self._points: Points | None = points
         self._plan, self._lock = first_plan(points), threading.Lock()
-        self._patience = building_cost(points)
-        if algorithm != "auto" or rows.size > _MOST_CELLS_UNINDEXED:
+        self._patience = building_cost(points)  # nanoseconds of sweeping that are left
+        if algorithm != "auto" or geometry.embed is not None or rows.size > _MOST_CELLS_UNINDEXED:
             self._build(points, algorithm, team)
         if self._points is not None and np.may_share_memory(points.rows, rows):
             points.rows = copy_rows(rows, team)

@@ -8,9 +8,9 @@ import numpy as np
 
 from skmini._core.threads import Team
 from skmini.neighbors._arrays import kernel_rows, offsets_of, owners_of
+from skmini.neighbors._batches import Batches
 from skmini.neighbors._duplicates import Copies, has_many_copies
 from skmini.neighbors._indexing import build_index
-from skmini.neighbors._inputs import Batches
 from skmini.neighbors._metrics import Metric
 from skmini.neighbors._selection import Neighbors
 from skmini.neighbors._voting import (
@@ -28,7 +28,7 @@ Work = Callable[[np.ndarray, Any, np.ndarray | None], Any]
 class Examples(NamedTuple):
     """Training data as plain arrays."""
 
-    rows: Any  # a 2-D array of numbers, or a sorted float64 CSR array that no one will change
+    rows: Any  # a 2-D array of numbers, or a float64 CSR array that no one will change
     labels: np.ndarray  # rows x outputs, int32 class codes
     weights: np.ndarray | None  # how many times each row counts; some are positive
 

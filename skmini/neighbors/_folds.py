@@ -1,4 +1,4 @@
-"""How each tuned metric scores rows in the tree: one column at a time, from left to right.
+"""How each tuned metric scores dense rows: one column at a time, from left to right.
 
 A fold is a named tuple, whose type picks the compiled code. Its `step` adds one column to the
 scores of a lane of rows. A step must never lower a score, nor give a lower one when `values` moves

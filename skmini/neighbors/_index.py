@@ -71,10 +71,6 @@ class ScanIndex(Index):
         """Return queries x a slice of the chosen rows, without NaN, and perhaps padded."""
         raise NotImplementedError
 
-    def _chosen_rows(self) -> Any:
-        everything = len(self._chosen) == self._rows.shape[0]
-        return self._rows if everything else self._rows[self._chosen]
-
     def take(self, numbers: np.ndarray) -> Any:
         return self._rows[numbers]
 

@@ -1,10 +1,8 @@
 """Reads X into the numbers that a metric measures."""
 
-from collections.abc import Callable, Iterator
-from itertools import pairwise
+from collections.abc import Callable
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
@@ -17,48 +15,6 @@ from skmini._core.threads import Team
 from skmini._core.vocabulary import Vocabulary
 from skmini.neighbors._arrays import frozen, owners_of, rows_per_chunk
 from skmini.neighbors._metrics import Metric
-
-_CELLS_PER_BATCH, _LEAST_BATCH = 1 << 20, 1024
-
-
-class Batches:
-    """Queries that are converted by `read` a batch of rows at a time, to keep memory flat."""
-
-    def __init__(self, X: Any, cuts: list[int], read: Callable[[Any], Any]) -> None:
-        self._X, self._cuts, self._read = X, cuts, read
-        self.shape = (cuts[-1],)
-
-    def __iter__(self) -> Iterator[tuple[int, Any]]:
-        """Yield each batch's first position and its rows."""
-        X = self._X
-        for start, stop in pairwise(self._cuts):
-            try:
-                is_frame = nw.dependencies.is_into_dataframe(X)
-                part = nw.from_native(X)[start:stop].to_native() if is_frame else X[start:stop]
-                rows = self._read(part)
-            except (TypeError, ValueError):
-                self._read(X)  # fails with the row's number in the whole
-                raise
-            yield start, rows
-
-
-def in_batches(X: Any, n_columns: int, read: Callable[[Any], Any]) -> Any:
-    """Return `read(X)`, or `Batches` if that could be a large copy."""
-    if isinstance(X, np.ndarray) and X.dtype.kind in "iuf":
-        return read(X)
-    if sparse.issparse(X):
-        if X.format != "csr" or len(X.data) <= _CELLS_PER_BATCH:
-            return read(X)
-        X = read_stored(X)  # only a valid matrix is safe to slice
-        cuts = X.indptr.searchsorted(np.arange(_CELLS_PER_BATCH, X.nnz, _CELLS_PER_BATCH // 2))
-        return Batches(X, np.unique([0, *cuts, X.shape[0]]).tolist(), read)
-    size = max(_CELLS_PER_BATCH // n_columns, _LEAST_BATCH)
-    shape = (len(X),) if isinstance(X, list) else getattr(X, "shape", ())
-    if not (shape and shape[0] > size):
-        return read(X)
-    if not (isinstance(X, list | np.ndarray) or nw.dependencies.is_into_dataframe(X)):
-        return read(X)
-    return Batches(X, [*range(0, shape[0], size), shape[0]], read)
 
 
 def read_numbers(estimator: Any, X: Any, metric: Metric, team: Team, *, reset: bool) -> Any:
@@ -93,21 +49,21 @@ def read_numbers(estimator: Any, X: Any, metric: Metric, team: Team, *, reset: b
 
 def _read_graph(X: Any) -> sparse.csr_array:
     """Unlike in a table, a stored zero is a distance, and a cell that is not stored is unknown."""
-    graph = sparse.csr_array(read_stored(X), dtype=np.float64, copy=True)
+    graph = sparse.csr_array(read_stored(X).astype(np.float64))
     starts, columns = frozen(graph.indptr, np.intp), frozen(graph.indices, np.int32)
-    if _repeats_a_cell(starts, columns, np.full(graph.shape[1], -1, np.int32)):
+    if _repeats_a_cell(starts, columns, np.zeros(graph.shape[1], np.int32)):
         graph.sum_duplicates()  # which sorts every row, and takes longer than the search
     return graph
 
 
 @kernel
 def _repeats_a_cell(starts: np.ndarray, columns: np.ndarray, last_rows: np.ndarray) -> bool:
-    """Tell whether a CSR row lists a column twice. `last_rows` starts as -1 for each column."""
+    """Tell whether a CSR row lists a column twice. `last_rows` is zeros, one for each column."""
     for row in range(len(starts) - 1):
         for cell in range(starts[row], starts[row + 1]):
-            if last_rows[columns[cell]] == row:
+            if last_rows[columns[cell]] == row + 1:
                 return True
-            last_rows[columns[cell]] = row
+            last_rows[columns[cell]] = row + 1
     return False
 
 

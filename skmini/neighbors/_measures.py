@@ -1,7 +1,8 @@
 """Exact distances between pairs of dense rows, summed in float64 from the first column to the last.
 
-Each kernel takes candidate `rows`, the `queries`, and for each row the query that `owners` pairs
-it with, and writes one distance for each row: NaN if float64 cannot hold it.
+A metric's kernel takes candidate `rows`, the `queries`, and for each row the query that `owners`
+pairs it with, and writes one distance for each row: infinity if it is too large for float64, and
+NaN if it is too small.
 """
 
 import math
@@ -68,7 +69,7 @@ def minkowski(
         for column in range(rows.shape[1]):
             gap = rows[pair, column] - queries[query, column]
             total += weights[column] * (gap * gap if p == 2 else abs(gap) ** p)
-        if not TINY <= total < np.inf:
+        if total < TINY or (root and not total < np.inf):
             unit = total = 0.0
             for column in range(rows.shape[1]):
                 gap = abs(rows[pair, column] - queries[query, column])
@@ -76,7 +77,8 @@ def minkowski(
             for column in range(rows.shape[1]):
                 if unit and weights[column]:
                     gap = abs(rows[pair, column] - queries[query, column])
-                    total += weights[column] * (gap / unit) ** p if root else np.nan
+                    share = 1.0 if gap == unit else gap / unit  # both may be infinite
+                    total += weights[column] * share**p if root else np.nan
         if root:
             total = unit * (math.sqrt(total) if p == 2 else total ** (1 / p))
         distances[pair] = total

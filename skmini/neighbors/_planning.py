@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.threads import Team
-from skmini.neighbors._arrays import frozen, map_rows
 from skmini.neighbors._index import as_dense
 from skmini.neighbors._lanes import WIDTH
 from skmini.neighbors._points import Points
@@ -27,6 +26,7 @@ _COSTS = {
     Tree: (100, 2.0, 0.1),
 }
 _FEW_COLUMNS = 4  # up to here the tree beats the screen
+_VISITS_IN_FEW_COLUMNS = 6 * WIDTH
 _PROBE_FROM = 8192  # with fewer rows than this, choosing well saves less than it costs
 _PROBE_QUERIES = 24
 
@@ -75,30 +75,27 @@ def building_cost(points: Points) -> float:
 
 def best_plan(points: Points, algorithm: str, team: Team) -> Plan:
     """Build what should answer many queries soonest, within what `algorithm` asks for."""
-    plan, spacing = first_plan(points), np.inf
-    costs: dict[type, float] = {
-        method: plan.cost(method, plan.n_rows) for method in (Sweep, Screen)
-    }
-    if algorithm == "brute":
-        costs[Screen] = 0
-    elif algorithm != "auto":
-        costs = {Tree: 0}
-    elif plan.n_columns <= _FEW_COLUMNS:
-        costs = {Sweep: costs[Sweep], Tree: plan.cost(Tree, min(plan.most_visits(0), 8 * WIDTH))}
-    else:
-        visits: float = plan.most_visits(0)
-        if plan.n_rows >= _PROBE_FROM:
-            visits, spacing = _probe(points)
-        plan, costs[Tree] = plan._replace(visits=visits), plan.cost(Tree, visits)
+    plan, geometry, spacing = first_plan(points), points.geometry, np.inf
+    methods: list[type] = [Screen, Sweep] if algorithm == "brute" else [Tree]
+    if algorithm == "auto":
+        visits: float = min(plan.n_rows, _VISITS_IN_FEW_COLUMNS)
+        if plan.n_columns > _FEW_COLUMNS:
+            methods.append(Screen)
+            is_probed = plan.n_rows >= _PROBE_FROM
+            visits, spacing = _probe(points) if is_probed else (plan.most_visits(0), spacing)
+        if geometry.embed is None:  # a sweep would make the points anew each time
+            methods.append(Sweep)
+        plan = plan._replace(visits=visits)
+        methods.sort(key=lambda each: plan.cost(each, visits if each is Tree else plan.n_rows))
 
-    for method in sorted(costs, key=costs.__getitem__):
-        if method is Tree:
-            return plan._replace(finder=_tree(points, team))
-        if method is Sweep:
-            break
-        if points.geometry.is_euclidean and (screen := _screen(points, spacing, team)):
+    if methods[0] is Screen:
+        if geometry.is_euclidean and (screen := _screen(points, spacing, team)):
             return plan._replace(finder=screen)
-    return plan
+        del methods[0]
+    if methods[0] is Sweep:
+        return plan
+    tree = Tree(points.whole(team), points.chosen, geometry.fold, geometry.slack, team)
+    return plan._replace(finder=tree)
 
 
 def _probe(points: Points) -> tuple[float, float]:
@@ -116,13 +113,6 @@ def _probe(points: Points) -> tuple[float, float]:
     leaves, scores = tree.probe(as_dense(sample[is_query]))
     visits = leaves * WIDTH * (n_rows / size) ** math.log(leaves, size / WIDTH)
     return visits, np.sort(scores)[len(scores) // 4]
-
-
-def _tree(points: Points, team: Team) -> Tree:
-    geometry, rows = points.geometry, points.rows
-    if geometry.embed is not None:
-        rows = frozen(map_rows(geometry.embed, rows, team))
-    return Tree(rows, points.chosen, geometry.fold, geometry.slack, team)
 
 
 def _screen(points: Points, spacing: float, team: Team) -> Screen | None:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from skmini.neighbors._arrays import frozen, sample_of
+from skmini._core.threads import Team
+from skmini.neighbors._arrays import frozen, map_rows, rows_per_chunk, sample_of
 from skmini.neighbors._geometries import Geometry
 
 
@@ -17,6 +18,15 @@ class Points:
         if self.geometry.embed is None:
             return self.rows, numbers
         return self._take(numbers), np.arange(len(numbers), dtype=np.int32)
+
+    def most_at_once(self) -> int:
+        """Return how many rows `locate` can take in a few megabytes."""
+        return len(self.chosen) if self.geometry.embed is None else rows_per_chunk(self.rows)
+
+    def whole(self, team: Team) -> np.ndarray:
+        """Return every row's point, chosen or not."""
+        embed = self.geometry.embed
+        return self.rows if embed is None else map_rows(embed, self.rows, team)
 
     def sample(self, size: int) -> np.ndarray:
         """Return up to `size` random points."""

@@ -1,5 +1,6 @@
 """Scores every candidate on one fold, from a single search."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -25,35 +26,24 @@ class Fold(KNNClassifier):
         self._held_out, self._leave_one_out = (X, y, weights), leave_one_out
         return self
 
-    def score_all(self, candidates: list[Candidate], scorer: Any, errors: list[Exception]) -> Any:
+    def score_all(
+        self, candidates: list[Candidate], scorer: Any, errors: list[Exception]
+    ) -> np.ndarray:
         """Return each candidate's score, or NaN if its k is too large or it adds to `errors`."""
-        electorate, team = self._prepare()
-        most = electorate.most_votes(leave_one_out=self._leave_one_out)
+        most = self._runtime.training.electorate.most_votes(leave_one_out=self._leave_one_out)
         possible = {at: each for at, each in enumerate(candidates) if each["n_neighbors"] <= most}
         scores = np.full(len(candidates), np.nan)
         if not possible:
             return scores
-        (X, y, weights), needed = self._held_out, max(map(_votes_needed, possible.values()))
-        queries, _ = self._read_queries(None if self._leave_one_out else X, team)
         try:
-            voters = electorate.all_voters(queries, needed, team)
+            self._search(max(map(_votes_needed, possible.values())))
         except Exception as error:
             errors.append(error)
             return scores
-        self._multipliers = self._class_weights(electorate)
-        size = min(queries_per_vote(self._multipliers), _VOTERS_PER_PART // needed + 1)
-        self._parts = _split(voters, size)
-        self._closeness: dict[tuple[int, Any], Any] = {}
-        truth = self._encode_labels(y, len(y))
-
         for at, candidate in possible.items():
             self.n_neighbors, self.weights = candidate["n_neighbors"], candidate["weights"]
             try:
-                if scorer is None:
-                    stakes = read_sample_weight(weights, len(y))
-                    value = accuracy(self._poll(X, winners_only=True), truth, stakes)
-                else:
-                    value = self._ask(scorer)
+                value = self._accuracy() if scorer is None else self._ask(scorer)
             except Exception as error:
                 errors.append(error)
                 continue
@@ -61,6 +51,24 @@ class Fold(KNNClassifier):
                 raise ValueError(f"scoring must return one number; got {value!r}.")
             scores[at] = np.asarray(value).item()
         return scores
+
+    def _search(self, n_votes: int) -> None:
+        """Store the held-out rows' voters, in parts that a thread counts at a time."""
+        electorate, team = self._prepare()
+        queries, _ = self._read_queries(None if self._leave_one_out else self._held_out[0], team)
+        self._multipliers = self._class_weights(electorate)
+        size = min(queries_per_vote(self._multipliers), _VOTERS_PER_PART // n_votes + 1)
+        self._parts = _split(electorate.all_voters(queries, n_votes, team), size)
+        self._closeness: dict[tuple[int, Any], Any] = {}
+
+    def _accuracy(self) -> float:
+        return accuracy(self._poll(self._held_out[0], winners_only=True), *self._truth)
+
+    @cached_property
+    def _truth(self) -> tuple[list[np.ndarray], np.ndarray | None]:
+        """The held-out rows' class codes and weights."""
+        _, y, weights = self._held_out
+        return self._encode_labels(y, len(y)), read_sample_weight(weights, len(y))
 
     def _ask(self, scorer: Any) -> Any:
         """Call a scorer, with the held-out rows' weights if it takes them."""

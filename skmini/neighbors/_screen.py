@@ -6,9 +6,9 @@ far the query moved, plus the most that any row did, plus a little for float64's
 k rows have D <= K, the k-th true distance is at most K + E, and no row with D > K + 2E can reach or
 tie it. Only those rows are ruled out.
 
-Sums would overflow for points beyond RADIUS, so such rows are not scanned. They are at least
-RADIUS - |query| away, and a query whose limit reaches that far is left to the sweep, as is one with
-too many candidates.
+Sums would overflow for points beyond RADIUS, so such rows are not scanned. They are about
+RADIUS - |query| away or more, and a query whose limit reaches that far is left to the sweep, as is
+one with too many candidates.
 
 Points are 16-bit, or 8-bit and twice as fast where the rows need no rounding, as with pixels.
 """

@@ -32,7 +32,7 @@ class Sweep:
             _score_all(geometry.fold, rows, numbers, queries[asked], group, block)
             return block
 
-        return scan(score, len(queries), points.chosen, k, geometry.slack)
+        return scan(score, len(queries), points.chosen, k, geometry.slack, points.most_at_once())
 
 
 @kernel

@@ -129,7 +129,8 @@ def _walk(
 
     The walk is depth first and nearest box first, except among leaves once there is a limit, when
     ranking them costs more than it saves. For each depth, `path` holds the first child's number
-    and the mask of the children still to visit, and `box_scores` their boxes' scores.
+    and the mask of the children still to visit, and `box_scores` their boxes' scores. Until a
+    query is done, its part of `rows` holds places in `order`.
 
     A box is skipped only if its nearest point scores above the limit. That point is scored by the
     same steps in the same order as a row, and rounding keeps order, so no row inside scores less.

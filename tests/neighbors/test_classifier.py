@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.neighbors import KNeighborsClassifier
 
 from skmini import KNNClassifier
-from skmini.neighbors import _inputs
+from skmini.neighbors import _batches
 from tests.neighbors.data import make
 from tests.neighbors.test_metrics import mixed_rows
 
@@ -187,8 +187,8 @@ def test_queries_converted_a_batch_at_a_time(library, monkeypatch):
     X, y, queries = make("normal", 30, 3, 25)
     model = KNNClassifier().fit(contain(X), y)
     expected = model.predict_proba(contain(queries)), model.kneighbors(contain(queries))
-    monkeypatch.setattr(_inputs, "_CELLS_PER_BATCH", 20)
-    monkeypatch.setattr(_inputs, "_LEAST_BATCH", 1)
+    monkeypatch.setattr(_batches, "_CELLS_PER_BATCH", 20)
+    monkeypatch.setattr(_batches, "_LEAST_BATCH", 1)
     assert_array_equal(model.predict_proba(contain(queries)), expected[0])
     assert_array_equal(model.kneighbors(contain(queries)), expected[1])
     queries[21, 1] = np.inf

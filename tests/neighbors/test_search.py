@@ -343,3 +343,14 @@ def test_sparse_ties_that_outgrow_their_room(monkeypatch):
     monkeypatch.setattr(_sparse, "_SPARE_ROOM", 0)
     X, y, queries = np.eye(20), np.arange(20) % 3, np.zeros((3, 20))
     assert_exact(KNNClassifier(), sparse.csr_array(X), y, queries, reference.distances(queries, X))
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("settings", METRICS[:2] + METRICS[-1:], ids=str)
+@pytest.mark.compiled
+def test_a_distance_beyond_float64_matters_only_to_a_neighbour(settings, algorithm):
+    model = KNNClassifier(2, algorithm=algorithm, **settings)
+    model.fit([[-1e308, 1], [1e308, 0], [-1e308, 2]], [0, 1, 2])
+    assert model.kneighbors([[-1e308, 0]])[1].tolist() == [[0, 2]]
+    with pytest.raises(ValueError, match="Rescale X"):
+        model.kneighbors([[-1e308, 0]], 3)
