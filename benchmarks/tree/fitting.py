@@ -25,6 +25,8 @@ SHAPES = [
     "postcodes 10000x500",
     "continuous 60x4000",
     "one-hot 5000x320",
+    "boolean array 300x2000",
+    "boolean frame 5000x320",
     "sparse one-hot 10000x800",
 ]
 # As a random forest grows its trees.

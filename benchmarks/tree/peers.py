@@ -20,7 +20,7 @@ def scikit_learn_trees(X: Any, y: Any, **parameters: Any) -> dict[str, Any]:
     """Return unfitted trees by name: one for numbers, or one for each way to read categories."""
     parameters = {"criterion": "entropy", "random_state": 0, **parameters}
     is_frame = isinstance(X, pd.DataFrame)
-    text = [name for name in X if X[name].dtype.kind not in "iuf"] if is_frame else []
+    text = [name for name in X if X[name].dtype.kind not in "biuf"] if is_frame else []
     if not text:
         return {"scikit-learn": DecisionTreeClassifier(**parameters)}
     encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False, dtype="float32")

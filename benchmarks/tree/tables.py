@@ -78,6 +78,17 @@ def _sparse_one_hot(n_rows: int, n_columns: int, rng: Any) -> tuple[Any, Any]:
     return sparse.csr_array(X), y
 
 
+def _flags(n_rows: int, n_columns: int, rng: Any) -> tuple[Any, Any]:
+    X, y = _one_hot(n_rows, n_columns, rng)
+    return X > 0, y
+
+
+def _dummies(n_rows: int, n_columns: int, rng: Any) -> tuple[Any, Any]:
+    """A frame of booleans, as `pandas.get_dummies` makes."""
+    X, y = _flags(n_rows, n_columns, rng)
+    return pd.DataFrame(X).add_prefix("is_"), y
+
+
 def _postcodes(n_rows: int, n_values: int, rng: Any) -> tuple[Any, Any]:
     """A text column with many values, beside a number."""
     codes, income = rng.integers(n_values, size=n_rows), rng.normal(size=n_rows)
@@ -91,6 +102,8 @@ _MAKERS = {
     "1000 classes": lambda *arguments: _continuous(*arguments, n_classes=1000),
     "one-hot": _one_hot,
     "sparse one-hot": _sparse_one_hot,
+    "boolean array": _flags,
+    "boolean frame": _dummies,
     "missing": _with_missing,
     "sparse": _words,
     "postcodes": _postcodes,

@@ -15,7 +15,14 @@ from benchmarks.tree.tables import load
 from skmini.tree import ID3Classifier
 
 SETS = ["adult", "connect-4", "covertype-50k", "letter", "continuous 50000x30"]
-SHAPES = ["one-hot 5000x320", "sparse one-hot 10000x800", "1000 classes 3000x24"]
+SHAPES = [
+    "continuous 20000x400",
+    "one-hot 5000x320",
+    "boolean array 300x2000",
+    "boolean frame 5000x320",
+    "sparse one-hot 10000x800",
+    "1000 classes 3000x24",
+]
 SPARSE = "sparse 10000x30000"
 
 
@@ -23,7 +30,7 @@ def workloads() -> Iterator[Workload]:
     for name in SETS:
         yield Workload(f"id3 predict {name}", partial(call, "predict", name), 2)
         yield Workload(f"id3 predict one row {name}", partial(call, "predict", name, 1), 3)
-    for container in ("array", "float32", "list", "polars", "arrow"):
+    for container in ("array", "float32", "list", "list of arrays", "polars", "arrow"):
         contest = partial(call, "predict", "letter", container=container)
         yield Workload(f"id3 predict letter, {container}", contest, 2)
         yield Workload(f"id3 predict one row letter, {container}", partial(contest, 1), 3)
@@ -53,6 +60,8 @@ def _convert(X: Any, container: str | None) -> Any:
     if container is None:
         return X
     array = np.ascontiguousarray(X, np.float32 if container == "float32" else np.float64)
+    if container == "list of arrays":
+        return list(array)
     return array.tolist() if container == "list" else array
 
 

@@ -297,7 +297,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
             Node numbers, which count from the root, 0, in depth-first order.
         """
         runtime, team = self._fitted(), self._team()
-        return route_rows(runtime.routes, *read_queries(self, X, runtime.schema, team), team)
+        return route_rows(runtime.routes, read_queries(self, X, runtime.schema, team), team)
 
     def decision_path(self, X: Any) -> sparse.csr_array:
         """Return the nodes that each row passes through.

@@ -179,9 +179,8 @@ def _count_few_rows(
             counter.weights[unsigned(at)] = 0
             if is_weighted:
                 size, counter.sizes[unsigned(at)] = counter.sizes[unsigned(at)], 0
-            _write_item(
-                counter, n_items, at >> label_bits, at & ((1 << label_bits) - 1), weight, size
-            )
+            rank, label = at >> label_bits, at & ((1 << label_bits) - 1)
+            _write_item(counter, n_items, rank, label, weight, size)
             n_items += 1
     return n_items
 

@@ -16,11 +16,13 @@ from skmini.tree._tools import Tools, make_tools
 from skmini.tree._weights import Weights, is_small
 
 # In cells, that is rows × columns.
-SMALL_TABLE = 25_000  # up to here, compiling the shortcuts would take longer than they could save
+SMALL_TABLE = 5_000  # up to here, compiling the shortcuts would take longer than they could save
+_SHALLOW_FACTOR = 5  # nor up to this many times more, if many-way splits keep the tree shallow
 CELLS_PER_THREAD = 40_000
 SHARED_NODE = 1_500_000  # a larger node is split by all threads together
 
 _NODES_PER_STEP = 2048
+_LEAST_SHARE = 0.2  # giving away less would not make up for the histograms that it costs
 
 
 class Grown(NamedTuple):
@@ -52,7 +54,7 @@ def grow_tree(
 ) -> Grown:
     """Grow a tree until the rules stop it."""
     n_rows, n_columns = len(classes), len(features.is_category)
-    max_features, is_small_table = int(rules["max_features"]), n_rows * n_columns <= SMALL_TABLE
+    max_features, is_small_table = int(rules["max_features"]), _is_small_table(features)
     storage = store_columns(features, n_classes, max_features, not is_small_table, team)
     total = weights.total_weight
     measure = tabulated(total, is_gini) if is_small(total, n_rows) else untabulated(is_gini)
@@ -75,16 +77,22 @@ def grow_tree(
         )
         for _ in range(min(team.size, 1 + n_rows * data.row_cells // CELLS_PER_THREAD))
     ]
+    root = _Task(np.array([(0, n_rows, 0, seed)], PENDING), np.full(storage.n_dense, NEVER))
     with team.progress(n_rows, "Growing") as advance:
         grower = _Grower(data, rules, tools, advance)
-        grower.grow(
-            _Task(np.array([(0, n_rows, 0, seed)], PENDING), np.full(storage.n_dense, NEVER))
-        )
+        grower.grow(root)
     # Joined as bytes, which spares NumPy from comparing the fields of every pair of dtypes.
     nodes = np.frombuffer(bytearray().join(grower.nodes), NODE)
     edges = np.frombuffer(bytearray().join(grower.edges), EDGE)
     nodes["column"] = np.append(storage.columns["position"], NO_COLUMN)[nodes["column"]]
     return Grown(nodes, edges, storage.lists[0])
+
+
+def _is_small_table(features: Features) -> bool:
+    n_cells = len(features.codes) * len(features.is_category)
+    return n_cells <= SMALL_TABLE or (
+        n_cells <= _SHALLOW_FACTOR * SMALL_TABLE and bool((features.codes > 1).any())
+    )
 
 
 class _Grower:
@@ -102,7 +110,7 @@ class _Grower:
         self._changed = threading.Condition()
 
     def grow(self, root: _Task) -> None:
-        """Grow the whole tree."""
+        """Grow the whole tree. The largest child goes first, to find its parent's histograms."""
         tasks = [root]
         while tasks:
             roots, constant_at = tasks.pop()
@@ -165,9 +173,8 @@ class _Grower:
             self._collect(nodes[:n_nodes], edges[:n_edges])
             sizes = _n_rows(stack[:n_pending])
             self._advance(n_rows - int(sizes.sum()))
-            n_given = 0
-            if n_pending > 1 and len(self._waiting) < len(self._tools) - 1:
-                n_given = 1 + int(np.abs(sizes.cumsum()[:-1] - sizes.sum() / 2).argmin())
+            n_given = _count_spare(sizes) if len(self._waiting) < len(self._tools) - 1 else 0
+            if n_given:
                 self._offer(_Task(stack[:n_given].copy(), constant_at.copy()))
                 forget_histograms(tools.counter)
             stack, n_pending = stack[n_given:], n_pending - n_given
@@ -182,6 +189,14 @@ class _Grower:
     def _collect(self, nodes: np.ndarray, edges: np.ndarray) -> None:
         self.nodes.append(nodes.tobytes())
         self.edges.append(edges.tobytes())
+
+
+def _count_spare(sizes: np.ndarray) -> int:
+    """Return how many nodes from the bottom of a stack to give away: about half of its rows."""
+    shares = sizes[:-1].cumsum() / sizes.sum()
+    if not len(shares) or shares[-1] < _LEAST_SHARE:
+        return 0
+    return 1 + int(np.abs(shares - 0.5).argmin())
 
 
 def _n_rows(pending: np.ndarray) -> np.ndarray:

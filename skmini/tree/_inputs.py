@@ -9,6 +9,7 @@ from skmini._core.schema import Schema
 from skmini._core.sparse import read_sparse, read_stored
 from skmini._core.tables import Table, check_columns, read_table
 from skmini._core.threads import Team
+from skmini.tree._routing import Queries
 from skmini.tree._storage import Features
 
 if TYPE_CHECKING:
@@ -44,17 +45,26 @@ def read_training_table(model: "ID3Classifier", X: Any, team: Team) -> Features:
     return Features(numbers, codes, schema.is_categorical)
 
 
-def read_queries(
-    model: "ID3Classifier", X: Any, schema: Schema, team: Team
-) -> tuple[Any, np.ndarray]:
+def read_queries(model: "ID3Classifier", X: Any, schema: Schema, team: Team) -> Queries:
     """Return the numbers and codes of rows to predict. Sparse numbers may repeat a cell."""
     if sparse.issparse(X) and not len(schema.category_columns):
         matrix = _refuse_infinity(read_stored(X) if X.format == "csr" else read_sparse(X))
         check_columns(model, matrix, reset=False)
-        return matrix, np.empty((matrix.shape[0], 0), np.int32)
+        return Queries(matrix, np.empty((matrix.shape[0], 0), np.int32))
     table = _read_dense(X)
     check_columns(model, table, reset=False)
-    return schema.encode(table, team)
+    if len(schema.category_columns):
+        return Queries(*schema.encode(table, team))
+
+    # Looking for infinity just before each chunk descends fetches a large table only once.
+    numbers = table.to_matrix()
+
+    def check(start: int, stop: int) -> None:
+        if np.count_nonzero(np.isinf(numbers[start:stop])):
+            schema.encode(table)  # refuses it, naming the column
+
+    no_codes = np.empty((table.n_rows, 0), np.int32)
+    return Queries(numbers, no_codes, check if numbers.dtype.kind == "f" else None)
 
 
 def _read_dense(X: Any) -> Table:

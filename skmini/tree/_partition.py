@@ -75,16 +75,7 @@ def assign_branches(
             entries, branches, n_values, node, branch_of_row, children, edges
         )
     else:
-        low, high, missing_rank = split["low"], split["high"], column["missing_rank"]
-        n_left = low_row = high_row = 0
-        for position in range(len(entries)):
-            rank, row = entries[position] >> RANK_SHIFT, entries[position] & ITEM_MASK
-            goes_left = (rank <= low) | ((rank == missing_rank) & (split["missing"] == LEFT))
-            branch_of_row[row] = RIGHT - goes_left
-            n_left += goes_left
-            low_row = row if rank == low else low_row
-            high_row = row if rank == high else high_row
-        node["low_row"], node["high_row"], node["missing"] = low_row, high_row, split["missing"]
+        n_left = _assign_by_threshold(entries, column, split, node, branch_of_row)
         children[0]["start"], children[1]["start"] = start, start + n_left
 
     for branch in range(n_children):
@@ -92,6 +83,24 @@ def assign_branches(
         child["stop"] = children[branch + 1]["start"] if branch + 1 < n_children else stop
         child["depth"], child["seed"] = node["depth"] + 1, scramble(node["seed"], branch)
     return n_children, n_edges
+
+
+@inline
+def _assign_by_threshold(
+    entries: np.ndarray, column: Record, split: Record, node: Record, branch_of_row: np.ndarray
+) -> int:
+    """Send rows left or right, note one from each side of the threshold, and count the left."""
+    low, high, missing_rank = split["low"], split["high"], column["missing_rank"]
+    n_left = low_row = high_row = 0
+    for position in range(len(entries)):
+        rank, row = entries[position] >> RANK_SHIFT, entries[position] & ITEM_MASK
+        goes_left = (rank <= low) | ((rank == missing_rank) & (split["missing"] == LEFT))
+        branch_of_row[row] = RIGHT - goes_left
+        n_left += goes_left
+        low_row = row if rank == low else low_row
+        high_row = row if rank == high else high_row
+    node["low_row"], node["high_row"], node["missing"] = low_row, high_row, split["missing"]
+    return n_left
 
 
 @inline
@@ -104,6 +113,7 @@ def _assign_by_value(
     children: np.ndarray,
     edges: np.ndarray,
 ) -> tuple[int, int]:
+    """Send rows to their values' branches, start the children, write the edges; count both."""
     n_rows_of = branches.cursors
     for branch in range(n_values + 1):
         n_rows_of[branch] = 0
@@ -188,6 +198,7 @@ def _partition_many_ways(
     children: np.ndarray,
     start: int,
 ) -> None:
+    """Put the entries of the rows that stay first, and then each child's."""
     cursors[STAY] = 0
     for branch in range(len(children)):
         cursors[branch + 1] = children[branch]["start"] - start

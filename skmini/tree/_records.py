@@ -19,7 +19,7 @@ ITEM_MASK = 2**RANK_SHIFT - 1
 
 # How a column is stored.
 SORTED = 0  # as entries, sorted once and kept in order by stable partitions
-COUNTED = 1  # as a byte a row, counted afresh in each node
+COUNTED = 1  # as a byte a row, counted by rank and class in each node
 SPARSE = 2  # like SORTED, without the zeros, and in one list with the other SPARSE columns
 UNSORTED = 3  # as values, sorted afresh in each node that draws the column
 

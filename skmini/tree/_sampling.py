@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import inline, subroutine, unsigned
+from skmini._core.jit import inline, signed, subroutine, unsigned
 from skmini.tree._records import ITEM_MASK, RANK_SHIFT, Record
-from skmini.tree._sorting import Sorter, make_sorter, shell_sort, sort_values
+from skmini.tree._sorting import Sorter, make_sorter, sort_values
 
-_N_LOTS = 2.0**32
+_N_LOTS = 2**32
 
 
 class Sampler(NamedTuple):
@@ -20,7 +20,7 @@ class Sampler(NamedTuple):
 
     values: np.ndarray  # by slot and row, with infinity for a missing cell
     positions: np.ndarray  # each stored column's place in the table
-    lots: np.ndarray  # one for each candidate column
+    lots: np.ndarray  # of the candidates being drawn
     gathered: np.ndarray  # a node's values, in the order of its rows
     entries: np.ndarray
     sorter: Sorter
@@ -29,8 +29,9 @@ class Sampler(NamedTuple):
 def make_sampler(values: np.ndarray, columns: np.ndarray) -> Sampler:
     """Allocate for nodes of up to all the rows."""
     positions, n_rows = columns["position"].astype(np.uint32), values.shape[1]
-    scratch = np.empty(len(columns)), np.empty(n_rows), np.empty(n_rows, np.int64)
-    return Sampler(values, positions, *scratch, make_sorter(n_rows))
+    size = max(n_rows, len(columns))
+    scratch = np.empty(len(columns)), np.empty(n_rows), np.empty(size, np.int64)
+    return Sampler(values, positions, *scratch, make_sorter(size))
 
 
 @inline
@@ -49,21 +50,27 @@ def lot_of(node: Record, position: Any) -> Any:
 
 
 @subroutine
-def draw_more(candidates: np.ndarray, lots: np.ndarray, n_drawn: int, n_wanted: int) -> int:
+def draw_more(
+    sampler: Sampler, candidates: np.ndarray, node: Record, n_drawn: int, n_wanted: int
+) -> int:
     """Put the candidates with the next lowest lots after the first `n_drawn`, in order.
 
     Returns how many are now drawn: at least one more, and usually over `n_wanted`. The rest are
     never sorted, so drawing a few of many columns takes one pass.
     """
-    first, limit = n_drawn, _N_LOTS * (n_drawn + n_wanted) / len(candidates)
+    lots, first = sampler.lots, n_drawn
+    limit = _N_LOTS // len(candidates) * min(n_drawn + n_wanted, len(candidates))
     while n_drawn == first:
-        limit *= 1.5
+        limit += limit // 2 + 1
         for at in range(unsigned(first), unsigned(len(candidates))):
-            if lots[at] < limit:
-                lots[n_drawn], lots[at] = lots[at], lots[n_drawn]
+            lot = lot_of(node, signed(sampler.positions[unsigned(candidates[at])]))
+            if lot < limit:
+                lots[n_drawn] = lot
                 candidates[n_drawn], candidates[at] = candidates[at], candidates[n_drawn]
                 n_drawn += 1
-    shell_sort(lots[first:n_drawn], candidates[first:n_drawn], n_drawn - first)
+    sort_values(sampler.sorter, lots[first:n_drawn], candidates[first:n_drawn], sampler.entries)
+    for at in range(first, n_drawn):
+        candidates[at] = sampler.entries[at - first] & ITEM_MASK
     return n_drawn
 
 

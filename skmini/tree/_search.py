@@ -24,7 +24,7 @@ from skmini.tree._records import (
     size_of,
     weight_of,
 )
-from skmini.tree._sampling import Sampler, draw_more, lot_of, sort_column
+from skmini.tree._sampling import Sampler, draw_more, sort_column
 from skmini.tree._sparse import SparseReader, list_stored_columns, read_with_zeros
 from skmini.tree._thresholds import count_boundaries, search_thresholds
 
@@ -121,9 +121,6 @@ def search_columns(
     """
     tallies = work.tallies[: node["n_classes"]]
     measure = Measure(data.measure.table, data.measure.is_gini, node["scale"])
-    if sampler is not None:
-        for at in range(len(candidates)):
-            sampler.lots[at] = lot_of(node, signed(sampler.positions[unsigned(candidates[at])]))
 
     n_drawn = n_varying = 0
     best_gain, is_found, last_useful = 0.0, False, NEVER
@@ -132,7 +129,7 @@ def search_columns(
             if is_found and n_varying >= rules["max_features"]:
                 return at, n_varying
             if at == n_drawn:
-                n_drawn = draw_more(candidates, sampler.lots, at, rules["max_features"])
+                n_drawn = draw_more(sampler, candidates, node, at, rules["max_features"])
         index = candidates[at]
         column, split = data.columns[index], work.splits[index]
         split["is_valid"], split["charge"] = 0, 0.0

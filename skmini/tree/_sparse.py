@@ -49,15 +49,10 @@ def store_sparse(matrix: csc_array, columns: np.ndarray, first: int) -> Stored:
     n_cells, n_rows = matrix.nnz, matrix.shape[0]
     if n_cells + len(columns) > MAX_ROWS:
         raise ValueError(f"X has {n_cells:,} stored cells, past the limit of {MAX_ROWS:,}.")
-    cells = (
-        np.fmin(matrix.data, np.inf),
-        matrix.indices.astype(np.int64),
-        matrix.indptr.astype(np.int64),
-    )
-    entries, column_of_rank = (
-        np.empty(n_cells, np.int64),
-        np.empty(n_cells + len(columns), np.uint32),
-    )
+    values = np.fmin(matrix.data, np.inf)  # infinity is free to stand for missing
+    cells = values, matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64)
+    entries = np.empty(n_cells, np.int64)
+    column_of_rank = np.empty(n_cells + len(columns), np.uint32)
     sorter, n_ranks, offsets = make_sorter(n_rows), 0, np.zeros(n_rows + 1, np.int64)
     while first < len(columns):
         progress = first, offsets[-1], n_ranks
@@ -94,7 +89,7 @@ def _rank_columns(
         column["zero_rank"] = n_ranks
         column["missing_rank"] = last_rank if sorter.ordered[len(own) - 1] == np.inf else NO_RANK
         for at in range(len(own)):
-            own[at] += n_ranks + signed(sorter.ordered[at] > 0) << RANK_SHIFT
+            own[at] += (n_ranks + signed(sorter.ordered[at] > 0)) << RANK_SHIFT
             if sorter.ordered[at] < 0:
                 column["zero_rank"] = (own[at] >> RANK_SHIFT) + 1
         for rank in range(n_ranks, last_rank + 1):
@@ -141,11 +136,8 @@ def read_with_zeros(
     The zeros are whatever the stored cells leave of the node's totals. They become one item for
     each class, as does any value with more cells than there are classes.
     """
-    cells, entries, items = (
-        sparse.stored.entries[split["start"] : split["stop"]],
-        sparse.entries,
-        sparse.items,
-    )
+    cells = sparse.stored.entries[split["start"] : split["stop"]]
+    entries, items = sparse.entries, sparse.items
     for tally in tallies:
         tally["block"] = 0
     start = n_items = 0

@@ -140,9 +140,7 @@ def _search_together(
             opened.add(thread)
             _open_node(data, own.work, nodes.copy()[0], rules)
         own = own._replace(work=own.work._replace(splits=shared.splits))
-        if (
-            own.counter and counter
-        ):  # any thread may get a column, so all use the first's histograms
+        if own.counter and counter:  # a column's histogram must follow it from thread to thread
             own = own._replace(counter=own.counter._replace(kept=counter.kept))
         return _search_columns(data, *own, constant_at, nodes[0], rules, batch[start:stop])[1]
 
@@ -151,8 +149,6 @@ def _search_together(
     n_tried, n_wanted, is_found = 0, int(rules["max_features"]), False
     while n_tried < len(candidates) and (n_wanted > 0 or not is_found):
         batch = candidates[n_tried:][: max(n_wanted, 1)]
-        n_wanted -= sum(
-            Team(len(tools)).map(search, len(batch), max(1, len(candidates) // n_chunks))
-        )
+        n_wanted -= sum(Team(len(tools)).map(search, len(batch), max(1, len(batch) // n_chunks)))
         n_tried, is_found = n_tried + len(batch), is_found or shared.splits["is_valid"][batch].any()
     return candidates[:n_tried]

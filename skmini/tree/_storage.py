@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from skmini._core.threads import Team
+from skmini.tree._lists import copy_columns, sort_codes, sort_numbers
 from skmini.tree._records import COLUMN, COUNTED, SORTED, SPARSE, UNSORTED
-from skmini.tree._sorting import copy_columns, sort_codes, sort_numbers
 from skmini.tree._sparse import Stored, store_sparse
 from skmini.tree._tiles import MAX_RANKS, TILE, make_tiles, tile_codes, tile_numbers
 
@@ -71,7 +71,9 @@ def store_columns(
     (column_of_list,) = (columns["storage"] == SORTED).nonzero()
     columns["slot"][column_of_list] = np.arange(1, len(lists))
 
-    row_cells = len(lists) + min(n_dense - len(column_of_list), max_features)
+    # Every list is partitioned, but the others are only read if drawn: all of them, at worst.
+    n_others = n_dense - len(column_of_list)
+    row_cells = len(lists) + min(n_others, max(max_features, n_others // DRAWN_RATIO))
     row_cells += len(stored.entries) // n_rows if stored else 0
     return Storage(columns, n_dense, lists, column_of_list, tiles, unsorted, stored, row_cells)
 
@@ -85,8 +87,6 @@ def _make_records(features: Features) -> tuple[np.ndarray, np.ndarray, Stored | 
     columns["position"] = (~is_category).argsort(kind="stable")
     if n_codes := codes.shape[1]:
         columns["is_category"][:n_codes], columns["n_ranks"][:n_codes] = 1, codes.max(axis=0) + 2
-    numbers = numbers.view()
-    numbers.flags.writeable = False  # one signature, whoever owns the array
     return numbers, columns, None
 
 
@@ -128,8 +128,15 @@ def _store_counted(codes: _Dense, numbers: _Dense, max_ranks: int, team: Team) -
     )
     records["n_ranks"][tried], records["missing_rank"][tried] = n_ranks, missing_ranks
 
-    for slot, position in enumerate(coded, len(tried)):
-        tile_codes(codes.cells[:, position], codes.records[position], tiles, slot)
+    slots = len(tried) + np.arange(len(coded))
+    codes.records["storage"][coded], codes.records["slot"][coded] = COUNTED, slots
+    team.map(
+        lambda start, stop, _: tile_codes(
+            codes.cells.T[coded[start:stop]], tiles, slots[start:stop]
+        ),
+        len(coded),
+        _whole_tiles(n_rows),
+    )
     return tiles
 
 
@@ -173,5 +180,5 @@ def _copy(cells: np.ndarray, positions: np.ndarray, values: np.ndarray, team: Te
 
 
 def _whole_tiles(n_rows: int) -> int:
-    """Return how many columns make a chunk, such that no two threads write to one tile."""
+    """Return how many columns make a chunk, so that threads seldom write to one tile."""
     return TILE * (1 + _CELLS_PER_CHUNK // n_rows // TILE)

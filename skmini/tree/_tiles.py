@@ -8,8 +8,9 @@ apart, and this way one fetch from memory serves a whole tile. So a column start
 import numpy as np
 
 from skmini._core.jit import inline, kernel, unsigned
-from skmini.tree._records import COUNTED, ITEM_MASK, NO_RANK
-from skmini.tree._sorting import copy_columns, shell_sort
+from skmini.tree._lists import copy_columns
+from skmini.tree._records import ITEM_MASK, NO_RANK
+from skmini.tree._sorting import Sorter, make_sorter, sort_values
 
 TILE = 8
 MAX_RANKS = 256  # what a byte holds
@@ -22,10 +23,9 @@ def make_tiles(n_slots: int, n_rows: int) -> np.ndarray:
     return np.empty((-(-n_slots // TILE), n_rows * TILE), np.uint8)
 
 
-def tile_codes(codes: np.ndarray, column: np.void, tiles: np.ndarray, slot: int) -> None:
-    """Store a column of categories."""
-    tiles[slot // TILE, slot % TILE :: TILE] = codes + 1
-    column["storage"], column["slot"] = COUNTED, slot
+def tile_codes(codes: np.ndarray, tiles: np.ndarray, slots: np.ndarray) -> None:
+    """Store each row of `codes`, a column of categories, whose -1 wraps round to rank 0."""
+    tiles.reshape(len(tiles), -1, TILE)[slots // TILE, :, slots % TILE] = codes.astype(np.uint8) + 1
 
 
 def tile_numbers(
@@ -39,9 +39,8 @@ def tile_numbers(
     copy_columns(numbers, positions, values)
     table, levels = np.empty(2**_HASH_BITS, np.int16), np.empty(max_ranks)
     results = np.zeros((2, len(positions)), np.int64)
-    _rank_few_values(
-        values, tiles, first_slot, table, levels, *np.empty((2, max_ranks), np.int64), *results
-    )
+    sorter, (entries, ranks) = make_sorter(max_ranks), np.empty((2, max_ranks), np.int64)
+    _rank_few_values(values, tiles, first_slot, table, levels, sorter, entries, ranks, *results)
     return results
 
 
@@ -52,7 +51,8 @@ def _rank_few_values(
     first_slot: int,
     table: np.ndarray,
     levels: np.ndarray,
-    numbers: np.ndarray,
+    sorter: Sorter,
+    entries: np.ndarray,
     ranks: np.ndarray,
     n_ranks: np.ndarray,
     missing_ranks: np.ndarray,
@@ -65,16 +65,16 @@ def _rank_few_values(
         if n_levels > len(levels):
             continue
         for number in range(n_levels):
-            numbers[number] = number
-        shell_sort(levels[:n_levels], numbers[:n_levels], n_levels)
+            entries[number] = number
+        sort_values(sorter, levels[:n_levels], entries, entries)
         is_in_order = True
         for rank in range(n_levels):
-            ranks[numbers[rank]] = rank
-            is_in_order &= numbers[rank] == rank
+            ranks[entries[rank] & ITEM_MASK] = rank
+            is_in_order &= entries[rank] & ITEM_MASK == rank
         for row in range(0 if is_in_order else values.shape[1]):
             cells[row * TILE] = ranks[cells[row * TILE]]
         n_ranks[column] = n_levels
-        missing_ranks[column] = n_levels - 1 if levels[n_levels - 1] == np.inf else NO_RANK
+        missing_ranks[column] = n_levels - 1 if sorter.ordered[n_levels - 1] == np.inf else NO_RANK
 
 
 @inline

@@ -349,6 +349,15 @@ def test_score_refuses_labels_of_another_kind():
             model.score(column(0, 1), y)
 
 
+@pytest.mark.parametrize("y", [[0, 1], [0, 0]], ids=["split", "one leaf"])
+def test_infinity_is_refused_in_any_chunk_of_rows_to_predict(y, monkeypatch):
+    monkeypatch.setattr("skmini.tree._routing._CELLS_PER_CHUNK", 8)
+    model, X = ID3Classifier(n_jobs=2).fit([[0, 0], [1, 1]], y), np.zeros((30, 2))
+    X[29, 1] = -np.inf
+    with pytest.raises(ValueError, match="infinity in column 1, row 29"):
+        model.predict(X)
+
+
 def test_unfitted():
     for use in (export_text, ID3Classifier.get_depth, lambda model: model.feature_importances_):
         with pytest.raises(NotFittedError):

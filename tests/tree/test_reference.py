@@ -115,6 +115,15 @@ def test_sparse_equals_dense(settings, weighting, path, monkeypatch):
         np.testing.assert_array_equal(model.apply(container(X)), dense.apply(X))
 
 
+@pytest.mark.parametrize("settings", [{}, {"group_categories": True}, {"max_depth": 1}], ids=str)
+@pytest.mark.parametrize("kinds", ["nfn", "fnc", "ccn"])
+@pytest.mark.parametrize("rare_turns", [0, 2], ids=["in blocks", "row by row"])
+def test_both_ways_of_descending(rare_turns, kinds, settings, monkeypatch):
+    monkeypatch.setattr("skmini.tree._routing._RARE_TURNS", rare_turns)
+    X, y = random_table(4, 60, kinds, missing=0.2)
+    check(X, y, kinds, None, settings, random_table(5, 150, kinds, missing=0.3)[0])
+
+
 def test_sparse_rows_may_repeat_a_cell_and_store_zeros():
     model = ID3Classifier().fit([[0, 0], [0, 1], [0, 2], [1, 0]], [0, 1, 2, 3])
     cells = np.array([1, 0, 1, 1, 1, -1], np.float32), [1, 0, 1, 0, 1, 0], [0, 3, 3, 6]
