@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.jit import inline, signed, subroutine, unsigned
+from skmini.recommender._lanes import add_and_count
 from skmini.recommender._matrix import Rows, row_size
 
 SIMILARITIES = ("cosine", "pearson", "msd", "jaccard")
@@ -37,9 +38,19 @@ class RaterIndex(NamedTuple):
 class Overlaps(NamedTuple):
     """For each user, sums over the items shared with a query."""
 
-    counts: np.ndarray
-    products: np.ndarray  # of the two residuals; for MSD, the squared differences
+    pairs: np.ndarray  # flat: the products of the residuals (MSD: squared differences), and 1s
     moments: np.ndarray  # for Pearson: users × (x, y, x², y²)
+
+
+@inline
+def count_at(user: int) -> int:
+    """Return where `Overlaps.pairs` holds the number of items that a user shares."""
+    return _product_at(user) + unsigned(1)
+
+
+@inline
+def _product_at(user: int) -> int:
+    return unsigned(2) * unsigned(user)
 
 
 def make_measure(residuals: Rows, name: str, shrinkage: float, min_overlap: int) -> Measure:
@@ -47,6 +58,13 @@ def make_measure(residuals: Rows, name: str, shrinkage: float, min_overlap: int)
     norms = np.sqrt(residuals.sums(residuals.values**2))
     sizes, inverse_norms = residuals.sizes().astype(float), 1 / np.where(norms > 0, norms, np.inf)
     return Measure(SIMILARITIES.index(name), shrinkage, min_overlap, sizes, inverse_norms)
+
+
+@inline
+def reset_overlaps(sums: Overlaps, products: np.ndarray, counts: np.ndarray) -> None:
+    """Start every user's sums from those of the dense items."""
+    for user in range(len(counts)):
+        sums.pairs[_product_at(user)], sums.pairs[count_at(user)] = products[user], counts[user]
 
 
 @subroutine
@@ -86,7 +104,7 @@ def _add_item(kind: int, raters: Rows, item: int, x: float, origin: float, sums:
 
     Pearson's sums are measured from `origin`, so that ratings far from 0 lose no precision.
     """
-    counts, products, moments = sums
+    pairs, moments = sums
     for entry in range(raters.starts[item], raters.starts[item + 1]):
         user, own, other = raters.columns[entry], x, raters.values[entry]
         if kind == MSD:
@@ -97,14 +115,13 @@ def _add_item(kind: int, raters: Rows, item: int, x: float, origin: float, sums:
             moments[user, 1] += other
             moments[user, 2] += own * own
             moments[user, 3] += other * other
-        counts[user] += 1
-        products[user] += own * other
+        add_and_count(pairs, user, own, other)
 
 
 @inline
 def _clear_user(kind: int, sums: Overlaps, user: int) -> None:
     """Zero one user's sums."""
-    sums.counts[user], sums.products[user] = 0, 0.0
+    sums.pairs[_product_at(user)] = sums.pairs[count_at(user)] = 0.0
     if kind == PEARSON:
         for moment in range(4):
             sums.moments[user, moment] = 0.0
@@ -118,20 +135,20 @@ def similarity(
 
     `size` and `inverse_norm` describe the query's whole profile.
     """
-    n, product = np.float64(sums.counts[user]), sums.products[user]
-    other_inverse_norm = measure.inverse_norms[user]  # read before the branch, for SIMD
-    if n < measure.min_overlap:
-        return 0.0
-    if kind == COSINE:
-        plain = product * inverse_norm * other_inverse_norm
+    n, product = sums.pairs[count_at(user)], sums.pairs[_product_at(user)]
+    is_enough = n >= measure.min_overlap
+    if kind == COSINE:  # no test may guard its reads, or SIMD would gather them one by one
+        plain = product * inverse_norm * measure.inverse_norms[user] * is_enough
         plain = plain if plain > _NOISE else 0.0
+    elif not is_enough:
+        return 0.0
     elif kind == PEARSON:
         plain = _correlation(n, product, sums.moments, user)
     elif kind == MSD:
         plain = n / (n + product)
     else:
         plain = n / (size + measure.sizes[user] - n)
-    shrunk = plain * n / (n + measure.shrinkage)
+    shrunk = plain * n / (max(n, 1.0) + measure.shrinkage)
     # Veltkamp's split rounds to 40 bits, so that ties fall to the id and not to rounding error.
     split = shrunk * 8193.0
     return split - (split - shrunk)

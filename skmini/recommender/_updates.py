@@ -42,7 +42,7 @@ def _look_up(table: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
 
 @kernel
 def _merge(old: Rows, new: Rows, first_row: int, stop_row: int, merged: Rows) -> None:
-    """Merge the rows from `first_row` up to `stop_row` of two matrices. Where both have an entry, `new` wins."""
+    """Merge a range of rows of two matrices. Where both have an entry, `new` wins."""
     n_merged = signed(merged.starts[first_row])
     for row in range(first_row, stop_row):
         at, stop = row_span(old, row)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.jit import inline, kernel, subroutine, unsigned
-from skmini.recommender._buffers import padded
+from skmini.recommender._buffers import aligned_zeros, padded
 from skmini.recommender._dense_items import (
     TILE,
     DenseItems,
@@ -24,6 +24,7 @@ from skmini.recommender._similarity import (
     RaterIndex,
     add_history,
     clear_history,
+    count_at,
     measure_everyone,
     similarity,
 )
@@ -32,8 +33,8 @@ from skmini.recommender._similarity import (
 class Workspace(NamedTuple):
     """One thread's scratch space."""
 
-    sums: DenseSums  # without dense items, one row that is 0 between queries
-    moments: np.ndarray
+    sums: Overlaps  # without dense items, 0 between queries
+    dense_sums: DenseSums
     similarities: np.ndarray  # by user
     grades: np.ndarray  # of those similarities
     closest: np.ndarray  # the users most similar to the query
@@ -54,14 +55,15 @@ def make_workspace(index: RaterIndex, dense: DenseItems) -> Workspace:
     """Return what one thread needs to call `vote`."""
     n_users = index.raters.n_columns
     room = padded(n_users)
+    moments = np.zeros((n_users if index.measure.kind == PEARSON else 0, 4))
     return Workspace(
-        make_dense_sums(dense, index.measure.sizes.max()),
-        np.zeros((n_users if index.measure.kind == PEARSON else 0, 4)),
-        np.empty(n_users),
-        np.empty(room, np.uint16),
+        Overlaps(aligned_zeros((2 * n_users,), np.float64), moments),
+        make_dense_sums(dense),
+        aligned_zeros((n_users,), np.float64),
+        aligned_zeros((room,), np.uint16),
         np.empty(room, np.uint32),
         np.empty(n_users, np.uint16),
-        np.empty(room, np.uint16),
+        aligned_zeros((room,), np.uint16),
         make_shortlist(n_users),
     )
 
@@ -85,20 +87,17 @@ def vote(
     A lone target's neighbours are left in `work.chosen`, as positions among its raters, and their
     similarities in `work.similarities`. A query without targets leaves everyone's there.
     """
-    n_users = index.raters.n_columns
+    n_users, sums = index.raters.n_columns, work.sums
     for query in range(len(queries.rows)):
-        row = query % len(work.sums.counts)
-        if dense is not None:  # noqa: SIM102 (Numba prunes only a bare test for None)
-            if row == 0:
-                sum_dense_items(dense, queries, query, work.sums)
-        sums = Overlaps(work.sums.counts[row], work.sums.products[row], work.moments)
+        if dense is not None:
+            sum_dense_items(dense, queries, query, work.dense_sums, sums)
         start, stop = history_span(queries, query)
         first, last = targets.starts[query], targets.starts[query + 1]
         if start == stop and first < last:  # a stranger has no neighbours
             continue
         n_met, inverse_norm = add_history(index, queries.histories, start, stop, sums)
         if queries.are_members and start < stop:
-            sums.counts[queries.rows[query]] = 0
+            sums.pairs[count_at(queries.rows[query])] = 0
 
         # Measuring everyone at once, with SIMD, pays if the targets have enough raters.
         n_asked = 0
@@ -219,7 +218,7 @@ def _measure_raters(
     sharers, n_sharers = work.chosen.ids, unsigned(0)
     for at in range(len(raters)):  # most share no item; listing the others avoids a hard branch
         work.ballot[at], sharers[n_sharers] = 0, at
-        n_sharers += unsigned(sums.counts[raters[at]] > 0)
+        n_sharers += unsigned(sums.pairs[count_at(raters[at])] > 0)
     for sharer in range(n_sharers):
         at = sharers[sharer]
         user = unsigned(raters[at])
