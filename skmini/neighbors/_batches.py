@@ -45,8 +45,11 @@ def in_batches(X: Any, n_columns: int, read: Callable[[Any], Any]) -> Any:
         cuts = X.indptr.searchsorted(np.arange(0, X.nnz, _CELLS_PER_BATCH // 2))
         return Batches(X, np.unique([0, *cuts, X.shape[0]]).tolist(), read)
     size = max(_CELLS_PER_BATCH // n_columns, _LEAST_BATCH)
-    shape = (len(X),) if isinstance(X, list) else getattr(X, "shape", ())
-    is_long = len(shape) > 0 and shape[0] > size
-    if not (is_long and (isinstance(X, list | np.ndarray) or nw.dependencies.is_into_dataframe(X))):
-        return read(X)
-    return Batches(X, [*range(0, shape[0], size), shape[0]], read)
+    n_rows = len(X) if isinstance(X, list) else next(iter(getattr(X, "shape", ())), 0)
+    if isinstance(n_rows, int) and n_rows > size and _can_be_cut(X):
+        return Batches(X, [*range(0, n_rows, size), n_rows], read)
+    return read(X)
+
+
+def _can_be_cut(X: Any) -> bool:
+    return isinstance(X, list | np.ndarray) or nw.dependencies.is_into_dataframe(X)

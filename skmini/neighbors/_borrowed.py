@@ -30,7 +30,7 @@ class PairwiseIndex(ScanIndex):
         super().__init__(rows, chosen, pair_cost, team)
         self._pairwise, self._dtype, self.holds_gil = pairwise, dtype, holds_gil
         targets = self._rows if len(chosen) == rows.shape[0] else self._rows[chosen]
-        self._targets = targets.astype(dtype, copy=False)
+        self._targets: Any = targets.astype(dtype, copy=False)
         pairwise(self._targets[:1], self._targets[:1])  # bad parameters should fail in fit
 
     def search(self, queries: Any, k: int) -> Found:

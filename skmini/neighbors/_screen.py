@@ -41,12 +41,10 @@ class Screen:
 
         def fill(start: int, stop: int, _: int) -> float:
             span = slice(start * TILE_ROWS, stop * TILE_ROWS)
-            _, norms, totals, errors = round_points(
-                *points.locate(chosen[span]), grid, words[start:stop]
-            )
-            halves = np.floor(norms / 2) - _BYTE_OFFSET * totals
-            starts[span] = np.where(norms == OUTSIDE, OUTSIDE, halves)
-            return float(errors.max())
+            rows = round_points(*points.locate(chosen[span]), grid, words[start:stop])
+            halves = np.floor(rows.norms / 2) - _BYTE_OFFSET * rows.totals
+            starts[span] = np.where(rows.norms == OUTSIDE, OUTSIDE, halves)
+            return float(rows.errors.max())
 
         size = max(1, _CELLS_PER_CHUNK // ((n_columns + 8) * TILE_ROWS))
         most_moved = max(team.map(fill, len(words), size))

@@ -337,6 +337,8 @@ def test_sparse_cosine_takes_any_magnitude():
 def test_gower_takes_a_range_beyond_float64():
     model = KNNClassifier(3, metric="gower").fit([[1e308], [0], [-1e308]], [0, 1, 2])
     assert model.kneighbors([[1e308]])[0].tolist() == [[0, 0.5, 1]]
+    growing = KNNClassifier(1, metric="gower").partial_fit([[1e308]], [0])
+    assert growing.partial_fit([[-1e308]], [1]).predict([[-1e307]]) == 1
 
 
 def test_sparse_ties_that_outgrow_their_room(monkeypatch):
