@@ -45,7 +45,7 @@ def make_boxes(
         raise ValueError(f"max_depth must be a whole number, 'auto' or None; got {max_depth!r}.")
     depth = _slide_depth(fitted_tree(model)) if isinstance(max_depth, str) else max_depth
     words = Wording(model, feature_names, class_names, depth)
-    tree, outcomes = words.tree, words.outcomes(np.arange(len(words.ids)))
+    tree, outcomes = words.tree, list(words.outcomes(np.arange(len(words.ids))))
     boxes: list[Box] = []
     waiting = [(0, -1, 0)]  # a node, its parent's box, and how many branches it stands for
     while waiting:
@@ -70,16 +70,17 @@ def _slide_depth(tree: Tree) -> int:
 
 
 def _make_box(words: Wording, node: int, parent: int, outcome: Outcome) -> Box:
+    class_, support, confidence = outcome
     branch = _branch_lines(words, node) if node else []
-    rows = f"{amount(outcome.support)} row{'' if outcome.support == 1 else 's'}"
+    rows = f"{amount(support)} row{'' if support == 1 else 's'}"
     column, n_hidden = words.tree.column[node], int(words.n_hidden[node])
     if column != NO_COLUMN:
         return Box(parent, branch, _wrap(quote(words.columns[column])), [rows], PAPER)
-    details = [rows, percent(outcome.confidence)]
+    details = [rows, percent(confidence)]
     if n_hidden:
         details.append(f"… {n_hidden:,} leaves")
-    title = _wrap(quote(words.classes[outcome.class_]))
-    return Box(parent, branch, title, details, _class_colour(outcome), n_hidden > 0)
+    title = _wrap(quote(words.classes[class_]))
+    return Box(parent, branch, title, details, _class_colour(class_, confidence), n_hidden > 0)
 
 
 def _branch_lines(words: Wording, node: int) -> list[str]:
@@ -113,11 +114,11 @@ def _wrap(text: str) -> list[str]:
     return textwrap.wrap(text, _LINE_LENGTH + 6, max_lines=_MAX_LINES, placeholder="…")
 
 
-def _class_colour(outcome: Outcome) -> str:
+def _class_colour(class_: int, confidence: float) -> str:
     """Return the class's colour, paler for a less confident prediction."""
-    if outcome.class_ < len(_PALETTE):
-        colour = np.array(list(bytes.fromhex(_PALETTE[outcome.class_][1:])))
+    if class_ < len(_PALETTE):
+        colour = np.array(list(bytes.fromhex(_PALETTE[class_][1:])))
     else:
-        colour = 255 * np.array(colorsys.hls_to_rgb(outcome.class_ * 0.382 % 1, 0.55, 0.6))
-    strength = 0.1 + 0.5 * outcome.confidence**2
+        colour = 255 * np.array(colorsys.hls_to_rgb(class_ * 0.382 % 1, 0.55, 0.6))
+    strength = 0.1 + 0.5 * confidence**2
     return "#" + bytes((255 - strength * (255 - colour)).astype(np.uint8)).hex()

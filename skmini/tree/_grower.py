@@ -66,6 +66,7 @@ def grow_tree(
         measure,
         storage.row_cells,
     )
+    n_threads = 1 + n_rows * data.row_cells // CELLS_PER_THREAD
     tools = [
         make_tools(
             storage,
@@ -75,7 +76,7 @@ def grow_tree(
             is_random=max_features < n_columns,
             group_categories=group_categories,
         )
-        for _ in range(min(team.size, 1 + n_rows * data.row_cells // CELLS_PER_THREAD))
+        for _ in range(min(team.size, n_threads) if n_threads > 1 else 1)  # counting cores is slow
     ]
     root = _Task(np.array([(0, n_rows, 0, seed)], PENDING), np.full(storage.n_dense, NEVER))
     with team.progress(n_rows, "Growing") as advance:

@@ -40,13 +40,16 @@ class Probabilities:
 
     def most_likely(self, nodes: np.ndarray) -> np.ndarray:
         """Return each node's most likely class; of equal ones, the first."""
-        known = self._most_likely
-        if not self._has_table:
-            new, step = np.unique(nodes[known[nodes] < 0]), 1 + _CELLS_PER_BATCH // self._n_classes
-            for start in range(0, len(new), step):
-                batch = new[start : start + step]
-                known[batch] = self._work_out(batch).argmax(axis=1)
-        return known.take(nodes)
+        classes = self._known_classes.take(nodes)
+        if not np.count_nonzero(is_new := classes < 0):
+            return classes
+        if self._has_table:
+            self._known_classes[:] = self._table.argmax(axis=1)
+        else:
+            new, step = np.unique(nodes[is_new]), 1 + _CELLS_PER_BATCH // self._n_classes
+            for batch in np.split(new, range(step, len(new), step)):
+                self._known_classes[batch] = self._work_out(batch).argmax(axis=1)
+        return self._known_classes.take(nodes)
 
     @cached_property
     def _table(self) -> np.ndarray:
@@ -67,9 +70,11 @@ class Probabilities:
         return np.log(self._table)
 
     @cached_property
-    def _most_likely(self) -> np.ndarray:
-        """For each node; without a table, -1 until it is asked for."""
-        return self._table.argmax(axis=1) if self._has_table else np.full(len(self._tree.end), -1)
+    def _known_classes(self) -> np.ndarray:
+        """Each node's most likely class, or -1 until it is worked out. A pure node's is plain."""
+        tree = self._tree
+        is_plain = (tree.errors == 0) & (self._smoothing == 0)
+        return np.where(is_plain, tree.count_class[tree.count_offsets[:-1]], np.intp(-1))
 
     def _work_out(self, nodes: np.ndarray) -> np.ndarray:
         rows, done = np.zeros((len(nodes), self._n_classes)), 0

@@ -65,9 +65,8 @@ def make_rules(model: "ID3Classifier", weights: Weights, n_columns: int) -> Reco
     rules["charge_bits"] = model.pruning == "pessimistic"
     rules["max_depth"] = min(model.max_depth or NEVER, NEVER)
     rules["max_features"] = _count_features(model.max_features, n_columns)
-    rules["min_size"] = size(model.min_samples_leaf)
-    two_leaves = min(2 * size(model.min_samples_leaf), NEVER)
-    rules["min_split_size"] = max(size(model.min_samples_split), two_leaves)
+    rules["min_size"] = leaf_size = size(model.min_samples_leaf)
+    rules["min_split_size"] = max(size(model.min_samples_split), min(2 * leaf_size, NEVER))
     # A hair less, so that a branch of exactly this share is not lost to rounding.
     min_weight = model.min_weight_fraction_leaf * weights.total_weight
     rules["min_weight"] = math.ceil(min_weight * (1 - 1e-12))

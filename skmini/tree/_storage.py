@@ -13,7 +13,8 @@ from skmini.tree._tiles import MAX_RANKS, TILE, make_tiles, tile_codes, tile_num
 
 _MAX_BINS = 2**15  # ranks × classes: a histogram should fit in the cache
 _ROWS_PER_RANK = 4  # with fewer, counting would hardly shorten a column
-_CELLS_PER_CHUNK = 40_000
+_CELLS_PER_COPY = 120_000
+_CELLS_PER_SORT = 40_000  # sorting makes several arrays of this size, which should stay cached
 # A column of a sparse matrix is made dense if more than one cell in this many is stored.
 _DENSE_RATIO = 16
 # Sorting only the drawn columns, in each node, pays if they are at most one in this many.
@@ -166,8 +167,8 @@ def _store_sorted(codes: _Dense, numbers: _Dense, team: Team) -> np.ndarray:
             of_numbers[start:stop]
         )
 
-    team.map(sort_some_codes, len(codes_left), 1 + _CELLS_PER_CHUNK // n_rows)
-    team.map(sort_some_numbers, len(numbers_left), 1 + _CELLS_PER_CHUNK // n_rows)
+    team.map(sort_some_codes, len(codes_left), 1 + _CELLS_PER_SORT // n_rows)
+    team.map(sort_some_numbers, len(numbers_left), 1 + _CELLS_PER_SORT // n_rows)
     return lists
 
 
@@ -181,4 +182,4 @@ def _copy(cells: np.ndarray, positions: np.ndarray, values: np.ndarray, team: Te
 
 def _whole_tiles(n_rows: int) -> int:
     """Return how many columns make a chunk, so that threads seldom write to one tile."""
-    return TILE * (1 + _CELLS_PER_CHUNK // n_rows // TILE)
+    return TILE * (1 + _CELLS_PER_COPY // n_rows // TILE)

@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,13 +22,9 @@ _AMBIGUOUS = re.compile(
     r'^$|^\s|\s$|[",{}\\]|:(\s|$)|^missing$|(^|\s)(and|or|then|is|in|has|[<>=]=?)(\s|$)'
 )
 
-
-class Outcome(NamedTuple):
-    """What a node predicts, the weight of its training rows, and the share that it gets right."""
-
-    class_: int
-    support: float
-    confidence: float
+# The class that a node predicts, the weight of its training rows (support), and the share of that
+# weight in the class (confidence).
+Outcome = tuple[int, float, float]
 
 
 class Wording:
@@ -67,12 +63,11 @@ class Wording:
         self.test = cache(partial(_word_test, self.columns, self.categories))
         self.verdict = cache(partial(_word_verdict, self.classes))
 
-    def outcomes(self, nodes: np.ndarray) -> list[Outcome]:
-        """Return what each node predicts."""
+    def outcomes(self, nodes: np.ndarray) -> Iterator[Outcome]:
+        """Yield what each node predicts."""
         classes, weight = self._probabilities.most_likely(self.ids[nodes]), self.tree.weight[nodes]
-        correct = self.class_weights.of(nodes, classes)
-        rows = zip(classes.tolist(), weight.tolist(), (correct / weight).tolist(), strict=True)
-        return list(map(Outcome._make, rows))
+        confidence = self.class_weights.of(nodes, classes) / weight
+        return zip(classes.tolist(), weight.tolist(), confidence.tolist(), strict=True)
 
     def rules(self, nodes: np.ndarray) -> list[str]:
         """Word the rules of nodes, which are in rising order. Tests of one column are merged.
@@ -130,8 +125,8 @@ def _word_test(columns: list[Any], categories: list[Any], condition: Condition) 
 
 
 def _word_verdict(classes: list[Any], outcome: Outcome) -> str:
-    figures = f"support {amount(outcome.support)}, confidence {percent(outcome.confidence)}"
-    return f"{quote(classes[outcome.class_])} ({figures})"
+    class_, support, confidence = outcome
+    return f"{quote(classes[class_])} (support {amount(support)}, confidence {percent(confidence)})"
 
 
 def _choose_names(given: Any, own: Any, parameter: str) -> list[Any]:
