@@ -15,6 +15,8 @@ PRODUCT_BASED = (COSINE, JACCARD)
 
 _NOISE = 1e-12  # a correlation or a relative variance this small is rounding error
 
+Extent = tuple[float, float]  # the size and the inverse norm of a query's whole history
+
 
 class Measure(NamedTuple):
     """A similarity's settings, and what it needs of each user's whole profile."""
@@ -38,7 +40,7 @@ class RaterIndex(NamedTuple):
 class Overlaps(NamedTuple):
     """For each user, sums over the items shared with a query."""
 
-    pairs: np.ndarray  # flat: the products of the residuals (MSD: squared differences), and 1s
+    pairs: np.ndarray  # in turn, Σ x·y of the two residuals (for MSD, Σ (x - y)²) and the count
     moments: np.ndarray  # for Pearson: users × (x, y, x², y²)
 
 
@@ -73,12 +75,13 @@ def add_history(
 ) -> tuple[int, float]:
     """Add a history's sparse items to `sums`; return the raters met and its inverse norm."""
     kind, n_met, squares = index.measure.kind, 0, 0.0
-    for entry in range(start, stop):
+    origin = histories.values[start] if start < stop else 0.0
+    for entry in range(unsigned(start), unsigned(stop)):
         item, residual = histories.columns[entry], histories.values[entry]
         squares += residual * residual
         if index.dense_slots[item] < 0:
             n_met += row_size(index.raters, item)
-            _add_item(kind, index.raters, item, residual, histories.values[start], sums)
+            _add_item(kind, index.raters, item, residual, origin, sums)
     return n_met, 1 / np.sqrt(squares) if squares > 0 else 0.0
 
 
@@ -128,13 +131,9 @@ def _clear_user(kind: int, sums: Overlaps, user: int) -> None:
 
 
 @inline
-def similarity(
-    kind: int, measure: Measure, sums: Overlaps, user: int, size: float, inverse_norm: float
-) -> float:
-    """Turn one user's sums into a shrunk similarity, or 0 if that is not positive.
-
-    `size` and `inverse_norm` describe the query's whole profile.
-    """
+def similarity(kind: int, measure: Measure, sums: Overlaps, user: int, extent: Extent) -> float:
+    """Turn one user's sums into a shrunk similarity, or 0 if that is not positive."""
+    size, inverse_norm = extent
     n, product = sums.pairs[count_at(user)], sums.pairs[_product_at(user)]
     is_enough = n >= measure.min_overlap
     if kind == COSINE:  # no test may guard its reads, or SIMD would gather them one by one
@@ -154,18 +153,22 @@ def similarity(
     return split - (split - shrunk)
 
 
+@inline
+def is_many(measure: Measure, n_raters: int) -> bool:
+    """Tell whether `measure_everyone` is quicker than measuring so many raters one by one."""
+    return n_raters * (8 if measure.kind == COSINE else 2) > len(measure.sizes)
+
+
 @subroutine
-def measure_everyone(
-    measure: Measure, sums: Overlaps, size: float, inverse_norm: float, out: np.ndarray
-) -> None:
+def measure_everyone(measure: Measure, sums: Overlaps, extent: Extent, out: np.ndarray) -> None:
     """Write the `similarity` of every user."""
     kind, cosine = measure.kind, signed(COSINE)
     if kind == cosine:  # a loop of its own, which has no branch and so is vectorised
         for user in range(len(measure.sizes)):
-            out[user] = similarity(cosine, measure, sums, unsigned(user), size, inverse_norm)
+            out[user] = similarity(cosine, measure, sums, unsigned(user), extent)
     else:
         for user in range(len(measure.sizes)):
-            out[user] = similarity(kind, measure, sums, unsigned(user), size, inverse_norm)
+            out[user] = similarity(kind, measure, sums, unsigned(user), extent)
 
 
 @subroutine

@@ -19,12 +19,14 @@ from skmini.recommender._queries import Queries, Targets, history_span
 from skmini.recommender._selection import Shortlist, make_shortlist, trim
 from skmini.recommender._similarity import (
     PEARSON,
+    Extent,
     Measure,
     Overlaps,
     RaterIndex,
     add_history,
     clear_history,
     count_at,
+    is_many,
     measure_everyone,
     similarity,
 )
@@ -99,36 +101,79 @@ def vote(
         if queries.are_members and start < stop:
             sums.pairs[count_at(queries.rows[query])] = 0
 
-        # Measuring everyone at once, with SIMD, pays if the targets have enough raters.
         n_asked = 0
         for target in range(first, last):
             n_asked += row_size(index.raters, targets.items[targets.places[target]])
-        knows_everyone = first == last or 2 * n_asked > n_users
-        size, n_closest = np.float64(stop - start), 0
+        knows_everyone = first == last or is_many(index.measure, n_asked)
+        extent, n_closest = (np.float64(stop - start), inverse_norm), 0
         if knows_everyone:
-            measure_everyone(index.measure, sums, size, inverse_norm, work.similarities)
+            measure_everyone(index.measure, sums, extent, work.similarities)
             for user in range(n_users):
                 work.grades[user] = grade(work.similarities[user])
             if dense is not None:
                 n_closest = _list_closest(index, targets, query, work)
 
-        for target in range(first, last):
-            place = targets.places[target]
+        for target in range(unsigned(first), unsigned(last)):
+            place = unsigned(targets.places[target])
             item, n, weight, total = targets.items[place], 0, 0.0, 0.0
             if dense is not None:
                 n, weight, total = _poll_closest(index, dense, item, n_closest, work)
             if n < index.n_neighbors:
-                begin, end = row_span(index.raters, item)
-                raters, residuals = index.raters.columns[begin:end], index.raters.values[begin:end]
-                if knows_everyone:
-                    for at in range(len(raters)):
-                        work.ballot[at] = work.grades[raters[at]]
-                else:
-                    _measure_raters(index.measure, raters, sums, size, inverse_norm, work)
-                n, weight, total = _poll_raters(raters, residuals, index.n_neighbors, work)
+                n, weight, total = _poll_raters(index, item, knows_everyone, extent, work)
             votes.counts[place], votes.weights[place], votes.totals[place] = n, weight, total
         if dense is None:
             clear_history(index, queries.histories, start, stop, n_met, sums)
+
+
+@inline
+def _poll_raters(
+    index: RaterIndex, item: int, knows_everyone: bool, extent: Extent, work: Workspace
+) -> tuple[int, float, float]:
+    """Return the votes of an item's most similar raters."""
+    start, stop = row_span(index.raters, item)
+    raters, residuals = index.raters.columns[start:stop], index.raters.values[start:stop]
+    if not knows_everyone:
+        _measure_raters(index.measure, raters, extent, work)
+    elif len(raters) <= index.n_neighbors:
+        return _poll_all(raters, residuals, work)
+    else:
+        for at in range(len(raters)):
+            work.ballot[at] = work.grades[raters[at]]
+    n, weight, total = _choose(raters, index.n_neighbors, work), 0.0, 0.0
+    for at in range(n):
+        position = work.chosen.ids[at]
+        user, residual = raters[position], residuals[position]
+        weight += work.similarities[user]
+        total += work.similarities[user] * residual
+    return n, weight, total
+
+
+@inline
+def _poll_all(
+    raters: np.ndarray, residuals: np.ndarray, work: Workspace
+) -> tuple[int, float, float]:
+    """Return the votes of all of an item's raters. A similarity of 0 adds nothing."""
+    n, weight, total = 0, 0.0, 0.0
+    for at in range(len(raters)):
+        work.chosen.ids[unsigned(n)] = at
+        n += work.similarities[raters[at]] > 0
+        weight += work.similarities[raters[at]]
+        total += work.similarities[raters[at]] * residuals[at]
+    return n, weight, total
+
+
+@inline
+def _measure_raters(measure: Measure, raters: np.ndarray, extent: Extent, work: Workspace) -> None:
+    """Write the similarities of an item's raters alone, and their ballot."""
+    sharers, n_sharers = work.chosen.ids, unsigned(0)
+    for at in range(len(raters)):  # most share no item; listing the others avoids a hard branch
+        work.ballot[at], sharers[n_sharers] = 0, at
+        n_sharers += unsigned(work.sums.pairs[count_at(raters[at])] > 0)
+    for sharer in range(n_sharers):
+        at = sharers[sharer]
+        user = unsigned(raters[at])
+        work.similarities[user] = similarity(measure.kind, measure, work.sums, user, extent)
+        work.ballot[at] = grade(work.similarities[user])
 
 
 @inline
@@ -140,20 +185,6 @@ def _choose(candidates: np.ndarray, k: int, work: Workspace) -> int:
     for at in range(n):
         work.chosen.scores[at] = work.similarities[candidates[work.chosen.ids[at]]]
     return trim(work.chosen, n, k)
-
-
-@inline
-def _poll_raters(
-    raters: np.ndarray, residuals: np.ndarray, k: int, work: Workspace
-) -> tuple[int, float, float]:
-    """Return the votes of an item's `k` most similar raters, given all raters' ballot."""
-    n, weight, total = _choose(raters, k, work), 0.0, 0.0
-    for at in range(n):
-        position = work.chosen.ids[at]
-        user, residual = raters[position], residuals[position]
-        weight += work.similarities[user]
-        total += work.similarities[user] * residual
-    return n, weight, total
 
 
 @subroutine
@@ -188,7 +219,12 @@ def _poll_closest(
     index: RaterIndex, dense: DenseItems, item: int, n_closest: int, work: Workspace
 ) -> tuple[int, float, float]:
     """Return the votes of an item's raters among the closest users. Only a full set is right."""
-    if item < 0 or dense.slots[item] < 0 or n_closest < _closest_needed(index, item):
+    if (
+        not n_closest
+        or item < 0
+        or dense.slots[item] < 0
+        or n_closest < _closest_needed(index, item)
+    ):
         return 0, 0.0, 0.0
     slot, users = dense.slots[item], work.closest[:n_closest]
     rated, bit = dense.rated[slot // 64], unsigned(slot % 64)
@@ -203,24 +239,3 @@ def _poll_closest(
         weight += work.similarities[user]
         total += work.similarities[user] * residual
     return n, weight, total
-
-
-@subroutine
-def _measure_raters(
-    measure: Measure,
-    raters: np.ndarray,
-    sums: Overlaps,
-    size: float,
-    inverse_norm: float,
-    work: Workspace,
-) -> None:
-    """Write the similarities of an item's raters alone, and their ballot."""
-    sharers, n_sharers = work.chosen.ids, unsigned(0)
-    for at in range(len(raters)):  # most share no item; listing the others avoids a hard branch
-        work.ballot[at], sharers[n_sharers] = 0, at
-        n_sharers += unsigned(sums.pairs[count_at(raters[at])] > 0)
-    for sharer in range(n_sharers):
-        at = sharers[sharer]
-        user = unsigned(raters[at])
-        work.similarities[user] = similarity(measure.kind, measure, sums, user, size, inverse_norm)
-        work.ballot[at] = grade(work.similarities[user])
