@@ -7,16 +7,15 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from skmini._core.flags import FlagCoder, flag_categories, split_flags
 from skmini._core.tables import FLAG, NUMBERS, Table, stack_columns
 from skmini._core.threads import Team
-from skmini._core.vocabulary import UNSEEN, Vocabulary
+from skmini._core.vocabulary import Vocabulary
 
 Result = TypeVar("Result")
 
 _CELLS_PER_CHUNK = 200_000
 _CELLS_PER_CHECK = 2_000_000
-_FEW_ROWS = 8192  # past this, widening flags to float64 costs more than reading each column
-_ANY_NUMBER = str.maketrans(dict.fromkeys(NUMBERS, "f"))
 _ALONE = Team(1)
 
 
@@ -57,12 +56,11 @@ class Schema:
             schema = cls([None] * table.n_columns)
             return schema, schema.encode(table, team)
         if table.has_only(NUMBERS + FLAG) and chosen is None:
-            numbers, flags = _split_flags(table)
-            occurs = np.column_stack([~flags.all(axis=0), flags.any(axis=0)])
-            levels = (np.array([False, True])[which] for which in occurs)
-            schema = cls([next(levels) if kind == FLAG else None for kind in table.kinds])
+            numbers, flags = split_flags(table)
+            schema = cls(flag_categories(table, flags))
             schema._refuse_infinity(numbers, table, team)
-            return schema, Encoded(numbers, np.asfortranarray(schema._code_flags(flags), np.int32))
+            codes = FlagCoder(schema.categories).encode(flags)
+            return schema, Encoded(numbers, np.asfortranarray(codes, np.int32))
 
         def read(position: int) -> tuple[np.ndarray | None, np.ndarray]:
             column = table.column(position)
@@ -81,10 +79,10 @@ class Schema:
             numbers = table.to_matrix()
             self._refuse_infinity(numbers, table, team)
             return Encoded(numbers, np.empty((table.n_rows, 0), np.int32))
-        if self._flag_kinds and table.kinds.translate(_ANY_NUMBER) == self._flag_kinds:
-            numbers, flags = _split_flags(table)
+        if self._flag_coder and self._flag_coder.suits(table):
+            numbers, flags = split_flags(table)
             self._refuse_infinity(numbers, table, team)
-            return Encoded(numbers, self._code_flags(flags))
+            return Encoded(numbers, self._flag_coder.encode(flags))
 
         def read(position: int) -> np.ndarray:
             column, vocabulary = table.column(position), self._vocabularies[position]
@@ -93,25 +91,9 @@ class Schema:
         return self._assemble(_for_each_column(read, table, team), table, team)
 
     @cached_property
-    def _flag_kinds(self) -> str | None:
-        """The kinds of a table like the learnt one, if all of its categories were booleans."""
-        if all(v is None or (v.dtype == bool and len(v)) for v in self.categories):
-            return "".join(["f" if values is None else FLAG for values in self.categories])
-        return None
-
-    @cached_property
-    def _constant_flags(self) -> tuple[np.ndarray, np.ndarray]:
-        """The positions, among the flags, of those that had one value only, and those values."""
-        levels = [values for values in self.categories if values is not None]
-        (positions,) = np.nonzero([len(values) == 1 for values in levels])
-        return positions, np.array([levels[at][0] for at in positions], bool)
-
-    def _code_flags(self, flags: np.ndarray) -> np.ndarray:
-        """Turn flags into codes, in place."""
-        positions, values = self._constant_flags
-        if len(positions):
-            flags[:, positions] = np.where(flags[:, positions] == values, 0, UNSEEN)
-        return flags
+    def _flag_coder(self) -> FlagCoder | None:
+        are_flags = all(values is None or values.dtype == bool for values in self.categories)
+        return FlagCoder(self.categories) if are_flags else None
 
     def _assemble(self, cells: Sequence[np.ndarray], table: Table, team: Team) -> Encoded:
         numbers = stack_columns(list(compress(cells, ~self.is_categorical)), table.n_rows)
@@ -130,22 +112,6 @@ class Schema:
 
         if numbers.dtype.kind == "f" and numbers.size:
             team.map(check, len(numbers), max(1, _CELLS_PER_CHECK // numbers.shape[1]))
-
-
-def _split_flags(table: Table) -> tuple[np.ndarray, np.ndarray]:
-    """Return the numbers, and a new array of the flags as 0 and 1, if a table has nothing else.
-
-    One-hot columns are often too many to read one by one.
-    """
-    is_flag = np.frombuffer(table.kinds.encode(), "S1") == FLAG.encode()
-    if is_flag.all():
-        return np.empty((table.n_rows, 0)), table.to_matrix().astype(np.int8, copy=False)
-    if table.n_rows <= _FEW_ROWS:
-        matrix = table.to_matrix()
-        return matrix[:, ~is_flag], matrix[:, is_flag].astype(np.int8)
-    cells = [column.to_numbers() for column in table.columns()]
-    numbers = stack_columns(list(compress(cells, ~is_flag)), table.n_rows)
-    return numbers, np.array(list(compress(cells, is_flag)), np.int8).T
 
 
 def _for_each_column(read: Callable[[int], Result], table: Table, team: Team) -> list[Result]:
