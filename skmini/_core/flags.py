@@ -17,10 +17,9 @@ class FlagCoder:
 
     def __init__(self, categories: Sequence[np.ndarray | None]) -> None:
         self._kinds = "".join(["f" if values is None else FLAG for values in categories])
-        levels = [values for values in categories if values is not None]
-        # Where both values occur, a flag is its own code.
-        (self._constant,) = np.nonzero([len(values) == 1 for values in levels])
-        self._constants = np.array([levels[at][0] for at in self._constant], bool)
+        levels = (values.tolist() for values in categories if values is not None)
+        codes = np.array([[_code(False, known), _code(True, known)] for known in levels], np.int8)
+        self._of_false, self._step = codes[:, 0].copy(), codes[:, 1] - codes[:, 0]
 
     def suits(self, table: Table) -> bool:
         """Tell whether a table has flags for the categories, and numbers elsewhere."""
@@ -28,10 +27,13 @@ class FlagCoder:
 
     def encode(self, flags: np.ndarray) -> np.ndarray:
         """Turn what `split_flags` gave into codes, in place."""
-        if len(self._constant):
-            is_known = flags[:, self._constant] == self._constants
-            flags[:, self._constant] = np.where(is_known, 0, UNSEEN)
+        flags *= self._step
+        flags += self._of_false
         return flags
+
+
+def _code(flag: bool, known: list[bool]) -> int:
+    return known.index(flag) if flag in known else UNSEEN
 
 
 def flag_categories(table: Table, flags: np.ndarray) -> list[np.ndarray | None]:
