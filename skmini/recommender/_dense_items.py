@@ -13,7 +13,6 @@ from skmini.recommender._buffers import CACHE_LINE, aligned_zeros
 from skmini.recommender._lanes import combine_rows, count_bits, prefetch
 from skmini.recommender._matrix import Rows
 from skmini.recommender._queries import Queries, history_span
-from skmini.recommender._similarity import Overlaps, reset_overlaps
 
 TILE = 32  # users in a row of a tile
 
@@ -33,10 +32,10 @@ class DenseItems(NamedTuple):
 
 
 class DenseSums(NamedTuple):
-    """Sums over the dense items that a query shares with each user."""
+    """For a batch of queries, sums over the dense items that each shares with each user."""
 
-    products: np.ndarray  # a row for each query of a batch
-    counts: np.ndarray  # for one query
+    counts: np.ndarray
+    products: np.ndarray
     # Scratch space: each query's number of dense items, their slots and its residuals.
     sizes: np.ndarray
     slots: np.ndarray
@@ -58,13 +57,16 @@ def build_dense_items(by_item: Rows, is_wanted: bool) -> DenseItems:
     return dense
 
 
-def make_dense_sums(dense: DenseItems) -> DenseSums:
-    """Return room for a batch of queries."""
+def make_dense_sums(dense: DenseItems, most_shared: int) -> DenseSums:
+    """Return zeroed sums for a batch of queries, or one if no item is dense.
+
+    No count can exceed `most_shared`. Narrow ones are quicker to add to.
+    """
     n_tiles, n_slots, _ = dense.tiles.shape
-    size = max(1, min(_MOST_PER_BATCH, _CELLS_PER_BATCH // (n_tiles * TILE))) if n_slots else 0
+    size = max(1, min(_MOST_PER_BATCH, _CELLS_PER_BATCH // (n_tiles * TILE))) if n_slots else 1
     return DenseSums(
+        np.zeros((size, n_tiles * TILE), np.uint16 if most_shared < 1 << 16 else np.int32),
         aligned_zeros((size, n_tiles * TILE), np.float64),
-        np.empty(dense.rated.shape[1], np.int32),
         np.empty(size, np.int64),
         np.empty((size, n_slots), np.int64),
         np.empty((size, n_slots)),
@@ -82,41 +84,16 @@ def _copy_items(by_item: Rows, items: np.ndarray, dense: DenseItems) -> None:
             dense.rated[slot // 64, user] |= np.uint64(1) << np.uint64(slot % 64)
 
 
-@inline
-def sum_dense_items(
-    dense: DenseItems, queries: Queries, query: int, sums: DenseSums, out: Overlaps
-) -> None:
-    """Overwrite `out` with a query's sums over the dense items. Queries come in turn."""
-    row = query % len(sums.products)
-    if row == 0:
-        _multiply_batch(dense, queries, query, sums)
-    for slot in sums.slots[row, : sums.sizes[row]]:
-        sums.masks[slot // 64] |= np.uint64(1) << np.uint64(slot % 64)
-    for block in range(len(sums.masks)):
-        mask, sums.masks[block] = sums.masks[block], 0
-        for user in range(len(sums.counts)):
-            earlier = sums.counts[user] if block else 0
-            sums.counts[user] = earlier + count_bits(dense.rated[block, user] & mask)
-    reset_overlaps(out, sums.products[row], sums.counts)
-
-
 @subroutine
-def _multiply_batch(dense: DenseItems, queries: Queries, first: int, sums: DenseSums) -> None:
-    """Fill `sums.products` for the queries from `first` on, whose histories hold residuals.
+def sum_dense_items(dense: DenseItems, queries: Queries, first: int, sums: DenseSums) -> None:
+    """Overwrite each row of `sums` for a query, from `first` on. The histories hold residuals.
 
     The whole batch reads one tile before the next, while it is in the cache. Rows are read in
     an order that the CPU cannot foresee, so each query also fetches its share of the next tile.
     """
-    n_rows = min(len(sums.products), len(queries.rows) - first)
+    n_rows = min(len(sums.counts), len(queries.rows) - first)
     for row in range(n_rows):
-        start, stop = history_span(queries, first + row)
-        n = 0
-        for entry in range(start, stop):
-            slot = dense.slots[queries.histories.columns[entry]]
-            if slot >= 0:
-                sums.slots[row, n], sums.residuals[row, n] = slot, queries.histories.values[entry]
-                n += 1
-        sums.sizes[row] = n
+        _count_shared(dense, queries, first + row, sums, row)
     tile_size, line = dense.tiles.shape[1] * TILE, CACHE_LINE // 8
     share = tile_size // n_rows if n_rows >= _FEWEST_TO_PREFETCH else 0
     for tile in range(len(dense.tiles)):
@@ -126,3 +103,24 @@ def _multiply_batch(dense: DenseItems, queries: Queries, first: int, sums: Dense
             slots, residuals, n = sums.slots[row], sums.residuals[row], sums.sizes[row]
             out = sums.products[row, tile * TILE :]
             combine_rows(dense.tiles[tile], 0, slots, residuals, n, out, TILE)
+
+
+@inline
+def _count_shared(
+    dense: DenseItems, queries: Queries, query: int, sums: DenseSums, row: int
+) -> None:
+    """List a query's dense items in one row of `sums`, and count those that each user rated."""
+    start, stop = history_span(queries, query)
+    n, masks = 0, sums.masks
+    for entry in range(start, stop):
+        slot = dense.slots[queries.histories.columns[entry]]
+        if slot >= 0:
+            sums.slots[row, n], sums.residuals[row, n] = slot, queries.histories.values[entry]
+            n += 1
+            masks[slot // 64] |= np.uint64(1) << np.uint64(slot % 64)
+    sums.sizes[row] = n
+    for block in range(len(masks)):
+        mask, masks[block] = masks[block], 0
+        for user in range(dense.rated.shape[1]):
+            earlier = sums.counts[row, user] if block else 0
+            sums.counts[row, user] = earlier + count_bits(dense.rated[block, user] & mask)

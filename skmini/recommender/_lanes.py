@@ -86,18 +86,6 @@ def scale(_: Any, source: Any, start: Any, factor: Any, target: Any, position: A
     return emits(types.void, source, _INT, types.int32, target, _INT)(emit)
 
 
-@intrinsic
-def add_and_count(_: Any, pairs: Any, pair: Any, x: Any, y: Any) -> Any:
-    """Add `x * y` to `pairs[2 * pair]` and 1 to the next element, with one read and one write."""
-
-    def emit(builder: Any, pairs: Any, pair: Any, x: Any, y: Any) -> None:
-        ones, at = ir.VectorType(ir.DoubleType(), 2)([1.0, 1.0]), builder.shl(pair, I64(1))
-        terms = builder.fmul(*(builder.insert_element(ones, value, I32(0)) for value in (x, y)))
-        simd.write(builder, builder.fadd(simd.read(builder, pairs, at, 2), terms), pairs, at)
-
-    return emits(types.void, pairs, _INT, types.float64, types.float64)(emit)
-
-
 @intrinsic(prefer_literal=True)
 def combine_rows(
     _: Any, table: Any, first: Any, rows: Any, factors: Any, n: Any, out: Any, width: Any

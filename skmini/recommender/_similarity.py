@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.jit import inline, signed, subroutine, unsigned
-from skmini.recommender._lanes import add_and_count
 from skmini.recommender._matrix import Rows, row_size
 
 SIMILARITIES = ("cosine", "pearson", "msd", "jaccard")
@@ -40,19 +39,9 @@ class RaterIndex(NamedTuple):
 class Overlaps(NamedTuple):
     """For each user, sums over the items shared with a query."""
 
-    pairs: np.ndarray  # in turn, Σ x·y of the two residuals (for MSD, Σ (x - y)²) and the count
+    counts: np.ndarray
+    products: np.ndarray  # of the two residuals; for MSD, the squared differences
     moments: np.ndarray  # for Pearson: users × (x, y, x², y²)
-
-
-@inline
-def count_at(user: int) -> int:
-    """Return where `Overlaps.pairs` holds the number of items that a user shares."""
-    return _product_at(user) + unsigned(1)
-
-
-@inline
-def _product_at(user: int) -> int:
-    return unsigned(2) * unsigned(user)
 
 
 def make_measure(residuals: Rows, name: str, shrinkage: float, min_overlap: int) -> Measure:
@@ -60,13 +49,6 @@ def make_measure(residuals: Rows, name: str, shrinkage: float, min_overlap: int)
     norms = np.sqrt(residuals.sums(residuals.values**2))
     sizes, inverse_norms = residuals.sizes().astype(float), 1 / np.where(norms > 0, norms, np.inf)
     return Measure(SIMILARITIES.index(name), shrinkage, min_overlap, sizes, inverse_norms)
-
-
-@inline
-def reset_overlaps(sums: Overlaps, products: np.ndarray, counts: np.ndarray) -> None:
-    """Start every user's sums from those of the dense items."""
-    for user in range(len(counts)):
-        sums.pairs[_product_at(user)], sums.pairs[count_at(user)] = products[user], counts[user]
 
 
 @subroutine
@@ -107,7 +89,7 @@ def _add_item(kind: int, raters: Rows, item: int, x: float, origin: float, sums:
 
     Pearson's sums are measured from `origin`, so that ratings far from 0 lose no precision.
     """
-    pairs, moments = sums
+    counts, products, moments = sums
     for entry in range(raters.starts[item], raters.starts[item + 1]):
         user, own, other = raters.columns[entry], x, raters.values[entry]
         if kind == MSD:
@@ -118,13 +100,14 @@ def _add_item(kind: int, raters: Rows, item: int, x: float, origin: float, sums:
             moments[user, 1] += other
             moments[user, 2] += own * own
             moments[user, 3] += other * other
-        add_and_count(pairs, user, own, other)
+        counts[user] += 1
+        products[user] += own * other
 
 
 @inline
 def _clear_user(kind: int, sums: Overlaps, user: int) -> None:
     """Zero one user's sums."""
-    sums.pairs[_product_at(user)] = sums.pairs[count_at(user)] = 0.0
+    sums.counts[user], sums.products[user] = 0, 0.0
     if kind == PEARSON:
         for moment in range(4):
             sums.moments[user, moment] = 0.0
@@ -134,9 +117,9 @@ def _clear_user(kind: int, sums: Overlaps, user: int) -> None:
 def similarity(kind: int, measure: Measure, sums: Overlaps, user: int, extent: Extent) -> float:
     """Turn one user's sums into a shrunk similarity, or 0 if that is not positive."""
     size, inverse_norm = extent
-    n, product = sums.pairs[count_at(user)], sums.pairs[_product_at(user)]
+    n, product = np.float64(sums.counts[user]), sums.products[user]
     is_enough = n >= measure.min_overlap
-    if kind == COSINE:  # no test may guard its reads, or SIMD would gather them one by one
+    if kind == COSINE:  # without a branch, for SIMD
         plain = product * inverse_norm * measure.inverse_norms[user] * is_enough
         plain = plain if plain > _NOISE else 0.0
     elif not is_enough:

@@ -25,7 +25,6 @@ from skmini.recommender._similarity import (
     RaterIndex,
     add_history,
     clear_history,
-    count_at,
     is_many,
     measure_everyone,
     similarity,
@@ -35,8 +34,8 @@ from skmini.recommender._similarity import (
 class Workspace(NamedTuple):
     """One thread's scratch space."""
 
-    sums: Overlaps  # without dense items, 0 between queries
-    dense_sums: DenseSums
+    sums: DenseSums  # without dense items, one row that is 0 between queries
+    moments: np.ndarray
     similarities: np.ndarray  # by user
     grades: np.ndarray  # of those similarities
     closest: np.ndarray  # the users most similar to the query
@@ -57,10 +56,9 @@ def make_workspace(index: RaterIndex, dense: DenseItems) -> Workspace:
     """Return what one thread needs to call `vote`."""
     n_users = index.raters.n_columns
     room = padded(n_users)
-    moments = np.zeros((n_users if index.measure.kind == PEARSON else 0, 4))
     return Workspace(
-        Overlaps(aligned_zeros((2 * n_users,), np.float64), moments),
-        make_dense_sums(dense),
+        make_dense_sums(dense, index.measure.sizes.max()),
+        np.zeros((n_users if index.measure.kind == PEARSON else 0, 4)),
         aligned_zeros((n_users,), np.float64),
         aligned_zeros((room,), np.uint16),
         np.empty(room, np.uint32),
@@ -89,17 +87,20 @@ def vote(
     A lone target's neighbours are left in `work.chosen`, as positions among its raters, and their
     similarities in `work.similarities`. A query without targets leaves everyone's there.
     """
-    n_users, sums = index.raters.n_columns, work.sums
+    n_users = index.raters.n_columns
     for query in range(len(queries.rows)):
-        if dense is not None:
-            sum_dense_items(dense, queries, query, work.dense_sums, sums)
+        row = query % len(work.sums.counts)
+        if dense is not None:  # noqa: SIM102 (Numba prunes only a bare test for None)
+            if row == 0:
+                sum_dense_items(dense, queries, query, work.sums)
+        sums = Overlaps(work.sums.counts[row], work.sums.products[row], work.moments)
         start, stop = history_span(queries, query)
         first, last = targets.starts[query], targets.starts[query + 1]
         if start == stop and first < last:  # a stranger has no neighbours
             continue
         n_met, inverse_norm = add_history(index, queries.histories, start, stop, sums)
         if queries.are_members and start < stop:
-            sums.pairs[count_at(queries.rows[query])] = 0
+            sums.counts[queries.rows[query]] = 0
 
         n_asked = 0
         for target in range(first, last):
@@ -119,7 +120,7 @@ def vote(
             if dense is not None:
                 n, weight, total = _poll_closest(index, dense, item, n_closest, work)
             if n < index.n_neighbors:
-                n, weight, total = _poll_raters(index, item, knows_everyone, extent, work)
+                n, weight, total = _poll_raters(index, item, knows_everyone, sums, extent, work)
             votes.counts[place], votes.weights[place], votes.totals[place] = n, weight, total
         if dense is None:
             clear_history(index, queries.histories, start, stop, n_met, sums)
@@ -127,13 +128,18 @@ def vote(
 
 @inline
 def _poll_raters(
-    index: RaterIndex, item: int, knows_everyone: bool, extent: Extent, work: Workspace
+    index: RaterIndex,
+    item: int,
+    knows_everyone: bool,
+    sums: Overlaps,
+    extent: Extent,
+    work: Workspace,
 ) -> tuple[int, float, float]:
     """Return the votes of an item's most similar raters."""
     start, stop = row_span(index.raters, item)
     raters, residuals = index.raters.columns[start:stop], index.raters.values[start:stop]
     if not knows_everyone:
-        _measure_raters(index.measure, raters, extent, work)
+        _measure_raters(index.measure, raters, sums, extent, work)
     elif len(raters) <= index.n_neighbors:
         return _poll_all(raters, residuals, work)
     else:
@@ -163,16 +169,18 @@ def _poll_all(
 
 
 @inline
-def _measure_raters(measure: Measure, raters: np.ndarray, extent: Extent, work: Workspace) -> None:
+def _measure_raters(
+    measure: Measure, raters: np.ndarray, sums: Overlaps, extent: Extent, work: Workspace
+) -> None:
     """Write the similarities of an item's raters alone, and their ballot."""
     sharers, n_sharers = work.chosen.ids, unsigned(0)
     for at in range(len(raters)):  # most share no item; listing the others avoids a hard branch
         work.ballot[at], sharers[n_sharers] = 0, at
-        n_sharers += unsigned(work.sums.pairs[count_at(raters[at])] > 0)
+        n_sharers += unsigned(sums.counts[raters[at]] > 0)
     for sharer in range(n_sharers):
         at = sharers[sharer]
         user = unsigned(raters[at])
-        work.similarities[user] = similarity(measure.kind, measure, work.sums, user, extent)
+        work.similarities[user] = similarity(measure.kind, measure, sums, user, extent)
         work.ballot[at] = grade(work.similarities[user])
 
 

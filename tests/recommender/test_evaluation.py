@@ -145,7 +145,7 @@ def test_a_lone_training_rating_cannot_be_held_out():
 @pytest.mark.compiled
 def test_noise_cannot_be_predicted_in_the_training_matrix():
     rng = np.random.default_rng(0)
-    R = sparse.random_array((200, 300), density=0.06, rng=rng, data_sampler=rng.normal)
+    R = sparse.csr_array(rng.normal(size=(200, 300)) * (rng.random((200, 300)) < 0.06))
     assert UserCFRecommender().fit(R).score(R) < 0
     clicks = UserCFRecommender(feedback="implicit").fit(abs(R))
     assert clicks.score(abs(R)) < 0.05  # chance is about 0.025

@@ -69,6 +69,13 @@ def test_defaults_follow_the_rating_scale(factor, shift):
     assert_array_equal(moved.recommend(range(9))["item"], plain.recommend(range(9))["item"])
 
 
+@pytest.mark.compiled
+def test_users_may_share_more_items_than_16_bits_count():
+    X = np.argwhere(np.ones((2, 2**16)))
+    model = UserCFRecommender(similarity="jaccard", shrinkage=0).fit(X, X[:, 1] % 5)
+    assert model.similar_users(0, rank_by="rating")["similarity"].tolist() == [1]
+
+
 @pytest.mark.parametrize("shape", ["small", "dense"])
 def test_a_call_leaves_nothing_behind_for_the_next(shape):
     X, y = ratings(shape)

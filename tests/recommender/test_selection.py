@@ -74,7 +74,6 @@ def use_every_step(steps):
         steps.pack(values, 3, above, packed, 1)
         steps.list_lanes(below, 70, lanes, 2)
         steps.scale(bytes_, 1, -5, scaled, 0)
-        steps.add_and_count(combined, WIDTH - 1, 1.5, -3.0)
         steps.prefetch(values, 10**9)
         steps.combine_rows(values.reshape(4, -1), 3, rows, values, len(rows), combined, WIDTH)
         steps.combine_rows(integers.reshape(4, -1), 1, rows, bytes_, len(rows), wide, WIDTH)

@@ -44,10 +44,6 @@ def scale(source, start, factor, target, position):
     _block(target, position)[:] = _block(source, start).astype(np.int64) * factor
 
 
-def add_and_count(pairs, pair, x, y):
-    _block(pairs, 2 * int(pair), 2)[:] += x * y, 1
-
-
 def combine_rows(table, first, rows, factors, n, out, width):
     cells = table[rows[:n], first : first + width].astype(out.dtype)
     _block(out, 0, width)[:] = (factors[:n, None] * cells).sum(axis=0)
@@ -68,7 +64,6 @@ def prefetch(values, position):
 
 STAND_INS = (
     count_bits,
-    add_and_count,
     compare,
     reaching,
     pack,
