@@ -407,6 +407,5 @@ class ID3Classifier(ClassifierMixin, Estimator):
 
     def _build_runtime(self) -> _Runtime:
         tree = Tree(**self.tree_)
-        return _Runtime(
-            tree, self.categories_, Probabilities(tree, self.n_classes_, self._fitted_smoothing)
-        )
+        probabilities = Probabilities(tree, self.n_classes_, self._fitted_smoothing)
+        return _Runtime(tree, self.categories_, probabilities)

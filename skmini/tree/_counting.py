@@ -19,7 +19,6 @@ from skmini.tree._records import (
 from skmini.tree._tiles import TILE
 
 _ROWS_PER_BIN = 4  # a column with fewer gets no histogram of its own, to bound the memory
-_BINS_PER_ROW = 3  # with more, marking the bins in use is quicker than reading them all
 
 
 class Histograms(NamedTuple):
@@ -90,7 +89,7 @@ def count_column(
     slot, kept = column["slot"], counter.kept
     ranks = counter.tiles[slot // TILE, slot % TILE :]
     members = data.lists[0, node["start"] : node["stop"]]
-    if kept.offsets[slot] < 0 or column["n_ranks"] * len(tallies) > _BINS_PER_ROW * len(members):
+    if kept.offsets[slot] < 0 or column["n_ranks"] * len(tallies) > len(members):
         return _count_few_rows(counter, ranks, column["n_ranks"], members, rows, len(tallies))
 
     _update_histogram(kept, data, ranks, column, rows, tallies, node)

@@ -82,9 +82,7 @@ def grow_tree(
     with team.progress(n_rows, "Growing") as advance:
         grower = _Grower(data, rules, tools, advance)
         grower.grow(root)
-    # Joined as bytes, which spares NumPy from comparing the fields of every pair of dtypes.
-    nodes = np.frombuffer(bytearray().join(grower.nodes), NODE)
-    edges = np.frombuffer(bytearray().join(grower.edges), EDGE)
+    nodes, edges = np.frombuffer(grower.nodes, NODE), np.frombuffer(grower.edges, EDGE)
     nodes["column"] = np.append(storage.columns["position"], NO_COLUMN)[nodes["column"]]
     return Grown(nodes, edges, storage.lists[0])
 
@@ -102,8 +100,7 @@ class _Grower:
     def __init__(
         self, data: Data, rules: Record, tools: list[Tools], advance: Callable[[int], object]
     ) -> None:
-        self.nodes: list[bytes] = []
-        self.edges: list[bytes] = []
+        self.nodes, self.edges = bytearray(), bytearray()  # which grow in place
         self._data, self._rules, self._tools = data, rules, tools
         self._advance = advance  # counts the rows that have reached their last node
         self._waiting: list[_Task] = []
@@ -188,8 +185,8 @@ class _Grower:
             self._changed.notify()
 
     def _collect(self, nodes: np.ndarray, edges: np.ndarray) -> None:
-        self.nodes.append(nodes.tobytes())
-        self.edges.append(edges.tobytes())
+        self.nodes += nodes.view(np.uint8).data
+        self.edges += edges.view(np.uint8).data
 
 
 def _count_spare(sizes: np.ndarray) -> int:

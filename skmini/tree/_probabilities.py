@@ -34,9 +34,9 @@ class Probabilities:
     def log_of(self, nodes: np.ndarray) -> np.ndarray:
         """Return the logarithms of what `of` gives."""
         with np.errstate(divide="ignore"):
-            return (
-                self._log_table.take(nodes, axis=0) if self._has_table else np.log(self.of(nodes))
-            )
+            if self._has_table:
+                return self._log_table.take(nodes, axis=0)
+            return np.log(self.of(nodes))
 
     def most_likely(self, nodes: np.ndarray) -> np.ndarray:
         """Return each node's most likely class; of equal ones, the first."""

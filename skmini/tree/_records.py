@@ -1,6 +1,6 @@
 """The records and arrays that the growing kernels share.
 
-Kernels never see a column's values, only their *ranks*. An *entry* is an int64 with a rank in its
+Searches never see a column's values, only their *ranks*. An *entry* is an int64 with a rank in its
 high half and, in its low half, the index of an *item*: a row, or several rows of equal rank and
 class. Every split search reads one column of one node as entries in the order of their ranks.
 """

@@ -47,7 +47,7 @@ def open_node(data: Data, work: Workspace, node: Record, rules: Record) -> bool:
             tallies[label]["class_"], tallies[label]["total"] = data.classes[row], 0
             n_classes += 1
         rows.labels[row] = label
-        tallies[label]["total"] += weight_of(rows, row)
+        tallies[unsigned(label)]["total"] += weight_of(rows, row)
         size += size_of(rows, row)
 
     weight = majority = 0

@@ -17,8 +17,8 @@ from skmini.tree._records import (
 )
 
 # A bound costs a few steps for each class, so it pays only for blocks and columns this long.
-_ITEMS_PER_CLASS = 4
-_MIN_BLOCKS = 4
+_ITEMS_PER_CLASS = 3
+_MIN_BLOCKS = 2
 
 
 @inline
