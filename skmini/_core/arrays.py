@@ -1,5 +1,6 @@
 """Puts Python values in arrays, without rounding a number or reading text as one."""
 
+from contextlib import suppress
 from types import NoneType
 from typing import Any
 
@@ -58,9 +59,9 @@ def _stack_rows(rows: list[Any] | tuple[Any, ...]) -> np.ndarray | None:
     """Convert rows that are all alike without first making an array of their cells as objects."""
     first = rows[0]
     if type(first) is np.ndarray and first.dtype.kind in "biuf":
-        form = first.dtype, first.shape
-        alike = all(type(row) is np.ndarray and (row.dtype, row.shape) == form for row in rows)
-        return np.array(rows) if alike else None
+        with suppress(TypeError, ValueError):  # raised for rows of another dtype or shape
+            if set(map(type, rows)) == {np.ndarray} and len(set(map(len, rows))) == 1:
+                return np.concatenate(rows, casting="no").reshape(len(rows), *first.shape)
     if type(first) in (list, tuple) and _is_worth_unpacking(first, len(rows)):
         return unpack_rows(rows, len(first))
     return None

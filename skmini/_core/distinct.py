@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from skmini._core.buffers import frozen
 from skmini._core.jit import kernel
 
 # Sorting this few takes less time than loading the kernel.
@@ -48,9 +49,7 @@ def _as_keys(values: np.ndarray) -> np.ndarray:
         # equal strings, so this leaves few of them for Python to hash.
         values = np.frombuffer(values.tobytes(), np.uintp)
     wide = np.float64 if values.dtype.kind == "f" else np.int64
-    keys = np.ascontiguousarray(values, wide).view(np.uint64)
-    keys.flags.writeable = False  # one signature for every input
-    return keys
+    return frozen(values, wide).view(np.uint64)
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Checks of estimators' parameters."""
 
 import math
+import sys
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -28,7 +29,7 @@ def check_number(value: Any, name: str, minimum: float = 0, maximum: float | Non
     limit = math.inf if maximum is None else maximum
     if type(value) not in (int, float) or not minimum <= value <= limit:  # check_scalar is slow
         check_scalar(value, name, Real, min_val=minimum, max_val=maximum)
-    if not math.isfinite(value):
+    if (type(value) is int and abs(value) > sys.float_info.max) or not math.isfinite(value):
         raise ValueError(f"{name} must be finite; got {value!r}.")
 
 

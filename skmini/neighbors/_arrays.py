@@ -1,37 +1,20 @@
-"""Array plumbing that the searches share."""
+"""Copies, converts and samples rows, a chunk at a time."""
 
-import ctypes
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 
+from skmini._core.buffers import frozen
 from skmini._core.threads import Team
 
-_CACHE_LINE = 64
 _CELLS_PER_CHUNK = 1 << 19
-
-
-def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
-    """Return a read-only C-contiguous view or copy, so that a kernel sees one array type."""
-    view = np.ascontiguousarray(array, dtype).view()
-    view.setflags(write=False)
-    return view
 
 
 @cache
 def exact_float(dtype: np.dtype) -> type[np.floating]:
     """Return float32 if it holds every value of a dtype, and otherwise float64."""
     return np.float32 if np.can_cast(dtype, np.float32) else np.float64
-
-
-def aligned(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
-    """Like `np.empty`, starting on a cache line: a vector that straddles two loads slowly."""
-    space = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(space))  # `space.ctypes` is slow
-    return np.ndarray(shape, dtype, space, -address % _CACHE_LINE)
 
 
 def map_rows(
@@ -96,31 +79,3 @@ def pieces(n_items: int, most: int) -> list[slice]:
         return [slice(0, n_items)]
     size = -(-n_items // -(-n_items // most))
     return [slice(start, start + size) for start in range(0, n_items, size)]
-
-
-def offsets_of(counts: np.ndarray) -> np.ndarray:
-    """Return where each of several consecutive runs starts, and where the last one ends."""
-    offsets = np.zeros(len(counts) + 1, np.intp)
-    np.cumsum(counts, out=offsets[1:])
-    return offsets
-
-
-def owners_of(offsets: np.ndarray) -> np.ndarray:
-    """Return the run that each entry belongs to."""
-    return np.arange(len(offsets) - 1).repeat(offsets[1:] - offsets[:-1])
-
-
-def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Concatenate `arange(start, start + count)` for each start and count."""
-    offsets = offsets_of(counts)
-    return np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(counts)
-
-
-def interleave(parts: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Join run i of each of several parts, given their offsets.
-
-    Returns the new offsets, and the order in which to take the parts' concatenated entries.
-    """
-    counts = np.diff(parts)
-    starts = offsets_of(counts.ravel())[:-1].reshape(counts.shape)
-    return offsets_of(counts.sum(axis=0)), ranges(starts.T.ravel(), counts.T.ravel())

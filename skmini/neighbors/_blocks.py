@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from skmini._core.buffers import frozen
 from skmini._core.jit import kernel, unsigned
+from skmini._core.runs import interleave
 from skmini.neighbors import _lanes as lanes
-from skmini.neighbors._arrays import frozen, interleave, pieces
+from skmini.neighbors._arrays import pieces
 from skmini.neighbors._bounds import kth_bound, new_piles
 from skmini.neighbors._lanes import WIDTH
 from skmini.neighbors._selection import Found, Neighbors, Slack

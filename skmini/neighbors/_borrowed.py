@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skmini._core.runs import offsets_of
 from skmini._core.threads import Team
-from skmini.neighbors._arrays import largest_magnitude, offsets_of
+from skmini.neighbors._arrays import largest_magnitude
 from skmini.neighbors._index import ScanIndex, as_dense
 from skmini.neighbors._selection import Found, Neighbors, select
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from skmini._core.buffers import aligned
 from skmini._core.jit import subroutine
 from skmini.neighbors import _lanes as lanes
-from skmini.neighbors._arrays import aligned
 from skmini.neighbors._lanes import WIDTH
 
 _PRIME = 2**31 - 1  # steps of it visit every vector of piles once, in no useful order

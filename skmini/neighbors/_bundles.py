@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skmini._core.buffers import aligned
 from skmini._core.jit import inline, kernel, subroutine, unsigned
 from skmini.neighbors import _lanes as lanes
 from skmini.neighbors import _tiles as tiles
-from skmini.neighbors._arrays import aligned
 from skmini.neighbors._bounds import kth_bound, new_piles
 from skmini.neighbors._lanes import WIDTH
 from skmini.neighbors._rounding import OUTSIDE, RADIUS, Rounded

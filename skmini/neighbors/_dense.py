@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from skmini._core.buffers import frozen
 from skmini._core.threads import Team
-from skmini.neighbors._arrays import copy_rows, frozen, kernel_rows, largest_magnitude, pieces
+from skmini.neighbors._arrays import copy_rows, kernel_rows, largest_magnitude, pieces
 from skmini.neighbors._geometries import Geometry
 from skmini.neighbors._index import Index, as_dense, out_of_range
 from skmini.neighbors._lanes import WIDTH

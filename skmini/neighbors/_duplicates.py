@@ -5,15 +5,10 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from skmini._core.buffers import frozen
+from skmini._core.runs import offsets_of, owners_of, ranges
 from skmini._core.threads import Team
-from skmini.neighbors._arrays import (
-    exact_float,
-    frozen,
-    offsets_of,
-    owners_of,
-    ranges,
-    sample_of,
-)
+from skmini.neighbors._arrays import exact_float, sample_of
 from skmini.neighbors._selection import Neighbors
 from skmini.neighbors._voting import reach
 

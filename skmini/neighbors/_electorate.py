@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skmini._core.runs import offsets_of, owners_of
 from skmini._core.threads import Team
-from skmini.neighbors._arrays import kernel_rows, offsets_of, owners_of
+from skmini.neighbors._arrays import kernel_rows
 from skmini.neighbors._batches import Batches
 from skmini.neighbors._duplicates import Copies, has_many_copies
 from skmini.neighbors._indexing import build_index

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from skmini._core.buffers import frozen
 from skmini.neighbors import _folds as folds
 from skmini.neighbors import _measures as measures
-from skmini.neighbors._arrays import frozen, largest_magnitude
+from skmini.neighbors._arrays import largest_magnitude
 from skmini.neighbors._measures import TINY
 from skmini.neighbors._selection import Slack
 

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skmini._core.buffers import frozen
 from skmini._core.threads import Team
-from skmini.neighbors._arrays import copy_rows, frozen
+from skmini.neighbors._arrays import copy_rows
 from skmini.neighbors._blocks import scan
 from skmini.neighbors._selection import Found, Slack, select
 

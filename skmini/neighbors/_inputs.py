@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skmini._core.buffers import frozen
 from skmini._core.columns import MISSING, ColumnTypeError
 from skmini._core.jit import kernel
+from skmini._core.runs import owners_of
 from skmini._core.schema import Encoded, Schema
 from skmini._core.sparse import read_sparse, read_stored
 from skmini._core.tables import Table, check_columns, read_table
 from skmini._core.threads import Team
 from skmini._core.vocabulary import Vocabulary
-from skmini.neighbors._arrays import frozen, owners_of, rows_per_chunk
+from skmini.neighbors._arrays import rows_per_chunk
 from skmini.neighbors._metrics import Metric
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from skmini._core.buffers import aligned
 from skmini._core.jit import kernel, subroutine
 from skmini._core.threads import Team
 from skmini.neighbors import _lanes as lanes
-from skmini.neighbors._arrays import aligned
 from skmini.neighbors._lanes import COLUMNS_PER_LOAD, WIDTH
 
 _CELLS_PER_CHUNK = 1 << 18

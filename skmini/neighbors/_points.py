@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from skmini._core.buffers import frozen
 from skmini._core.threads import Team
-from skmini.neighbors._arrays import frozen, map_rows, rows_per_chunk, sample_of
+from skmini.neighbors._arrays import map_rows, rows_per_chunk, sample_of
 from skmini.neighbors._geometries import Geometry
 
 

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skmini._core.buffers import frozen
 from skmini._core.jit import inline, kernel, unsigned
-from skmini.neighbors._arrays import frozen, offsets_of
+from skmini._core.runs import offsets_of
 
 _CELLS_PER_CALL = 1 << 22
 

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skmini._core.buffers import aligned, frozen
 from skmini._core.jit import kernel
 from skmini._core.threads import Team
 from skmini.neighbors import _lanes as lanes
-from skmini.neighbors._arrays import aligned, frozen, largest_magnitude
+from skmini.neighbors._arrays import largest_magnitude
 from skmini.neighbors._folds import Absolutes, step
 from skmini.neighbors._index import ScanIndex, as_dense, out_of_range
 from skmini.neighbors._lanes import WIDTH

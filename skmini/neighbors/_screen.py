@@ -15,8 +15,8 @@ Points are 16-bit, or 8-bit and twice as fast where the rows need no rounding, a
 
 import numpy as np
 
+from skmini._core.buffers import aligned, frozen
 from skmini._core.threads import Team
-from skmini.neighbors._arrays import aligned, frozen
 from skmini.neighbors._bundles import Rows, Sizes, choose_sizes, list_candidates
 from skmini.neighbors._lanes import WIDTH
 from skmini.neighbors._measures import squared_distances

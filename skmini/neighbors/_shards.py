@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skmini._core.runs import offsets_of, owners_of
 from skmini._core.threads import Team
-from skmini.neighbors._arrays import offsets_of, owners_of
 from skmini.neighbors._electorate import Electorate, Examples
 from skmini.neighbors._metrics import Metric
 from skmini.neighbors._voting import Voters, merge_voters, reach

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from skmini._core.buffers import aligned
 from skmini._core.jit import inline, subroutine
 from skmini.neighbors import _lanes as lanes
-from skmini.neighbors._arrays import aligned
 from skmini.neighbors._lanes import WIDTH
 
 _SORTED_UP_TO = 384

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from skmini._core.buffers import aligned, frozen
 from skmini._core.jit import kernel, subroutine
+from skmini._core.runs import owners_of
 from skmini.neighbors import _lanes as lanes
-from skmini.neighbors._arrays import aligned, frozen, owners_of
 from skmini.neighbors._bounds import kth_bound, new_piles
 from skmini.neighbors._index import Index, out_of_range
 from skmini.neighbors._lanes import WIDTH

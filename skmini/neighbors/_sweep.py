@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from skmini._core.buffers import aligned
 from skmini._core.jit import kernel
 from skmini.neighbors import _lanes as lanes
-from skmini.neighbors._arrays import aligned
 from skmini.neighbors._blocks import scan
 from skmini.neighbors._folds import step
 from skmini.neighbors._lanes import WIDTH

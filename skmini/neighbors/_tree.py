@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from skmini._core.buffers import aligned, frozen
 from skmini._core.jit import inline, kernel, unsigned
 from skmini._core.threads import Team
 from skmini.neighbors import _lanes as lanes
-from skmini.neighbors._arrays import aligned, frozen
 from skmini.neighbors._folds import step
 from skmini.neighbors._lanes import WIDTH
 from skmini.neighbors._ordering import kd_order

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.jit import kernel, unsigned
-from skmini.neighbors._arrays import interleave, offsets_of, owners_of, ranges
+from skmini._core.runs import interleave, offsets_of, owners_of, ranges
 from skmini.neighbors._selection import Neighbors, select
 
 # Fractional weights that add up to k but for rounding have reached it.

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from skmini._core.runs import offsets_of, owners_of, ranges
 from skmini._core.targets import read_class_weight
-from skmini.neighbors._arrays import offsets_of, owners_of, ranges
 from skmini.neighbors._voting import NEARLY, Voters, count_votes, reach, starts_tie, too_few_listed
 
 # Each takes distances as shares of the (k + 1)-th, and k.

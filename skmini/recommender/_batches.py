@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skmini._core.buffers import aligned_zeros
 from skmini._core.jit import subroutine
-from skmini.recommender._buffers import aligned_zeros
 from skmini.recommender._lanes import combine_rows
 from skmini.recommender._likings import Likings
 from skmini.recommender._matrix import Rows, row_span

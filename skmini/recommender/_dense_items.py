@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skmini._core.buffers import CACHE_LINE, aligned_zeros
 from skmini._core.jit import inline, kernel, subroutine
-from skmini.recommender._buffers import CACHE_LINE, aligned_zeros
 from skmini.recommender._lanes import combine_rows, count_bits, prefetch
 from skmini.recommender._matrix import Rows
 from skmini.recommender._queries import Queries, history_span

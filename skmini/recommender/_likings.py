@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skmini._core.buffers import aligned_zeros
 from skmini._core.jit import kernel, subroutine
-from skmini.recommender._buffers import aligned_zeros
 from skmini.recommender._lanes import MOST_BYTES
 from skmini.recommender._matrix import Rows, make_rows, transpose
 from skmini.recommender._updates import overwrite, renumber

@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from skmini._core.buffers import frozen
 from skmini._core.jit import inline, kernel, signed
+from skmini._core.runs import ranges
 
 MAX_RATINGS = 2**31 - 1  # entries are numbered in int32
 
@@ -54,7 +56,7 @@ class Rows(NamedTuple):
 
     def with_values(self, values: np.ndarray) -> "Rows":
         """Return a matrix with the same entries and other values."""
-        return Rows(self.starts, self.columns, _frozen(values), self.n_columns)
+        return Rows(self.starts, self.columns, frozen(values), self.n_columns)
 
     def keep(self, mask: np.ndarray) -> "Rows":
         """Return a matrix of the entries that a mask marks. It is quickest if most are."""
@@ -65,8 +67,7 @@ class Rows(NamedTuple):
     def take(self, rows: np.ndarray) -> "Rows":
         """Return a matrix of some of the rows."""
         sizes = self.sizes()[rows]
-        starts = _starts_of(sizes)
-        entries = np.arange(starts[-1]) + (self.starts[rows] - starts[:-1]).repeat(sizes)
+        starts, entries = _starts_of(sizes), ranges(self.starts[rows], sizes)
         return make_rows(starts, self.columns[entries], self.values[entries], self.n_columns)
 
     def chunks(self) -> Iterator[tuple[int, int]]:
@@ -81,7 +82,7 @@ def make_rows(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, n_col
     Unsigned indices spare kernels the test for negative ones. The views are read-only, so that a
     memory-mapped model needs no kernels of its own.
     """
-    return Rows(_frozen(starts, np.uint32), _frozen(columns, np.uint32), _frozen(values), n_columns)
+    return Rows(_as_indices(starts), _as_indices(columns), frozen(values), n_columns)
 
 
 def to_scipy(matrix: Rows) -> csr_array:
@@ -138,10 +139,8 @@ def check_size(n_ratings: int) -> None:
         raise ValueError(f"{n_ratings:,} ratings are past the limit of {MAX_RATINGS:,}.")
 
 
-def _frozen(array: np.ndarray, dtype: type | None = None) -> np.ndarray:
-    view = np.ascontiguousarray(array).view(dtype or array.dtype)
-    view.setflags(write=False)
-    return view
+def _as_indices(array: np.ndarray) -> np.ndarray:
+    return frozen(array).view(np.uint32)
 
 
 def _starts_of(sizes: np.ndarray) -> np.ndarray:
@@ -170,7 +169,7 @@ def _sort_into_rows(
     rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int]
 ) -> Rows:
     """Group entries by row. Those of one row keep their order."""
-    rows, columns, values = _frozen(rows, np.uint32), _frozen(columns, np.uint32), _frozen(values)
+    rows, columns, values = _as_indices(rows), _as_indices(columns), frozen(values)
     n = len(values)
     chunks = [slice(at, at + _ENTRIES_PER_CHUNK) for at in range(0, n, _ENTRIES_PER_CHUNK)]
     sizes, out = np.zeros(shape[0], np.int32), (np.empty(n, np.uint32), np.empty(n, values.dtype))

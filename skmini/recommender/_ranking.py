@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skmini._core.buffers import aligned_zeros
 from skmini._core.threads import Team
 from skmini.recommender._batches import Batch, make_batch
-from skmini.recommender._buffers import Pool, aligned_zeros, with_padding
+from skmini.recommender._buffers import Pool, with_padding
 from skmini.recommender._likings import FULL_LIKING, Likings, find_slots
 from skmini.recommender._lists import Candidates, TopLists, make_top_lists
 from skmini.recommender._matrix import Rows, row_size, row_span

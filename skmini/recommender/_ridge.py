@@ -12,9 +12,9 @@ from functools import cached_property
 
 import numpy as np
 
+from skmini._core.buffers import aligned_zeros
 from skmini._core.jit import inline, kernel, signed, subroutine
 from skmini.recommender._batches import NO_BATCH, Batch, clear_columns, multiply, sum_batch
-from skmini.recommender._buffers import aligned_zeros
 from skmini.recommender._conjugate_gradients import Solver, make_solver, start_solving, take_step
 from skmini.recommender._lanes import dot_bytes
 from skmini.recommender._likings import FULL_LIKING

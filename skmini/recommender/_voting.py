@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skmini._core.buffers import aligned_zeros
 from skmini._core.jit import inline, kernel, subroutine, unsigned
-from skmini.recommender._buffers import aligned_zeros, padded
+from skmini.recommender._buffers import padded
 from skmini.recommender._dense_items import (
     TILE,
     DenseItems,

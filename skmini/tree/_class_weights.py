@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from skmini._core.runs import owners_of
 from skmini.tree._records import ITEM_MASK, RANK_SHIFT
 from skmini.tree._tree import Tree
 
@@ -10,7 +11,7 @@ class ClassWeights:
     """Orders a tree's counts by class and then by node, so that a subtree's of one are a range."""
 
     def __init__(self, tree: Tree) -> None:
-        owners = np.arange(len(tree.parent)).repeat(np.diff(tree.count_offsets))
+        owners = owners_of(tree.count_offsets)
         keys = tree.count_class.astype(np.int64) << RANK_SHIFT | owners
         order = keys.argsort()
         self._tree, self._keys = tree, keys[order]

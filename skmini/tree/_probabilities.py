@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from skmini._core.jit import kernel
+from skmini._core.runs import owners_of
 from skmini.tree._tree import Tree
 
 MAX_TABLE = 2**21  # nodes × classes; past this, probabilities are worked out for each call
@@ -55,8 +56,7 @@ class Probabilities:
     def _table(self) -> np.ndarray:
         tree = self._tree
         before = np.zeros((len(tree.parent) + 1, self._n_classes), np.int64)
-        owners = np.arange(1, len(before)).repeat(np.diff(tree.count_offsets))
-        before[owners, tree.count_class] = tree.count_weight
+        before[1 + owners_of(tree.count_offsets), tree.count_class] = tree.count_weight
         before.cumsum(axis=0, out=before)
         table = (before[tree.end] - before[:-1]) / tree.weight_unit
         if self._smoothing:

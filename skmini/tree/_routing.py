@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from skmini._core.jit import inline, kernel, signed, unsigned
+from skmini._core.runs import offsets_of
 from skmini._core.threads import Team
 from skmini.tree._records import LEFT, NO_COLUMN, RIGHT
 from skmini.tree._tree import Tree
@@ -214,7 +215,7 @@ def _walk(
 
 def trace_paths(tree: Tree, nodes: np.ndarray, team: Team) -> sparse.csr_array:
     """Return a rows × nodes matrix that marks each row's way from the root to its last node."""
-    offsets = np.append(0, (tree.depth[nodes] + 1).cumsum(dtype=np.int64))
+    offsets = offsets_of(tree.depth[nodes] + 1)
     index_type = sparse.get_index_dtype(maxval=max(offsets[-1], len(tree.parent)))
     visited = np.empty(offsets[-1], index_type)
     team.map(

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from skmini._core.jit import kernel
-from skmini.neighbors._arrays import offsets_of, sample_of
+from skmini._core.runs import offsets_of
+from skmini.neighbors._arrays import sample_of
 from skmini.neighbors._bounds import kth_bound, new_piles
 from skmini.neighbors._selection import Neighbors, select
 from skmini.neighbors._smallest import new_smallest, offer

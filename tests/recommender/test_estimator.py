@@ -116,6 +116,7 @@ def test_the_model_shares_no_memory_with_its_input():
         {"damping": -1},
         {"shrinkage": np.nan},
         {"bias_penalty": np.inf},
+        {"damping": 10**400},
         {"min_overlap": 0},
         {"min_neighbors": 41},
         {"feedback": "clicks"},
