@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from skmini.recommender import UserCFRecommender
     from skmini.tree import ID3Classifier
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["ID3Classifier", "KNNClassifier", "KNNClassifierCV", "UserCFRecommender"]
 
 _HOMES = {
