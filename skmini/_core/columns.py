@@ -130,7 +130,8 @@ def _read_pandas(cells: Any, dtype: Any, label: str) -> Column:
 def _read_series(series: nw.Series[Any], label: str) -> Column:
     dtype = series.dtype
     declared = is_declared(dtype)
-    has_numpy_twin = dtype == nw.Boolean or (dtype.is_integer() and dtype != nw.Int128)
+    is_wide = dtype in (nw.Int128, nw.UInt128)
+    has_numpy_twin = dtype == nw.Boolean or (dtype.is_integer() and not is_wide)
     if dtype.is_float() or (has_numpy_twin and not series.null_count()):
         return read_column(series.to_numpy(), label)
     n_present = len(series) - series.null_count()

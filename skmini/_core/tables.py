@@ -173,7 +173,8 @@ def _kind(dtype: Any) -> str:
     """Return the letter for a class of polars or narwhals dtypes."""
     if dtype.__name__ == "Boolean":
         return FLAG
-    return "f" if dtype.is_float() or dtype.is_integer() else "O"
+    is_number = dtype.is_float() or dtype.is_integer()
+    return "f" if is_number and not dtype.__name__.endswith("128") else "O"  # too wide for NumPy
 
 
 @cache

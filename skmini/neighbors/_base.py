@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
-from sklearn.base import ClassifierMixin, MultiOutputMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin
 from sklearn.utils import Tags
 
 from skmini._core.columns import Column, read_column
@@ -25,7 +25,7 @@ from skmini._core.threads import Team
 from skmini._core.vocabulary import Vocabulary
 from skmini.neighbors._batches import in_batches
 from skmini.neighbors._electorate import Electorate, Examples
-from skmini.neighbors._inputs import as_matrix, read_mixed, read_numbers
+from skmini.neighbors._inputs import read_mixed, read_numbers, side_by_side
 from skmini.neighbors._metrics import ALGORITHMS, Metric, check_definite, resolve_metric
 from skmini.neighbors._training import TrainingSet
 from skmini.neighbors._voting import check_enough
@@ -204,10 +204,11 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
             return None, self.n_samples_fit_
         schema, metric = self._runtime.schema, self._metric
 
-        def read(table: Any) -> Any:
+        def read(table: Any, check_names: bool = True) -> Any:
+            owner, reset = (self, False) if check_names else (BaseEstimator(), True)
             if schema is None:
-                return read_numbers(self, table, metric, team, reset=False)
-            return as_matrix(schema, schema.encode(read_mixed(self, table, reset=False), team))
+                return read_numbers(owner, table, metric, team, reset=reset)
+            return side_by_side(schema, schema.encode(read_mixed(owner, table, reset=reset), team))
 
         queries = in_batches(X, self.n_features_in_, read)
         return queries, queries.shape[0]
@@ -270,7 +271,7 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
         if metric.name == "gower":
             choice = metric.params.get("categorical_features", "from_dtype")
             schema, encoded = Schema.learn(read_mixed(self, X, reset=True), choice, team)
-            rows = as_matrix(schema, encoded)
+            rows = side_by_side(schema, encoded)
         else:
             rows = read_numbers(self, X, metric, team, reset=True)
         self.n_samples_fit_ = n_rows = rows.shape[0]

@@ -16,7 +16,7 @@ _CELLS_PER_BATCH, _LEAST_BATCH = 1 << 20, 1024
 class Batches:
     """The rows of X between each two `cuts`, as `read` converts them."""
 
-    def __init__(self, X: Any, cuts: list[int], read: Callable[[Any], Any]) -> None:
+    def __init__(self, X: Any, cuts: list[int], read: Callable[..., Any]) -> None:
         self._X, self._cuts, self._read = X, cuts, read
         self.shape = (cuts[-1],)  # so that they can be counted like any other queries
 
@@ -27,16 +27,18 @@ class Batches:
             try:
                 is_frame = nw.dependencies.is_into_dataframe(X)
                 part = nw.from_native(X)[start:stop].to_native() if is_frame else X[start:stop]
-                rows = self._read(part)
+                # One warning about names is enough, but a list's rows may differ in length.
+                is_ragged = isinstance(X, list | tuple) and np.shape(part[0]) != np.shape(X[0])
+                rows = self._read(part, check_names=not start or is_ragged)
             except (TypeError, ValueError):
                 self._read(X)  # fails with the row's number in the whole
                 raise
             yield start, rows
 
 
-def in_batches(X: Any, n_columns: int, read: Callable[[Any], Any]) -> Any:
+def in_batches(X: Any, n_columns: int, read: Callable[..., Any]) -> Any:
     """Return `read(X)`, or `Batches` if that could be a large copy."""
-    if isinstance(X, np.ndarray) and X.dtype.kind in "iuf":
+    if _is_read_in_place(X):
         return read(X)
     if sparse.issparse(X):
         if X.format != "csr" or len(X.data) <= _CELLS_PER_BATCH:
@@ -45,11 +47,18 @@ def in_batches(X: Any, n_columns: int, read: Callable[[Any], Any]) -> Any:
         cuts = X.indptr.searchsorted(np.arange(0, X.nnz, _CELLS_PER_BATCH // 2))
         return Batches(X, np.unique([0, *cuts, X.shape[0]]).tolist(), read)
     size = max(_CELLS_PER_BATCH // n_columns, _LEAST_BATCH)
-    n_rows = len(X) if isinstance(X, list) else next(iter(getattr(X, "shape", ())), 0)
+    n_rows = len(X) if isinstance(X, list | tuple) else next(iter(getattr(X, "shape", ())), 0)
     if isinstance(n_rows, int) and n_rows > size and _can_be_cut(X):
         return Batches(X, [*range(0, n_rows, size), n_rows], read)
     return read(X)
 
 
+def _is_read_in_place(X: Any) -> bool:
+    is_plain = isinstance(X, np.ndarray) and not isinstance(X, np.ma.MaskedArray)
+    return is_plain and X.dtype.isnative and X.dtype.char in "bBhHiIlLqQfd"
+
+
 def _can_be_cut(X: Any) -> bool:
-    return isinstance(X, list | np.ndarray) or nw.dependencies.is_into_dataframe(X)
+    if (arrow := nw.dependencies.get_pyarrow()) and isinstance(X, arrow.RecordBatch):
+        return True
+    return isinstance(X, list | tuple | np.ndarray) or nw.dependencies.is_into_dataframe(X)

@@ -16,7 +16,7 @@ from skmini._core.vocabulary import Vocabulary
 from skmini.neighbors._base import BaseKNN, Runtime, as_columns
 from skmini.neighbors._electorate import Examples
 from skmini.neighbors._indexing import build_index
-from skmini.neighbors._inputs import as_matrix, extend_schema, read_mixed, read_numbers
+from skmini.neighbors._inputs import extend_schema, read_mixed, read_numbers, side_by_side
 from skmini.neighbors._training import TrainingSet
 from skmini.neighbors._weighting import check_weighting
 
@@ -223,7 +223,7 @@ class KNNClassifier(BaseKNN):
                 present = ~np.isnan(rows[:, column])
                 rows[present, column] = moved[rows[present, column].astype(np.intp)]
             self._replace_examples(examples._replace(rows=rows), schema)
-        return as_matrix(schema, schema.encode(table))
+        return side_by_side(schema, schema.encode(table))
 
     def _add_classes(self, columns: list[Column]) -> None:
         """Add each output's new classes, and recode the earlier labels if there are any."""

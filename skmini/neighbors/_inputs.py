@@ -99,7 +99,7 @@ def read_mixed(estimator: Any, X: Any, *, reset: bool) -> Table:
     return table
 
 
-def as_matrix(schema: Schema, encoded: Encoded) -> np.ndarray:
+def side_by_side(schema: Schema, encoded: Encoded) -> np.ndarray:
     """Put numbers and category codes side by side, with NaN for whatever is missing."""
     matrix = np.empty((len(encoded.numbers), len(schema.categories)))
     matrix[:, schema.number_columns] = encoded.numbers

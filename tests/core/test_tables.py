@@ -99,6 +99,15 @@ def test_coding_flags_leaves_the_input_alone():
     assert flags.all()
 
 
+@pytest.mark.parametrize("rows", [2, 100, 3000])
+@pytest.mark.parametrize("dtype", ["Int128", "UInt128"])
+def test_integers_wider_than_numpys(dtype, rows):
+    if not hasattr(pl, dtype):
+        pytest.skip(f"this polars has no {dtype}")
+    X = pl.DataFrame({"a": pl.Series(range(rows), dtype=getattr(pl, dtype)), "b": [True] * rows})
+    assert_array_equal(read_table(X).to_matrix(), [[row, 1] for row in range(rows)])
+
+
 def test_arrow_tables_in_pieces():
     table = pa.table({"a": [1, None, 3], "b": [0.5, 1.5, None]})
     cells = [[1, 0.5], [np.nan, 1.5], [3, np.nan]]

@@ -5,6 +5,9 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -176,24 +179,49 @@ def test_partial_fit_refuses_extreme_values_at_once(settings, container, value):
     assert model.predict_proba([[1], [5]]).tolist() == [[1, 0], [0, 1]]
 
 
-@pytest.mark.parametrize("library", ["list", "csr", "pandas", "polars", "pyarrow"])
-def test_queries_converted_a_batch_at_a_time(library, monkeypatch):
-    def contain(rows):
-        if library in ("list", "csr"):
-            return rows.tolist() if library == "list" else sparse.csr_matrix(rows)
-        module, columns = pytest.importorskip(library), dict(zip("abc", rows.T, strict=True))
-        return module.table(columns) if library == "pyarrow" else module.DataFrame(columns)
+def named(rows):
+    return dict(zip("abc", rows.T, strict=True))
 
+
+QUERY_CONTAINERS = {
+    "list": np.ndarray.tolist,
+    "tuple": lambda rows: tuple(rows.tolist()),
+    "masked": np.ma.masked_array,
+    "big-endian": lambda rows: rows.astype(">f8"),
+    "csr": sparse.csr_matrix,
+    "pandas": lambda rows: pd.DataFrame(named(rows)),
+    "polars": lambda rows: pl.DataFrame(named(rows)),
+    "arrow": lambda rows: pa.table(named(rows)),
+    "record batch": lambda rows: pa.record_batch(named(rows)),
+}
+
+
+@pytest.mark.parametrize("library", QUERY_CONTAINERS)
+def test_queries_converted_a_batch_at_a_time(library, monkeypatch):
+    contain = QUERY_CONTAINERS[library]
     X, y, queries = make("normal", 30, 3, 25)
     model = KNNClassifier().fit(contain(X), y)
     expected = model.predict_proba(contain(queries)), model.kneighbors(contain(queries))
     monkeypatch.setattr(_batches, "_CELLS_PER_BATCH", 20)
     monkeypatch.setattr(_batches, "_LEAST_BATCH", 1)
+    assert isinstance(_batches.in_batches(contain(queries), 3, print), _batches.Batches)
     assert_array_equal(model.predict_proba(contain(queries)), expected[0])
     assert_array_equal(model.kneighbors(contain(queries)), expected[1])
     queries[21, 1] = np.inf
     with pytest.raises(ValueError, match="infinity in row 21"):
         model.predict(contain(queries))
+
+
+def test_batches_warn_once_about_names_and_all_have_their_width_checked(monkeypatch):
+    monkeypatch.setattr(_batches, "_CELLS_PER_BATCH", 15)
+    monkeypatch.setattr(_batches, "_LEAST_BATCH", 1)
+    X, y, queries = make("normal", 30, 3, 25)
+    model = KNNClassifier().fit(X, y)
+    with pytest.warns(UserWarning, match="feature names") as caught:
+        model.predict(pd.DataFrame(named(queries)))
+    assert len(caught) == 1
+    with pytest.raises(ValueError, match="equal length"):
+        model.predict(queries[:5].tolist() + queries[:5, :2].tolist())
 
 
 def test_a_heavy_row_votes_many_times_but_is_listed_once():
