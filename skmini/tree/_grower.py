@@ -13,7 +13,7 @@ from skmini.tree._records import EDGE, NEVER, NO_COLUMN, NODE, PENDING, Data, Re
 from skmini.tree._steps import CELLS_PER_STEP, split_many, split_together
 from skmini.tree._storage import Features, store_columns
 from skmini.tree._tools import Tools, make_tools
-from skmini.tree._weights import Weights, is_small
+from skmini.tree._weights import Weights, fits_table
 
 # In cells, that is rows × columns.
 SMALL_TABLE = 5_000  # up to here, compiling the shortcuts would take longer than they could save
@@ -57,7 +57,7 @@ def grow_tree(
     max_features, is_small_table = int(rules["max_features"]), _is_small_table(features)
     storage = store_columns(features, n_classes, max_features, not is_small_table, team)
     total = weights.total_weight
-    measure = tabulated(total, is_gini) if is_small(total, n_rows) else untabulated(is_gini)
+    measure = tabulated(total, is_gini) if fits_table(total, n_rows) else untabulated(is_gini)
     data = Data(
         classes.astype(np.uint32),
         storage.columns,
@@ -72,7 +72,7 @@ def grow_tree(
             storage,
             n_classes,
             weights,
-            is_small=is_small_table,
+            is_small_table=is_small_table,
             is_random=max_features < n_columns,
             group_categories=group_categories,
         )

@@ -36,10 +36,10 @@ def read_training_table(model: "ID3Classifier", X: Any, team: Team) -> Features:
     table = _read_dense(X)
     check_columns(model, table, reset=True)
     # scikit-learn keeps only names that are text, but rules should show others too, such as years.
-    if table.headers and not table.names and table.headers != list(range(table.n_columns)):
-        model._headers = [
-            name if type(name) in (int, float) else str(name) for name in table.headers
-        ]
+    if table.headers and not table.names:
+        headers = [name if type(name) in (int, float) else str(name) for name in table.headers]
+        if headers != list(range(table.n_columns)):
+            model._headers = headers
     schema, (numbers, codes) = Schema.learn(table, chosen, team)
     model.categories_ = schema.categories
     return Features(numbers, codes, schema.is_categorical)

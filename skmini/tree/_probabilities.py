@@ -41,16 +41,17 @@ class Probabilities:
 
     def most_likely(self, nodes: np.ndarray) -> np.ndarray:
         """Return each node's most likely class; of equal ones, the first."""
-        classes = self._known_classes.take(nodes)
+        known = self._known_classes  # read once: another thread's first call may replace it
+        classes = known.take(nodes)
         if not np.count_nonzero(is_new := classes < 0):
             return classes
         if self._has_table:
-            self._known_classes[:] = self._table.argmax(axis=1)
+            known[:] = self._table.argmax(axis=1)
         else:
             new, step = np.unique(nodes[is_new]), 1 + _CELLS_PER_BATCH // self._n_classes
             for batch in np.split(new, range(step, len(new), step)):
-                self._known_classes[batch] = self._work_out(batch).argmax(axis=1)
-        return self._known_classes.take(nodes)
+                known[batch] = self._work_out(batch).argmax(axis=1)
+        return known.take(nodes)
 
     @cached_property
     def _table(self) -> np.ndarray:

@@ -194,7 +194,8 @@ def _walk(
 ) -> int:
     """Return a row's last node, running from first child to first child while it can.
 
-    Counting on to the next node does not wait for memory, as following a target does.
+    Counting on to the next node does not wait for memory, as following a target does. See `_TEST`
+    for how `threshold` marks a category's first child, and `targets` a leaf.
     """
     target = 0
     while target >= 0:

@@ -56,6 +56,7 @@ def split_many(
             rules,
             candidates,
         )
+        n_cells -= n_tried * node["n_classes"]  # a search has steps for each class, too
         if not choose_split(data.columns, work.splits, candidates[:n_tried], node, rules):
             continue
         children, new_edges = stack[n_pending:], edges[n_edges:]
@@ -148,7 +149,10 @@ def _search_together(
         candidates = candidates[lot_of(nodes[0], data.columns["position"][candidates]).argsort()]
     n_tried, n_wanted, is_found = 0, int(rules["max_features"]), False
     while n_tried < len(candidates) and (n_wanted > 0 or not is_found):
-        batch = candidates[n_tried:][: max(n_wanted, 1)]
+        is_extra = n_wanted <= 0  # then the draw ends at the first column with a split
+        batch = candidates[n_tried:][: n_tried if is_extra else n_wanted]
         n_wanted -= sum(Team(len(tools)).map(search, len(batch), max(1, len(batch) // n_chunks)))
-        n_tried, is_found = n_tried + len(batch), is_found or shared.splits["is_valid"][batch].any()
+        (valid,) = shared.splits["is_valid"][batch].nonzero()
+        n_tried += valid[0] + 1 if is_extra and len(valid) else len(batch)
+        is_found = is_found or len(valid) > 0
     return candidates[:n_tried]

@@ -57,7 +57,11 @@ def _rank_few_values(
     n_ranks: np.ndarray,
     missing_ranks: np.ndarray,
 ) -> None:
-    """Number each column's values as they appear, then sort those few and renumber the cells."""
+    """Number each column's values as they appear, then sort those few and renumber the cells.
+
+    `table`, `levels`, `sorter`, `entries` and `ranks` are scratch space. A column with more values
+    than `levels` holds is skipped; the others get their `n_ranks` and `missing_ranks`.
+    """
     for column in range(len(values)):
         slot = first_slot + column
         cells = tiles[slot // TILE, slot % TILE :]

@@ -34,7 +34,7 @@ def make_tools(
     n_classes: int,
     weights: Weights,
     *,
-    is_small: bool,
+    is_small_table: bool,
     is_random: bool,
     group_categories: bool,
 ) -> Tools:
@@ -50,7 +50,7 @@ def make_tools(
         buffer=np.empty(n_rows, np.int64),
     )
     counter = sparse = sampler = branches = groups = None
-    if not is_small:
+    if not is_small_table:
         counter = make_counter(storage.tiles, columns, n_classes, len(weights.weights) > 0)
     if storage.stored:
         sparse = make_sparse_reader(storage.stored, n_classes)

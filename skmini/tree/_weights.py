@@ -60,14 +60,14 @@ def _weigh_positive(
     )
 
 
-def is_small(total: float, n_rows: int) -> bool:
+def fits_table(total: float, n_rows: int) -> bool:
     """Tell whether a table with one entry for each weight up to `total` is affordable."""
     return total <= max(4 * n_rows, _WHOLE_TOTAL)
 
 
 def _as_integers(values: np.ndarray) -> tuple[np.ndarray, float]:
     """Return positive values times a power of two, rounded up, and that power."""
-    if (values == np.rint(values)).all() and is_small(values.sum(), len(values)):
+    if (values == np.rint(values)).all() and fits_table(values.sum(), len(values)):
         return values.astype(np.int64), 1.0
     exponent = min(_BITS - math.frexp(values.max() * len(values))[1], 1000)
     return np.ceil(np.ldexp(values, exponent)).astype(np.int64).clip(1), 2.0**exponent

@@ -23,6 +23,7 @@ from skmini.tree import (
     export_rules,
     export_text,
 )
+from skmini.tree._probabilities import Probabilities
 from tests.tree.helpers import PATHS, RECOMMENDED, assert_same_tree, random_table, take_path
 
 
@@ -444,3 +445,11 @@ def test_a_sparse_matrix_too_large_to_make_dense():
     X = sparse.csr_array((np.ones(len(y)), (rows, np.where(y, 77, rows + 100))))
     model = ID3Classifier().fit(X, y)
     assert (model.score(X, y), model.tree_["column"].tolist()) == (1, [77, -1, -1])
+
+
+def test_a_first_prediction_survives_another_thread_replacing_its_cache(monkeypatch):
+    # Since Python 3.12, each of several threads may compute a cached property and store its own.
+    never_cached = property(Probabilities._known_classes.func)
+    monkeypatch.setattr(Probabilities, "_known_classes", never_cached)
+    model = ID3Classifier().fit([[0], [0], [0], [1]], ["a", "a", "b", "c"])
+    assert model.predict([[0], [1]]).tolist() == ["a", "c"]

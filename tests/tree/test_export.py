@@ -112,6 +112,7 @@ def test_names_need_not_be_text(weather, names, shown):
         ([1, 0], [1, 0]),
         ([0.5, 1.5], [0.5, 1.5]),
         (pd.MultiIndex.from_tuples([("a", 1), ("b", 2)]), ["('a', 1)", "('b', 2)"]),
+        (pd.Index([0, None], dtype="Int64"), [0, "<NA>"]),
         ([0, 1], ["x0", "x1"]),
     ],
 )
