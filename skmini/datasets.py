@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skmini._core.parameters import check_count
+from skmini._core.validation.parameters import check_count
 
 __all__ = ["load_play_tennis", "make_ratings"]
 

@@ -17,7 +17,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, KFold
 
 from skmini import KNNClassifier
-from skmini._core.threads import Team
+from skmini._core.parallel import Team
 from skmini.dask import ShardedKNNClassifier, predict, recommend
 from skmini.neighbors._shards import Shard
 from tests.samples import CASES, each_case, each_numeric_case

@@ -13,7 +13,7 @@ import skops.io
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
-from skmini._core import estimator
+from skmini._core import base as estimator
 from tests.processes import run_python
 from tests.samples import CASES, answers, assert_same_answers, each_case
 

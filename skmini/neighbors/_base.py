@@ -11,25 +11,25 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin
 from sklearn.utils import Tags
 
-from skmini._core.columns import Column, read_column
-from skmini._core.estimator import Estimator
-from skmini._core.parameters import check_choice, check_count, check_flag, check_n_jobs
-from skmini._core.schema import Schema
-from skmini._core.targets import (
+from skmini._core.base import Estimator
+from skmini._core.data.columns import Column, read_column
+from skmini._core.data.encoding import Vocabulary
+from skmini._core.data.schema import Schema
+from skmini._core.parallel import Team
+from skmini._core.validation.parameters import check_choice, check_count, check_flag, check_n_jobs
+from skmini._core.validation.targets import (
     encode_classes,
     joint_dtype,
     read_sample_weight,
     read_target_columns,
 )
-from skmini._core.threads import Team
-from skmini._core.vocabulary import Vocabulary
 from skmini.neighbors._batches import in_batches
-from skmini.neighbors._electorate import Electorate, Examples
-from skmini.neighbors._inputs import read_mixed, read_numbers, side_by_side
-from skmini.neighbors._metrics import ALGORITHMS, Metric, check_definite, resolve_metric
-from skmini.neighbors._training import TrainingSet
-from skmini.neighbors._voting import check_enough
-from skmini.neighbors._weighting import class_multipliers, vote, votes_needed
+from skmini.neighbors._distances.registry import ALGORITHMS, Metric, check_definite, resolve_metric
+from skmini.neighbors._prediction.voting import check_enough
+from skmini.neighbors._prediction.weights import class_multipliers, vote, votes_needed
+from skmini.neighbors._search.searcher import Electorate, Examples
+from skmini.neighbors._search.training import TrainingSet
+from skmini.neighbors._validation import read_mixed, read_numbers, side_by_side
 
 _VOTES_PER_CHUNK = 1 << 20
 

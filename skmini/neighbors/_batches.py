@@ -8,7 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from skmini._core.sparse import read_stored
+from skmini._core.data.sparse import read_stored
 
 _CELLS_PER_BATCH, _LEAST_BATCH = 1 << 20, 1024
 

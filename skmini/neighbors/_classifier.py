@@ -6,19 +6,19 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.metaestimators import available_if
 
-from skmini._core.columns import Column, read_column
-from skmini._core.parameters import check_count
-from skmini._core.schema import Schema
-from skmini._core.tables import check_shape
-from skmini._core.targets import encode_classes, read_sample_weight
-from skmini._core.threads import Team
-from skmini._core.vocabulary import Vocabulary
+from skmini._core.data.columns import Column, read_column
+from skmini._core.data.encoding import Vocabulary
+from skmini._core.data.schema import Schema
+from skmini._core.data.tables import check_shape
+from skmini._core.parallel import Team
+from skmini._core.validation.parameters import check_count
+from skmini._core.validation.targets import encode_classes, read_sample_weight
 from skmini.neighbors._base import BaseKNN, Runtime, as_columns
-from skmini.neighbors._electorate import Examples
-from skmini.neighbors._indexing import build_index
-from skmini.neighbors._inputs import extend_schema, read_mixed, read_numbers, side_by_side
-from skmini.neighbors._training import TrainingSet
-from skmini.neighbors._weighting import check_weighting
+from skmini.neighbors._prediction.weights import check_weighting
+from skmini.neighbors._search.factory import build_index
+from skmini.neighbors._search.searcher import Examples
+from skmini.neighbors._search.training import TrainingSet
+from skmini.neighbors._validation import extend_schema, read_mixed, read_numbers, side_by_side
 
 
 class KNNClassifier(BaseKNN):

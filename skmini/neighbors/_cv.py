@@ -9,12 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from skmini._core.parameters import check_count
+from skmini._core.validation.parameters import check_count
 from skmini.neighbors._base import BaseKNN
 from skmini.neighbors._classifier import KNNClassifier
-from skmini.neighbors._electorate import Examples
+from skmini.neighbors._prediction.weights import check_weighting
 from skmini.neighbors._scoring import Candidate, Fold
-from skmini.neighbors._weighting import check_weighting
+from skmini.neighbors._search.searcher import Examples
 
 _SEARCH_PARAMETERS = (
     "algorithm", "leaf_size", "p", "metric", "metric_params", "class_weight", "n_jobs", "verbose",

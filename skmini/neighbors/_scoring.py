@@ -5,12 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from skmini._core.targets import read_sample_weight
-from skmini._core.threads import Team
+from skmini._core.parallel import Team
+from skmini._core.validation.targets import read_sample_weight
 from skmini.neighbors._base import accuracy, queries_per_vote
 from skmini.neighbors._classifier import KNNClassifier
-from skmini.neighbors._voting import Voters, count_votes
-from skmini.neighbors._weighting import closeness, votes_needed
+from skmini.neighbors._prediction.voting import Voters, count_votes
+from skmini.neighbors._prediction.weights import closeness, votes_needed
 
 Candidate = dict[str, Any]
 

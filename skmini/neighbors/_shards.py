@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skmini._core.runs import offsets_of, owners_of
-from skmini._core.threads import Team
-from skmini.neighbors._electorate import Electorate, Examples
-from skmini.neighbors._metrics import Metric
-from skmini.neighbors._voting import Voters, merge_voters, reach
+from skmini._core.csr import offsets_of, owners_of
+from skmini._core.parallel import Team
+from skmini.neighbors._distances.registry import Metric
+from skmini.neighbors._prediction.voting import Voters, merge_voters, reach
+from skmini.neighbors._search.searcher import Electorate, Examples
 
 
 class Nearest(NamedTuple):

@@ -3,12 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from skmini.recommender._data.validation import matrix_to_pairs
 from skmini.recommender._estimator import UserCFRecommender
-from skmini.recommender._inputs import matrix_to_pairs
-from skmini.recommender._scorers import make_ranking_scorer, make_rating_scorer
+from skmini.recommender._evaluation.scorers import make_ranking_scorer, make_rating_scorer
 
 if TYPE_CHECKING:
-    from skmini.recommender._splitters import LeaveLastOut, UserKFold
+    from skmini.recommender._evaluation.splitters import LeaveLastOut, UserKFold
 
 __all__ = [
     "LeaveLastOut",
@@ -23,7 +23,7 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # The splitters need sklearn.model_selection, which takes longer to import than a small fit.
     if name in ("LeaveLastOut", "UserKFold"):
-        return getattr(import_module("skmini.recommender._splitters"), name)
+        return getattr(import_module("skmini.recommender._evaluation.splitters"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

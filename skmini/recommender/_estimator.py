@@ -7,21 +7,22 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import RegressorMixin
 
-from skmini._core.columns import Column
-from skmini._core.estimator import Estimator
-from skmini._core.parameters import check_choice, check_count, check_flag, check_n_jobs
-from skmini._core.tables import Table, check_columns
-from skmini._core.targets import read_sample_weight
-from skmini._core.threads import Team
-from skmini._core.vocabulary import Vocabulary
-from skmini.recommender import _explanation, _inputs
-from skmini.recommender._hold_out import HeldOut, hold_out_rows
-from skmini.recommender._ids import Ids
-from skmini.recommender._matrix import build_matrix, make_rows, to_scipy
-from skmini.recommender._metrics import score_rankings, score_ratings
+from skmini._core.base import Estimator
+from skmini._core.data.columns import Column
+from skmini._core.data.encoding import Vocabulary
+from skmini._core.data.tables import Table, check_columns
+from skmini._core.parallel import Team
+from skmini._core.validation.parameters import check_choice, check_count, check_flag, check_n_jobs
+from skmini._core.validation.targets import read_sample_weight
+from skmini.recommender import _explanation
+from skmini.recommender._data import validation as _inputs
+from skmini.recommender._data.ids import Ids
+from skmini.recommender._data.interactions import build_matrix, make_rows, to_scipy
+from skmini.recommender._data.params import Settings, read_settings
+from skmini.recommender._data.updates import renumber
+from skmini.recommender._evaluation.hold_out import HeldOut, hold_out_rows
+from skmini.recommender._evaluation.metrics import score_rankings, score_ratings
 from skmini.recommender._model import Model
-from skmini.recommender._settings import Settings, read_settings
-from skmini.recommender._updates import renumber
 
 RANK_BY = ("relevance", "rating")
 

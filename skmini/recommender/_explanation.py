@@ -7,7 +7,7 @@ estimator turns into ids.
 import numpy as np
 
 from skmini._core.jit import kernel
-from skmini.recommender._matrix import Rows, row_span
+from skmini.recommender._data.interactions import Rows, row_span
 from skmini.recommender._model import Model
 
 Columns = dict[str, np.ndarray]

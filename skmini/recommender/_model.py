@@ -4,16 +4,16 @@ from functools import cached_property
 
 import numpy as np
 
-from skmini._core.threads import Team
-from skmini.recommender._likings import build_likings, update_likings
-from skmini.recommender._lists import TopLists
-from skmini.recommender._matrix import Rows
-from skmini.recommender._prediction import RatingPredictor
-from skmini.recommender._queries import Queries
-from skmini.recommender._ranking import Ranker
-from skmini.recommender._rating_order import list_by_rating
-from skmini.recommender._settings import Settings
-from skmini.recommender._updates import overwrite, renumber
+from skmini._core.parallel import Team
+from skmini.recommender._data.interactions import Rows
+from skmini.recommender._data.params import Settings
+from skmini.recommender._data.updates import overwrite, renumber
+from skmini.recommender._primitives.lists import TopLists
+from skmini.recommender._primitives.queries import Queries
+from skmini.recommender._ranking.preferences import build_likings, update_likings
+from skmini.recommender._ranking.ranker import Ranker
+from skmini.recommender._rating.predictor import RatingPredictor
+from skmini.recommender._rating.rating_order import list_by_rating
 
 # The ranker is patched until the users or the ratings have grown by this much, and then rebuilt.
 _MOST_GROWTH = 1.25

@@ -1,9 +1,9 @@
 """ID3 decision trees, and ways to show them."""
 
 from skmini.tree._classifier import ID3Classifier
-from skmini.tree._export import export_dict, export_rules, export_text
-from skmini.tree._graphviz import export_graphviz
-from skmini.tree._plot import plot_tree
+from skmini.tree._export.graphviz import export_graphviz
+from skmini.tree._export.plot import plot_tree
+from skmini.tree._export.text import export_dict, export_rules, export_text
 
 __all__ = [
     "ID3Classifier",

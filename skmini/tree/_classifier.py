@@ -9,28 +9,28 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import Bunch, Tags, check_random_state
 
-from skmini._core.estimator import Estimator
-from skmini._core.schema import Schema
-from skmini._core.targets import (
+from skmini._core.base import Estimator
+from skmini._core.data.encoding import UNSEEN, Vocabulary
+from skmini._core.data.schema import Schema
+from skmini._core.parallel import Team
+from skmini._core.validation.targets import (
     encode_classes,
     read_class_weight,
     read_sample_weight,
     read_target_columns,
 )
-from skmini._core.threads import Team
-from skmini._core.vocabulary import UNSEEN, Vocabulary
-from skmini.tree._assembly import assemble_tree
-from skmini.tree._grower import grow_tree
-from skmini.tree._inputs import read_queries, read_training_table
-from skmini.tree._probabilities import Probabilities
-from skmini.tree._pruning import cost_complexity_path, prune_by_cost, prune_pessimistically
-from skmini.tree._records import NO_COLUMN
-from skmini.tree._routing import Routes, make_routes, route_rows, trace_paths
-from skmini.tree._rules import check_parameters, make_rules
-from skmini.tree._storage import Features
-from skmini.tree._tree import Tree
-from skmini.tree._weights import weigh_rows
-from skmini.tree._wording import Wording
+from skmini.tree._export.formatting import Wording
+from skmini.tree._growth.assembly import assemble_tree
+from skmini.tree._growth.columns.layout import Features
+from skmini.tree._growth.grower import grow_tree
+from skmini.tree._growth.records import NO_COLUMN
+from skmini.tree._growth.stopping import check_parameters, make_rules
+from skmini.tree._growth.weights import weigh_rows
+from skmini.tree._model.predictor import Routes, make_routes, route_rows, trace_paths
+from skmini.tree._model.pruning import cost_complexity_path, prune_by_cost, prune_pessimistically
+from skmini.tree._model.tree import Tree
+from skmini.tree._model.values import Probabilities
+from skmini.tree._validation import read_queries, read_training_table
 
 
 @dataclass

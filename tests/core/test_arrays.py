@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from skmini._core import arrays, unpacking
-from skmini._core.arrays import as_matrix, exact_array
-from skmini._core.unpacking import unpack_rows
+from skmini._core.data import arrays, unpacking
+from skmini._core.data.arrays import as_matrix, exact_array
+from skmini._core.data.unpacking import unpack_rows
 
 DRAWS = {
     "int": lambda rng: int(rng.choice([0, -1, 2**31 - 1, -(2**31), rng.integers(10**9)])),

@@ -8,7 +8,7 @@ import pytest
 from numba.core.caching import CompileResultCacheImpl
 from numba.core.errors import TypingError
 
-from skmini._core import kernel_cache
+from skmini._core.jit import cache as kernel_cache
 
 pytestmark = pytest.mark.compiled
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from skmini._core.sparse import read_sparse, read_stored
+from skmini._core.data.sparse import read_sparse, read_stored
 from tests.containers import SPARSE, broken_matrices
 
 DENSE = np.array([[1, 0, 2, 0], [0, 0, 3, 4]])

@@ -11,11 +11,11 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from skmini._core.columns import MISSING, read_column
-from skmini._core.schema import Schema
-from skmini._core.tables import check_columns, read_table
-from skmini._core.threads import Team
-from skmini._core.vocabulary import UNSEEN
+from skmini._core.data.columns import MISSING, read_column
+from skmini._core.data.encoding import UNSEEN
+from skmini._core.data.schema import Schema
+from skmini._core.data.tables import check_columns, read_table
+from skmini._core.parallel import Team
 from tests.containers import ARRAYS, TABLES
 
 MIXED = {

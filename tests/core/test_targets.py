@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from skmini._core.targets import (
+from skmini._core.validation.targets import (
     encode_classes,
     read_class_weight,
     read_sample_weight,

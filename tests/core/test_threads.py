@@ -3,8 +3,8 @@ import threading
 import joblib
 import pytest
 
-from skmini._core import threads
-from skmini._core.threads import Team
+from skmini._core import parallel as threads
+from skmini._core.parallel import Team
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from skmini._core import distinct
-from skmini._core.columns import read_column
-from skmini._core.vocabulary import UNSEEN, Vocabulary
+from skmini._core.data import factorize as distinct
+from skmini._core.data.columns import read_column
+from skmini._core.data.encoding import UNSEEN, Vocabulary
 from tests.reference import codes as reference
 
 POOLS = {

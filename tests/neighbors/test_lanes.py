@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from skmini.neighbors import _lanes, _tiles
-from skmini.neighbors._folds import rough_power, rough_power_error
-from skmini.neighbors._lanes import WIDTH
-from skmini.neighbors._tiles import TILE_QUERIES, TILE_ROWS
+from skmini._core.jit import integer_dot as _tiles
+from skmini._core.jit import vector as _lanes
+from skmini._core.jit.integer_dot import TILE_QUERIES, TILE_ROWS
+from skmini._core.jit.vector import WIDTH
+from skmini.neighbors._distances.accumulators import rough_power, rough_power_error
 from tests.reference import neighbors_lanes
 
 pytestmark = pytest.mark.compiled

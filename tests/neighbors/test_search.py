@@ -6,11 +6,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skmini import KNNClassifier
-from skmini.neighbors import _blocks, _dense, _duplicates, _sparse, _tiles
-from skmini.neighbors._bundles import Sizes
-from skmini.neighbors._screen import Screen
-from skmini.neighbors._sweep import Sweep
-from skmini.neighbors._tree import Tree
+from skmini._core.jit import integer_dot as _tiles
+from skmini.neighbors._search import blocks as _blocks
+from skmini.neighbors._search import duplicates as _duplicates
+from skmini.neighbors._search import inverted as _sparse
+from skmini.neighbors._search.brute import Sweep
+from skmini.neighbors._search.dense import index as _dense
+from skmini.neighbors._search.dense.kd_tree import Tree
+from skmini.neighbors._search.dense.quantized import Screen
+from skmini.neighbors._search.dense.quantized_scan import Sizes
 from tests.neighbors.data import COMPILED, KINDS, make
 from tests.reference import neighbors as reference
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from skmini._core.csr import offsets_of
 from skmini._core.jit import kernel
-from skmini._core.runs import offsets_of
-from skmini.neighbors._arrays import sample_of
-from skmini.neighbors._bounds import kth_bound, new_piles
-from skmini.neighbors._selection import Neighbors, select
-from skmini.neighbors._smallest import new_smallest, offer
+from skmini.neighbors._primitives.bounds import kth_bound, new_piles
+from skmini.neighbors._primitives.heap import new_smallest, offer
+from skmini.neighbors._primitives.rows import sample_of
+from skmini.neighbors._primitives.top_k import Neighbors, select
 
 ORDERS = {
     "random": lambda rng, size: rng.normal(size=size),

@@ -9,11 +9,11 @@ from scipy.stats import norm
 from sklearn.neighbors import KNeighborsClassifier
 
 from skmini import KNNClassifier
-from skmini._core.threads import Team
-from skmini.neighbors._electorate import Electorate, Examples
-from skmini.neighbors._metrics import resolve_metric
-from skmini.neighbors._voting import merge_voters
-from skmini.neighbors._weighting import vote, votes_needed
+from skmini._core.parallel import Team
+from skmini.neighbors._distances.registry import resolve_metric
+from skmini.neighbors._prediction.voting import merge_voters
+from skmini.neighbors._prediction.weights import vote, votes_needed
+from skmini.neighbors._search.searcher import Electorate, Examples
 from tests.neighbors.data import make
 from tests.reference import neighbors as reference
 

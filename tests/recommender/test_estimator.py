@@ -171,7 +171,7 @@ def test_work_on_a_matrix_may_be_cut_into_any_chunks(monkeypatch):
 
     X, y = ratings()
     whole = answers()
-    monkeypatch.setattr("skmini.recommender._matrix._ENTRIES_PER_CHUNK", 7)
+    monkeypatch.setattr("skmini.recommender._data.interactions._ENTRIES_PER_CHUNK", 7)
     model, predicted, lists = answers()
     assert_same_ratings(model, whole[0])
     assert_array_equal(predicted, whole[1])
@@ -189,7 +189,7 @@ def test_sorted_rows_give_the_same_model_and_share_no_memory():
 
 
 def test_too_many_ratings_are_refused(monkeypatch):
-    monkeypatch.setattr("skmini.recommender._matrix.MAX_RATINGS", 199)
+    monkeypatch.setattr("skmini.recommender._data.interactions.MAX_RATINGS", 199)
     X, y = ratings()
     for fit in (UserCFRecommender().fit, UserCFRecommender().fit(X[:9], y[:9]).partial_fit):
         with pytest.raises(ValueError, match="past the limit of 199"):

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skmini import UserCFRecommender
-from skmini.recommender import _batches
+from skmini.recommender._ranking import batches as _batches
 from tests.recommender.helpers import SHAPES, assert_same_columns, fit_profiles, ratings
 from tests.reference import recommender as reference
 

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from skmini._core import simd
-from skmini.recommender import _lanes
-from skmini.recommender._buffers import padded
-from skmini.recommender._grades import grade, list_top_grades
-from skmini.recommender._lanes import WIDTH
-from skmini.recommender._selection import make_shortlist, select_best, sort_best
+from skmini._core.jit import arrays as _lanes
+from skmini._core.jit import ir as simd
+from skmini._core.jit.arrays import WIDTH
+from skmini.recommender._primitives.padding import padded
+from skmini.recommender._primitives.quantized import grade, list_top_grades
+from skmini.recommender._primitives.top_k import make_shortlist, select_best, sort_best
 from tests.reference import recommender_lanes
 
 

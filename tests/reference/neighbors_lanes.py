@@ -5,9 +5,10 @@ They also state what each intrinsic must compute: the real ones are tested again
 
 import numpy as np
 
-from skmini.neighbors import _lanes, _tiles
-from skmini.neighbors._lanes import COLUMNS_PER_LOAD, WIDTH
-from skmini.neighbors._tiles import RUN, TILE_QUERIES, TILE_ROWS
+from skmini._core.jit import integer_dot as _tiles
+from skmini._core.jit import vector as _lanes
+from skmini._core.jit.integer_dot import RUN, TILE_QUERIES, TILE_ROWS
+from skmini._core.jit.vector import COLUMNS_PER_LOAD, WIDTH
 
 
 class Lanes(np.ndarray):

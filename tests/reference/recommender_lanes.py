@@ -7,8 +7,8 @@ import sys
 
 import numpy as np
 
-from skmini.recommender import _lanes
-from skmini.recommender._lanes import GRADE_WIDTH, MOST_BYTES, WIDTH
+from skmini._core.jit import arrays as _lanes
+from skmini._core.jit.arrays import GRADE_WIDTH, MOST_BYTES, WIDTH
 
 _BITS = 1 << np.arange(WIDTH)
 

@@ -8,7 +8,7 @@ import json
 import pickle
 from pathlib import Path
 
-from skmini._core.estimator import FORMAT_VERSION
+from skmini._core.base import FORMAT_VERSION
 from tests.samples import CASES, answers
 
 folder = Path(__file__).parent / f"format-{FORMAT_VERSION}"

@@ -1,6 +1,8 @@
 import numpy as np
 
-from skmini.tree import _counting, _grower, _storage
+from skmini.tree._growth import grower as _grower
+from skmini.tree._growth.columns import histogram as _counting
+from skmini.tree._growth.columns import layout as _storage
 
 RECOMMENDED = {
     "criterion": "gain_ratio",

@@ -23,7 +23,7 @@ from skmini.tree import (
     export_rules,
     export_text,
 )
-from skmini.tree._probabilities import Probabilities
+from skmini.tree._model.values import Probabilities
 from tests.tree.helpers import PATHS, RECOMMENDED, assert_same_tree, random_table, take_path
 
 
@@ -153,7 +153,7 @@ def test_weights_that_sum_to_one_are_no_weights():
 @pytest.mark.parametrize("max_table", [0, 100])
 @pytest.mark.parametrize("counts", [(11, 4), (13, 2), (14, 11), (14, 13)])
 def test_rounded_weights_do_not_break_a_tie(counts, max_table, monkeypatch):
-    monkeypatch.setattr("skmini.tree._probabilities.MAX_TABLE", max_table)
+    monkeypatch.setattr("skmini.tree._model.values.MAX_TABLE", max_table)
     y = np.repeat([0, 1], counts)
     model = ID3Classifier(class_weight="balanced").fit(np.zeros((len(y), 1)), y)
     ((first, second),) = model.predict_proba([[0]])
@@ -264,7 +264,7 @@ def test_meta_estimators_that_let_text_through():
 
 
 def test_too_many_stored_cells_are_refused(monkeypatch):
-    monkeypatch.setattr("skmini.tree._sparse.MAX_ROWS", 50)
+    monkeypatch.setattr("skmini.tree._growth.columns.sparse.MAX_ROWS", 50)
     with pytest.raises(ValueError, match="past the limit"):
         ID3Classifier().fit(sparse.eye_array(40), np.arange(40) % 2)
 
@@ -352,7 +352,7 @@ def test_score_refuses_labels_of_another_kind():
 
 @pytest.mark.parametrize("y", [[0, 1], [0, 0]], ids=["split", "one leaf"])
 def test_infinity_is_refused_in_any_chunk_of_rows_to_predict(y, monkeypatch):
-    monkeypatch.setattr("skmini.tree._routing._CELLS_PER_CHUNK", 8)
+    monkeypatch.setattr("skmini.tree._model.predictor._CELLS_PER_CHUNK", 8)
     model, X = ID3Classifier(n_jobs=2).fit([[0, 0], [1, 1]], y), np.zeros((30, 2))
     X[29, 1] = -np.inf
     with pytest.raises(ValueError, match="infinity in column 1, row 29"):

@@ -5,7 +5,9 @@ import pytest
 from scipy import sparse
 
 from skmini._core.jit import kernel
-from skmini.tree import ID3Classifier, _probabilities, _sorting
+from skmini.tree import ID3Classifier
+from skmini.tree._growth.columns import sort as _sorting
+from skmini.tree._model import values as _probabilities
 from tests.reference.tree import ID3
 from tests.tree.helpers import PATHS, RECOMMENDED, assert_same_tree, random_table, take_path
 
@@ -119,7 +121,7 @@ def test_sparse_equals_dense(settings, weighting, path, monkeypatch):
 @pytest.mark.parametrize("kinds", ["nfn", "fnc", "ccn"])
 @pytest.mark.parametrize("rare_turns", [0, 2], ids=["in blocks", "row by row"])
 def test_both_ways_of_descending(rare_turns, kinds, settings, monkeypatch):
-    monkeypatch.setattr("skmini.tree._routing._RARE_TURNS", rare_turns)
+    monkeypatch.setattr("skmini.tree._model.predictor._RARE_TURNS", rare_turns)
     X, y = random_table(4, 60, kinds, missing=0.2)
     check(X, y, kinds, None, settings, random_table(5, 150, kinds, missing=0.3)[0])
 
@@ -138,7 +140,7 @@ def test_sorting_only_the_drawn_columns_gives_the_same_tree(max_features, path, 
     model = ID3Classifier(max_features=max_features, random_state=1, min_samples_leaf=2, n_jobs=2)
     expected = model.fit(X, y).tree_
     take_path(monkeypatch, path)
-    monkeypatch.setattr("skmini.tree._storage.DRAWN_RATIO", 2)
+    monkeypatch.setattr("skmini.tree._growth.columns.layout.DRAWN_RATIO", 2)
     np.testing.assert_equal(model.fit(X, y).tree_, expected)
 
 
@@ -197,5 +199,7 @@ def test_large_table_is_the_same_on_every_path(criterion, monkeypatch):
     y = (X.sum(axis=1) + rng.normal(size=len(X)) / 2).clip(3, 5).astype(int)
     X[rng.random(X.shape) < 0.02] = np.nan
     fast = ID3Classifier(criterion=criterion, n_jobs=3).fit(X, y)
-    monkeypatch.setattr("skmini.tree._grower.SMALL_TABLE", X.size)  # no counting and no bounds
+    monkeypatch.setattr(
+        "skmini.tree._growth.grower.SMALL_TABLE", X.size
+    )  # no counting and no bounds
     assert_same_tree(fast, ID3Classifier(criterion=criterion, n_jobs=1).fit(X, y))

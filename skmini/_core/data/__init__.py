@@ -1,0 +1,1 @@
+"""Reads arrays, frames and sparse matrices, and encodes their categories."""

@@ -1,0 +1,302 @@
+"""Explicit SIMD for kernels, as Numba intrinsics that LLVM fits to whatever CPU runs them.
+
+*Lanes* are WIDTH float64 values, with `+`, `-`, `*`, `/`, `!=` and `abs` applied lane by lane and
+rounded exactly as scalars are. A *mask* is an integer with one bit for each lane. Positions in
+arrays count elements from the start of a C-contiguous array of any shape.
+
+Intrinsics exist only in compiled code, so this module holds nothing else.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from skmini._core.jit import ir as simd
+from skmini._core.jit.ir import I32, I64, emits, intrinsic
+
+WIDTH = 16
+COLUMNS_PER_LOAD = 4
+
+_FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
+_WORDS = ir.VectorType(I32, WIDTH)
+_READ_INTO_L2 = I32(0), I32(2), I32(1)
+
+
+class Registers(types.Type):
+    """The Numba type of a value that LLVM keeps in vector registers."""
+
+    def __init__(self, name: str, layout: ir.Type) -> None:
+        super().__init__(name)
+        self.layout = layout
+
+
+@register_model(Registers)
+class _RegistersModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Registers) -> None:
+        super().__init__(manager, kind, kind.layout)
+
+
+_lanes = Registers("Lanes", _FLOATS)
+
+
+def _halve(builder: Any, vector: Any, comparison: str) -> Any:
+    """Compare a vector's two halves, and keep the winners."""
+    half = vector.type.count // 2
+    a, b = (simd.pick(builder, vector, range(start, start + half)) for start in (0, half))
+    return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+
+
+def _define_operator(function: Any, arity: int, emit: Callable[..., Any]) -> None:
+    def unary(a: Any) -> Any:
+        return _lanes if a == _lanes else None
+
+    def binary(a: Any, b: Any) -> Any:
+        return _lanes if a == b == _lanes else None
+
+    type_callable(function)(lambda context: unary if arity == 1 else binary)
+    lower_builtin(function, *[_lanes] * arity)(lambda _, builder, __, args: emit(builder, *args))
+
+
+_define_operator(operator.add, 2, ir.IRBuilder.fadd)
+_define_operator(operator.sub, 2, ir.IRBuilder.fsub)
+_define_operator(operator.mul, 2, ir.IRBuilder.fmul)
+_define_operator(operator.truediv, 2, ir.IRBuilder.fdiv)
+_define_operator(operator.ne, 2, lambda b, x, y: b.uitofp(b.fcmp_ordered("!=", x, y), _FLOATS))
+_define_operator(abs, 1, lambda b, x: simd.call(b, f"llvm.fabs.v{WIDTH}f64", _FLOATS, x))
+
+
+@intrinsic
+def load(_: Any, array: Any, position: Any) -> Any:
+    """Read lanes from a float64, float32 or int32 array."""
+
+    def emit(builder: Any, data: Any, position: Any) -> Any:
+        values = simd.read(builder, data, position, WIDTH)
+        return (builder.sitofp if array.dtype == types.int32 else builder.fpext)(values, _FLOATS)
+
+    return emits(_lanes, array, types.intp)(emit)
+
+
+@intrinsic
+def store(_: Any, array: Any, position: Any, values: Any) -> Any:
+    """Write lanes to a float32 or float64 array."""
+
+    def emit(builder: Any, data: Any, position: Any, values: Any) -> None:
+        if array.dtype == types.float32:
+            values = builder.fptrunc(values, ir.VectorType(ir.FloatType(), WIDTH))
+        simd.write(builder, values, data, position)
+
+    return emits(types.void, array, types.intp, _lanes)(emit)
+
+
+@intrinsic
+def store_words(_: Any, array: Any, position: Any, parts: Any) -> Any:
+    """Write 32-bit words, each made of two int16 or four int8 from a tuple of whole lanes."""
+    n_bits = 32 // len(parts)
+
+    def emit(builder: Any, data: Any, position: Any, parts: Any) -> None:
+        words = _WORDS(None)
+        for at, values in enumerate(cgutils.unpack_tuple(builder, parts)):
+            bits = builder.and_(builder.fptosi(values, _WORDS), _WORDS([2**n_bits - 1] * WIDTH))
+            words = builder.or_(words, builder.shl(bits, _WORDS([at * n_bits] * WIDTH)))
+        simd.write(builder, words, data, position)
+
+    return emits(types.void, array, types.intp, parts)(emit)
+
+
+@intrinsic
+def row_starts(_: Any, numbers: Any, first: Any, stop: Any, n_columns: Any) -> Any:
+    """Return where the rows `numbers[first:stop]` start: WIDTH to read, and WIDTH to read next.
+
+    If there are too few, the last repeats.
+    """
+
+    def emit(builder: Any, data: Any, first: Any, stop: Any, n_columns: Any) -> Any:
+        last, starts = builder.sub(stop, I64(1)), []
+        for lane in range(2 * WIDTH):
+            at = builder.add(first, I64(lane))
+            at = builder.select(builder.icmp_signed("<", at, last), at, last)
+            number = builder.sext(builder.load(builder.gep(data, [at])), I64)
+            starts.append(builder.mul(number, n_columns))
+        return cgutils.pack_array(builder, starts)
+
+    return emits(types.UniTuple(types.intp, 2 * WIDTH), numbers, *[types.intp] * 3)(emit)
+
+
+@intrinsic
+def load_across(_: Any, array: Any, starts: Any, column: Any, n_columns: Any) -> Any:
+    """Read COLUMNS_PER_LOAD columns of the rows at `starts`, as lanes. Past the last come zeros.
+
+    The same columns of the next rows are sent for, since no CPU foresees so many streams.
+    """
+
+    def emit(builder: Any, data: Any, starts: Any, column: Any, n_columns: Any) -> Any:
+        piece = ir.VectorType(data.type.pointee, COLUMNS_PER_LOAD)
+        steps = ir.VectorType(I64, COLUMNS_PER_LOAD)(list(range(COLUMNS_PER_LOAD)))
+        left = simd.repeat(builder, builder.sub(n_columns, column), COLUMNS_PER_LOAD)
+        options = I32(1), builder.icmp_signed("<", steps, left), piece(None)
+        name = f"llvm.masked.load.v{COLUMNS_PER_LOAD}f{array.dtype.bitwidth}.p0"
+        origin = builder.gep(data, [column])
+        addresses = [builder.gep(origin, [at]) for at in cgutils.unpack_tuple(builder, starts)]
+        in_line = builder.and_(column, I64(512 // array.dtype.bitwidth - 1))
+        with builder.if_then(builder.icmp_signed("==", in_line, I64(0))):
+            for address in addresses[WIDTH:]:
+                byte = builder.bitcast(address, cgutils.voidptr_t)
+                simd.call(builder, "llvm.prefetch.p0", ir.VoidType(), byte, *_READ_INTO_L2)
+        pieces = [simd.call(builder, name, piece, at, *options) for at in addresses[:WIDTH]]
+        while len(pieces) > 1:
+            pieces = [joined(builder, *pieces[at : at + 2]) for at in range(0, len(pieces), 2)]
+        columns = pieces
+        while len(columns) < COLUMNS_PER_LOAD:  # by halves, which takes the fewest shuffles
+            columns = [
+                simd.pick(builder, cells, range(first, cells.type.count, 2))
+                for first in (0, 1)
+                for cells in columns
+            ]
+        return cgutils.pack_array(builder, [builder.fpext(each, _FLOATS) for each in columns])
+
+    result = types.UniTuple(_lanes, COLUMNS_PER_LOAD)
+    return emits(result, array, starts, types.intp, types.intp)(emit)
+
+
+def joined(builder: Any, a: Any, b: Any) -> Any:
+    """Emit one vector with the elements of two."""
+    size = 2 * a.type.count
+    return builder.shuffle_vector(a, b, ir.VectorType(I32, size)(list(range(size))))
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Any:
+    """Put one number in every lane."""
+    return emits(_lanes, types.float64)(lambda builder, value: simd.repeat(builder, value, WIDTH))
+
+
+@intrinsic
+def minimum(_: Any, a: Any, b: Any) -> Any:
+    """Take the smaller value in each lane."""
+    return emits(_lanes, _lanes, _lanes)(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    """Take the larger value in each lane."""
+    return emits(_lanes, _lanes, _lanes)(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
+
+
+@intrinsic
+def shift(_: Any, values: Any, following: Any) -> Any:
+    """Drop the first lane, and append the first of the following ones."""
+    indices = _WORDS(list(range(1, WIDTH + 1)))
+    return emits(_lanes, _lanes, _lanes)(lambda b, x, y: b.shuffle_vector(x, y, indices))
+
+
+@intrinsic
+def extremes(_: Any, values: Any) -> Any:
+    """Return the least and the greatest of the lanes."""
+
+    def emit(builder: Any, values: Any) -> Any:
+        ends = []
+        for comparison in "<>":
+            left = values
+            while left.type.count > 1:
+                left = _halve(builder, left, comparison)
+            ends.append(builder.extract_element(left, I32(0)))
+        return cgutils.pack_array(builder, ends)
+
+    return emits(types.UniTuple(types.float64, 2), _lanes)(emit)
+
+
+@intrinsic
+def floor(_: Any, values: Any) -> Any:
+    """Round each lane down to a whole number."""
+    return emits(_lanes, _lanes)(lambda b, x: simd.call(b, f"llvm.floor.v{WIDTH}f64", _FLOATS, x))
+
+
+@intrinsic
+def high_word(_: Any, values: Any) -> Any:
+    """Read each lane's upper 32 bits as an integer: the sign, the exponent and 20 more."""
+
+    def emit(builder: Any, values: Any) -> Any:
+        return builder.sitofp(_high_words(builder, values), _FLOATS)
+
+    return emits(_lanes, _lanes)(emit)
+
+
+@intrinsic
+def from_high_word(_: Any, words: Any) -> Any:
+    """Undo `high_word`, for words from 0 to below 2**31; their fractions are dropped."""
+
+    def emit(builder: Any, words: Any) -> Any:
+        wide = ir.VectorType(I64, WIDTH)
+        bits = builder.zext(builder.fptosi(words, _WORDS), wide)
+        return builder.bitcast(builder.shl(bits, wide([32] * WIDTH)), _FLOATS)
+
+    return emits(_lanes, _lanes)(emit)
+
+
+def _high_words(builder: Any, values: Any) -> Any:
+    words = builder.bitcast(values, ir.VectorType(I32, 2 * WIDTH))
+    return simd.pick(builder, words, range(1, 2 * WIDTH, 2))
+
+
+def _comparison(relation: str) -> Any:
+    def emit(builder: Any, values: Any, limit: Any) -> Any:
+        limits = simd.repeat(builder, limit, WIDTH)
+        return simd.as_mask(builder, builder.fcmp_ordered(relation, values, limits))
+
+    return emits(types.int64, _lanes, types.float64)(emit)
+
+
+@intrinsic
+def at_most(_: Any, values: Any, limit: Any) -> Any:
+    """Return the mask of the lanes that do not exceed a number."""
+    return _comparison("<=")
+
+
+@intrinsic
+def below(_: Any, values: Any, limit: Any) -> Any:
+    """Return the mask of the lanes that are less than a number."""
+    return _comparison("<")
+
+
+@intrinsic
+def lowest(_: Any, values: Any, mask: Any) -> Any:
+    """Return the lane of a mask whose value, not negative, is least in its first 15 bits."""
+
+    def emit(builder: Any, values: Any, mask: Any) -> Any:
+        keys = builder.and_(_high_words(builder, values), _WORDS([-32] * WIDTH))
+        keys = builder.or_(keys, _WORDS(list(range(WIDTH))))
+        bits = builder.trunc(mask, ir.IntType(WIDTH))
+        flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), WIDTH))
+        keys = builder.select(flags, keys, _WORDS([-1] * WIDTH))
+        least = simd.call(builder, f"llvm.vector.reduce.umin.v{WIDTH}i32", I32, keys)
+        return builder.zext(builder.and_(least, I32(31)), I64)
+
+    return emits(types.int64, _lanes, types.int64)(emit)
+
+
+@intrinsic
+def first_lane(_: Any, mask: Any) -> Any:
+    """Return the position of a mask's lowest set bit."""
+    return emits(types.int64, types.int64)(lambda b, mask: b.cttz(mask, ir.IntType(1)(0)))
+
+
+@intrinsic
+def count(_: Any, mask: Any) -> Any:
+    """Return how many bits of a mask are set."""
+    return emits(types.int64, types.int64)(lambda builder, mask: builder.ctpop(mask))
+
+
+@intrinsic
+def first_lanes(_: Any, n_lanes: Any) -> Any:
+    """Return the mask of the first `n_lanes` lanes, or of all if that is more than there are."""
+
+    def emit(builder: Any, n_lanes: Any) -> Any:
+        n_bits = builder.select(builder.icmp_signed("<", n_lanes, I64(WIDTH)), n_lanes, I64(WIDTH))
+        return builder.sub(builder.shl(I64(1), n_bits), I64(1))
+
+    return emits(types.int64, types.int64)(emit)

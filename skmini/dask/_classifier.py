@@ -1,0 +1,292 @@
+"""A k-NN classifier whose training rows are spread over a cluster."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import compress
+from typing import Any, NamedTuple, Self
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+
+from skmini._core.base import Estimator
+from skmini._core.data.columns import read_column
+from skmini._core.data.tables import check_columns, read_table
+from skmini._core.parallel import Team
+from skmini._core.validation.parameters import check_choice, check_count, check_n_jobs
+from skmini._core.validation.targets import (
+    encode_classes,
+    read_sample_weight,
+)
+from skmini.dask._collections import as_dask_array, join_blocks, lazy_like, partitions
+from skmini.dask._shard import index_partitions, pool_answers, read_block, share_votes, take_census
+from skmini.neighbors._distances.registry import ALGORITHMS, Metric, resolve_metric
+from skmini.neighbors._prediction.voting import check_enough, whole_votes
+from skmini.neighbors._prediction.weights import check_weighting, class_multipliers, votes_needed
+from skmini.neighbors._shards import pool_nearest, pool_voters
+
+
+class _Placed(NamedTuple):
+    shard: Any  # a persisted Delayed, which Dask computes again if its worker is lost
+    first_row: int
+    codes: np.ndarray  # the position in `classes_` of each of the shard's own classes
+
+
+class _Runtime(NamedTuple):
+    shards: list[_Placed]
+    metric: Metric
+    class_totals: np.ndarray
+    n_voters: int
+
+
+class ShardedKNNClassifier(ClassifierMixin, Estimator):
+    """`KNNClassifier` for a Dask array that is larger than any one worker.
+
+    Each partition is indexed and searched where it lives. The merged answer equals
+    `KNNClassifier`'s, ties included. If a worker is lost, Dask rebuilds its partitions from X's
+    source, which must stay readable. A fitted model belongs to its cluster, and cannot be saved.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        How many neighbours vote.
+    weights : str or callable, default="uniform"
+        As for `KNNClassifier`.
+    algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
+        A hint about speed, which never changes an answer.
+    p : float, default=2
+        The power of the Minkowski metric.
+    metric : str or callable, default="minkowski"
+        Any metric of `KNNClassifier` but "precomputed" and "gower".
+    metric_params : dict, default=None
+        As for `KNNClassifier`.
+    class_weight : dict or "balanced", default=None
+        Multiplies each class's votes.
+    n_jobs : int, default=1
+        The threads of one task. Dask already runs a task on each of a worker's threads.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted classes.
+    n_samples_fit_ : int
+        The number of training rows.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X was a frame.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from skmini.dask import ShardedKNNClassifier
+    >>> X = da.arange(100, chunks=25)[:, None]
+    >>> ShardedKNNClassifier().fit(X, X[:, 0] // 50).predict([[10], [90]])
+    array([0, 1])
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Any = "uniform",
+        algorithm: str = "auto",
+        p: float = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        class_weight: Any = None,
+        n_jobs: int | None = 1,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Index each partition on a worker, and wait until all are ready.
+
+        Parameters
+        ----------
+        X : dask.array.Array or dask.dataframe.DataFrame of shape (n_samples, n_features)
+            The rows, as numbers.
+        y : Dask array, Dask Series or array-like of shape (n_samples,)
+            Their classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts. Unlike X and y, it passes through this process.
+
+        Returns
+        -------
+        self
+            The fitted classifier.
+        """
+        metric = self._check_parameters()
+        with self._all_or_nothing():
+            X = self._read_rows(X, reset=True)
+            self.n_samples_fit_ = len(X)
+            weights = read_sample_weight(sample_weight, len(X))
+            first_rows, shards = index_partitions(X, y, weights, metric, self.algorithm)
+            classes, totals, n_voters = zip(*dask.compute(*map(take_census, shards)), strict=True)
+            self.classes_, codes = encode_classes(read_column(np.concatenate(classes), "y"))
+            own_codes = np.split(codes, np.cumsum(list(map(len, classes)))[:-1])
+            placed = list(compress(map(_Placed, shards, first_rows, own_codes), n_voters))
+            class_totals = np.bincount(codes, np.concatenate(totals))
+            self._runtime = _Runtime(placed, metric, class_totals, sum(n_voters))
+            self._class_weights()  # fails now if it is going to
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Predict each query's class: the most probable, or the first of several.
+
+        Parameters
+        ----------
+        X : Dask array, Dask frame or array-like of shape (n_queries, n_features)
+            The queries.
+
+        Returns
+        -------
+        dask.array.Array or ndarray of shape (n_queries,)
+            The classes: lazy if X is.
+        """
+        winners = self._probabilities(X).argmax(axis=1)
+        return lazy_like(X, winners.map_blocks(self.classes_.take, meta=self.classes_[:0]))[0]
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's share of each query's votes.
+
+        Parameters
+        ----------
+        X : Dask array, Dask frame or array-like of shape (n_queries, n_features)
+            The queries.
+
+        Returns
+        -------
+        dask.array.Array or ndarray of shape (n_queries, n_classes)
+            The probabilities, in the order of `classes_`: lazy if X is.
+        """
+        return lazy_like(X, self._probabilities(X))[0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy. The labels and predictions are gathered in this process.
+
+        Parameters
+        ----------
+        X : Dask array, Dask frame or array-like of shape (n_queries, n_features)
+            The queries.
+        y : Dask array, Dask Series or array-like of shape (n_queries,)
+            Their true classes.
+        sample_weight : array-like of shape (n_queries,), default=None
+            How much each query counts.
+
+        Returns
+        -------
+        float
+            The share of the queries that are predicted correctly.
+        """
+        y, predicted, weights = (
+            dask.compute(values, traverse=False)[0]
+            for values in (y, self.predict(X), sample_weight)
+        )
+        return accuracy_score(y, predicted, sample_weight=weights)
+
+    def kneighbors(
+        self, X: Any, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Find each query's nearest training rows. Rows at the same distance come in row order.
+
+        Parameters
+        ----------
+        X : Dask array, Dask frame or array-like of shape (n_queries, n_features)
+            The queries.
+        n_neighbors : int, default=None
+            How many rows to find; by default, as many as vote.
+        return_distance : bool, default=True
+            Whether to return the distances too.
+
+        Returns
+        -------
+        distances : dask.array.Array or ndarray of shape (n_queries, n_neighbors)
+            The distances, in rising order. Only returned if `return_distance` is true.
+        indices : dask.array.Array or ndarray of shape (n_queries, n_neighbors)
+            Positions in the whole training array. Both are lazy if X is.
+        """
+        self._check_fitted()
+        k, team = self.n_neighbors if n_neighbors is None else n_neighbors, Team(self.n_jobs)
+        check_count(k, "n_neighbors")
+        check_enough(k, self._runtime.n_voters)
+        blocks = self._search(
+            X,
+            lambda placed, queries: placed.shard.nearest(queries, k, placed.first_row, team),
+            partial(pool_nearest, k=k),
+        )
+        distances = join_blocks([(n_rows, found[0]) for n_rows, found in blocks], k, np.float64)
+        indices = join_blocks([(n_rows, found[1]) for n_rows, found in blocks], k, np.int64)
+        return lazy_like(X, distances, indices) if return_distance else lazy_like(X, indices)[0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.__sklearn_is_fitted__():
+            raise TypeError(
+                "A fitted ShardedKNNClassifier lives on its cluster and cannot be saved or copied. "
+                "Save the training data, and fit again."
+            )
+        return super().__getstate__()
+
+    def _check_parameters(self) -> Metric:
+        check_count(self.n_neighbors, "n_neighbors")
+        check_weighting(self.weights)
+        check_choice(self.algorithm, "algorithm", ALGORITHMS)
+        check_n_jobs(self.n_jobs)
+        metric = resolve_metric(self.metric, self.p, self.metric_params)
+        if metric.name in ("gower", "precomputed"):
+            raise ValueError(
+                f"metric={metric.name!r} needs all the rows at once: use KNNClassifier."
+            )
+        return metric
+
+    def _class_weights(self) -> np.ndarray:
+        return class_multipliers(self.class_weight, self.classes_, self._runtime.class_totals)
+
+    def _probabilities(self, X: Any) -> da.Array:
+        self._check_fitted()
+        self._check_parameters()
+        k, team = self.n_neighbors, Team(self.n_jobs)
+        check_enough(k, whole_votes(self._runtime.class_totals.sum()))
+        n_votes = votes_needed(self.weights, k)
+        blocks = self._search(
+            X,
+            lambda placed, queries: placed.shard.voters(queries, n_votes, placed.codes, team),
+            partial(pool_voters, n_votes=n_votes),
+        )
+        rule = k, self.weights, self._class_weights()
+        shares = [(n_rows, share_votes(voters, *rule)) for n_rows, voters in blocks]
+        return join_blocks(shares, len(self.classes_), np.float64)
+
+    def _search(
+        self, X: Any, ask: Callable[[_Placed, Any], Any], pool: Callable[[list[Any]], Any]
+    ) -> list[tuple[int, Any]]:
+        """Return each block of queries' length, and its delayed answer pooled over the shards."""
+        blocks = []
+        for _, n_rows, block in partitions(self._read_rows(X, reset=False)):
+            queries = dask.delayed(read_block)(block, self._runtime.metric)
+            answers = [ask(placed, queries) for placed in self._runtime.shards]
+            blocks.append((n_rows, pool_answers(answers, pool)))
+        return blocks
+
+    def _read_rows(self, X: Any, *, reset: bool) -> da.Array:
+        """Check the columns; return an array of known length, cut into whole rows."""
+        if isinstance(X, da.Array):
+            sample = np.empty((0, *X.shape[1:]))
+        else:
+            sample = X._meta if isinstance(X, dd.DataFrame) else X
+        table = read_table(sample, min_rows=0)
+        check_columns(self, table, reset=reset)
+        rows = as_dask_array(X if dask.is_dask_collection(X) else table.to_matrix())
+        if not len(rows):
+            raise ValueError("X has no rows.")
+        return rows.rechunk({1: -1})

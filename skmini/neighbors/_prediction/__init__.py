@@ -1,0 +1,1 @@
+"""Turns neighbours and their targets into predictions."""

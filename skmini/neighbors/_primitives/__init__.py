@@ -1,0 +1,1 @@
+"""Top-k selection and row layouts that every index uses."""

@@ -1,0 +1,1 @@
+"""Exact neighbour search. It knows rows and sample weights, never targets."""

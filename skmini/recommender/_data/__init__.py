@@ -1,0 +1,1 @@
+"""Reads interactions, ids and parameters."""

@@ -1,0 +1,86 @@
+"""The parameters that shape a model, as they were when it was fitted."""
+
+from typing import Any, NamedTuple
+
+from skmini._core.validation.parameters import check_choice, check_count, check_number
+from skmini.recommender._similarity.weighted import SIMILARITIES
+
+CENTERS = ("baseline", "mean", "zscore", None)
+
+
+class Settings(NamedTuple):
+    """See `UserCFRecommender` for the meanings."""
+
+    n_neighbors: int | None
+    similarity: str
+    center: str | None
+    damping: float
+    shrinkage: float
+    bias_penalty: float
+    min_overlap: int
+    min_neighbors: int
+    feedback: str
+    ranking_neighbors: int | str | None
+    ranking_weights: str
+    ranking_shrinkage: float
+    popularity_discount: float
+    ridge_penalty: float
+
+    @property
+    def is_implicit(self) -> bool:
+        return self.feedback == "implicit"
+
+    def count_ranking_neighbors(self, n_users: int) -> int:
+        """Return the size of a full neighbourhood for ranking."""
+        if not isinstance(self.ranking_neighbors, str):
+            wanted = self.ranking_neighbors or n_users
+        elif self.ranking_weights == "ridge":
+            wanted = 1000  # ridge cancels what distant neighbours have in common, so more do good
+        else:
+            wanted = min(max(n_users // 3, 100), 400)
+        return min(wanted, n_users)
+
+
+def read_settings(estimator: Any) -> Settings:
+    """Check an estimator's parameters, and copy them as plain Python values."""
+    values = {name: getattr(estimator, name) for name in Settings._fields}
+    for name, choices in _CHOICES.items():
+        check_choice(values[name], name, choices)
+    for name, optional in _COUNTS.items():
+        if name == "ranking_neighbors" and isinstance(values[name], str):
+            check_choice(values[name], name, ["auto"])
+            continue
+        check_count(values[name], name, optional=optional)
+        values[name] = values[name] and min(int(values[name]), 2**31)
+    for name, (minimum, maximum) in _NUMBERS.items():
+        check_number(values[name], name, minimum, maximum)
+        values[name] = float(values[name])
+    if values["min_neighbors"] > (values["n_neighbors"] or 2**31):
+        raise ValueError(
+            f"min_neighbors={estimator.min_neighbors} can never be met with "
+            f"n_neighbors={estimator.n_neighbors}."
+        )
+    return Settings(**values)
+
+
+_CHOICES = {
+    "similarity": SIMILARITIES,
+    "center": CENTERS,
+    "feedback": ("explicit", "implicit"),
+    "ranking_weights": ("similarity", "ridge"),
+}
+# Whether each may be None.
+_COUNTS = {
+    "n_neighbors": True,
+    "ranking_neighbors": True,
+    "min_overlap": False,
+    "min_neighbors": False,
+}
+_NUMBERS = {
+    "damping": (0, None),
+    "shrinkage": (0, None),
+    "bias_penalty": (0, None),
+    "ranking_shrinkage": (0, 1e12),
+    "popularity_discount": (0, None),
+    "ridge_penalty": (1e-3, 1e12),
+}

@@ -1,0 +1,1 @@
+"""Splitters, scorers and metrics."""

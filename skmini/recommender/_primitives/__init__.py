@@ -1,0 +1,1 @@
+"""Top-k selection and accumulators for the kernels."""

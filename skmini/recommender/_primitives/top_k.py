@@ -1,0 +1,144 @@
+"""Picks the best few of many scores, a SIMD block at a time and without sorting.
+
+An array of scores needs the spare elements that `padded` allows for.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skmini._core.jit import inline, subroutine, unsigned
+from skmini._core.jit.arrays import WIDTH, compare, count_bits, list_lanes, pack
+from skmini.recommender._primitives.padding import padded
+
+
+class Shortlist(NamedTuple):
+    """Room for the chosen scores and their ids, and twice as much to work in."""
+
+    scores: np.ndarray
+    ids: np.ndarray
+    spare: np.ndarray
+
+
+def make_shortlist(n_candidates: int) -> Shortlist:
+    """Return room to choose among so many candidates."""
+    size = padded(n_candidates)
+    return Shortlist(np.empty(size), np.empty(size, np.uint32), np.empty(2 * size))
+
+
+@subroutine
+def select_best(
+    scores: np.ndarray, ids: np.ndarray, n: int, k: int, lowest: float, best: Shortlist
+) -> int:
+    """Copy to `best` the `k` highest of `scores[:n]` that exceed `lowest`; return how many.
+
+    Of equal scores, the lower ids win. The chosen keep the order that they came in.
+    """
+    floor = max(lowest, _guess_floor(scores, n, k, best.spare)) if n > 4 * k + 256 else lowest
+    while True:
+        n_kept = 0
+        for at in range(0, n, WIDTH):
+            above, below = compare(scores, at, floor)
+            kept = (above if floor == lowest else ~below) & _in_use(n - at)
+            list_lanes(kept, at, best.ids, n_kept)
+            n_kept += count_bits(kept)
+        if n_kept >= k or floor == lowest:
+            break
+        floor = lowest
+    for at in range(n_kept):
+        best.scores[at], best.ids[at] = scores[best.ids[at]], ids[best.ids[at]]
+    return n_kept if n_kept <= k else trim(best, n_kept, k)
+
+
+@subroutine
+def sort_best(best: Shortlist, n: int) -> None:
+    """Order the first `n` by falling score, then by rising id: a merge sort without branches."""
+    scores, ids = best.spare, best.spare[len(best.spare) // 2 :]
+    run = 1
+    while run < n:
+        for at in range(n):
+            scores[at], ids[at] = best.scores[at], best.ids[at]
+        for start in range(0, n, 2 * run):
+            middle, stop = unsigned(min(start + run, n)), unsigned(min(start + 2 * run, n))
+            left, right = unsigned(start), middle
+            for at in range(left, stop):
+                a, b = scores[left], scores[right]
+                is_ahead = (a > b) | ((a == b) & (ids[left] < ids[right]))
+                takes_left = unsigned((right == stop) | ((left < middle) & is_ahead))
+                taken = right - takes_left * (right - left)
+                best.scores[at], best.ids[at] = scores[taken], ids[taken]
+                left, right = left + takes_left, right + unsigned(1) - takes_left
+        run *= 2
+
+
+@inline
+def _in_use(n_left: int) -> int:
+    """Return the mask of a block's first `n_left` values."""
+    return (1 << (n_left if n_left < WIDTH else WIDTH)) - 1
+
+
+@subroutine
+def _guess_floor(scores: np.ndarray, n: int, k: int, spare: np.ndarray) -> float:
+    """Estimate from a sample a score that somewhat more than `k` reach, 49 times in 50."""
+    stride = 4 + int(np.sqrt(n)) // 2
+    n_sampled = n // stride
+    for at in range(n_sampled):
+        spare[at] = scores[unsigned(at * stride)]
+    expected = k / stride
+    return _kth_highest(spare, n_sampled, int(expected + 2 * np.sqrt(expected)) + 2, spare)
+
+
+@subroutine
+def trim(best: Shortlist, n: int, k: int) -> int:
+    """Cut a shortlist of `n` down to its best `k`."""
+    scores, ids, spare = best
+    last_score = _kth_highest(scores, n, k, spare)
+    n_kept = 0
+    for at in range(0, n, WIDTH):
+        kept = ~compare(scores, at, last_score)[1] & _in_use(n - at)
+        pack(scores, at, kept, scores, n_kept)
+        pack(ids, at, kept, ids, n_kept)
+        n_kept += count_bits(kept)
+    if n_kept == k:
+        return k
+
+    # Too many tie for the last place. Their ids, negated, are scores to choose by.
+    for at in range(n_kept):
+        spare[at] = -np.float64(ids[at]) if scores[at] == last_score else 1.0
+    last_id = -_kth_highest(spare, n_kept, k, spare)
+    n_kept, n = 0, n_kept
+    for at in range(n):
+        score, name = scores[at], ids[at]
+        scores[unsigned(n_kept)], ids[unsigned(n_kept)] = score, name
+        n_kept += (score > last_score) | (name <= last_id)
+    return n_kept
+
+
+@subroutine
+def _kth_highest(values: np.ndarray, n: int, k: int, spare: np.ndarray) -> float:
+    """Return the `k`-th highest of `values[:n]`, by quickselect in the two halves of `spare`."""
+    start, here, there = 0, 0, len(spare) // 2
+    while n > WIDTH:
+        a, b, c = values[start], values[start + n // 2], values[start + n - 1]
+        pivot = max(min(a, b), min(max(a, b), c))
+        n_above = n_below = 0
+        for at in range(0, n, WIDTH):
+            above, below = compare(values, start + at, pivot)
+            above, below = above & _in_use(n - at), below & _in_use(n - at)
+            pack(values, start + at, below, spare, there + n_below)
+            pack(values, start + at, above, spare, here + n_above)
+            n_above += count_bits(above)
+            n_below += count_bits(below)
+        if k <= n_above:
+            n = n_above
+        elif k <= n - n_below:
+            return pivot
+        else:
+            n, k, here, there = n_below, k - (n - n_below), there, here
+        values, start = spare, here
+
+    answer = np.inf
+    for at in range(start, start + n):
+        n_above = count_bits(compare(values, start, values[at])[0] & _in_use(n))
+        answer = min(answer, values[at] if n_above < k else np.inf)
+    return answer

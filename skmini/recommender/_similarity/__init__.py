@@ -1,0 +1,1 @@
+"""Similarities between the rows of an interaction matrix."""

@@ -1,0 +1,1 @@
+"""Shows a fitted tree as text, data or a picture."""

@@ -1,0 +1,1 @@
+"""Grows a tree from encoded arrays."""

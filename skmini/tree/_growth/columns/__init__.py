@@ -1,0 +1,1 @@
+"""The forms in which features are stored while a tree grows."""

@@ -1,0 +1,185 @@
+"""Chooses the form in which each column is quickest to search, and stores it so."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skmini._core.parallel import Team
+from skmini.tree._growth.columns.binned import MAX_RANKS, TILE, make_tiles, tile_codes, tile_numbers
+from skmini.tree._growth.columns.presorted import copy_columns, sort_codes, sort_numbers
+from skmini.tree._growth.columns.sparse import Stored, store_sparse
+from skmini.tree._growth.records import COLUMN, COUNTED, SORTED, SPARSE, UNSORTED
+
+_MAX_BINS = 2**15  # ranks × classes: a histogram should fit in the cache
+_ROWS_PER_RANK = 4  # with fewer, counting would hardly shorten a column
+_CELLS_PER_COPY = 120_000
+_CELLS_PER_SORT = 40_000  # sorting makes several arrays of this size, which should stay cached
+# A column of a sparse matrix is made dense if more than one cell in this many is stored.
+_DENSE_RATIO = 16
+# Sorting only the drawn columns, in each node, pays if they are at most one in this many.
+DRAWN_RATIO = 12
+
+
+class Features(NamedTuple):
+    """The training table: its numbers, and its categories as codes from -1 (missing) up."""
+
+    numbers: np.ndarray | sparse.csr_array
+    codes: np.ndarray
+    is_category: np.ndarray  # for each column of the table
+
+
+class Storage(NamedTuple):
+    """The stored columns. See `_records` for the forms."""
+
+    columns: np.ndarray  # COLUMN: categories, dense numbers, then SPARSE ones that have a cell
+    n_dense: int
+    lists: np.ndarray
+    column_of_list: np.ndarray
+    tiles: np.ndarray
+    unsorted: np.ndarray
+    stored: Stored | None
+    row_cells: int  # how many cells a node works on for each of its rows, on average
+
+
+class _Dense(NamedTuple):
+    """Columns of one kind, and their records. One that no other form takes stays SORTED."""
+
+    cells: np.ndarray
+    records: np.ndarray  # COLUMN
+
+    def left(self) -> np.ndarray:
+        return (self.records["storage"] == SORTED).nonzero()[0]
+
+
+def store_columns(
+    features: Features, n_classes: int, max_features: int, may_count: bool, team: Team
+) -> Storage:
+    """Store every column. Those with few values are COUNTED, if `may_count`."""
+    cells, columns, stored = _make_records(features)
+    (n_rows, n_codes), n_dense = features.codes.shape, features.codes.shape[1] + cells.shape[1]
+    codes, numbers = (
+        _Dense(features.codes, columns[:n_codes]),
+        _Dense(cells, columns[n_codes:n_dense]),
+    )
+
+    tiles, unsorted = make_tiles(0, 0), np.empty((0, 0))
+    if may_count:
+        tiles = _store_counted(codes, numbers, min(MAX_RANKS, _MAX_BINS // n_classes), team)
+    if max_features * DRAWN_RATIO <= len(features.is_category):
+        unsorted = _store_unsorted(numbers, team)
+    lists = _store_sorted(codes, numbers, team)
+    (column_of_list,) = (columns["storage"] == SORTED).nonzero()
+    columns["slot"][column_of_list] = np.arange(1, len(lists))
+
+    # Every list is partitioned, but the others are only read if drawn: all of them, at worst.
+    n_others = n_dense - len(column_of_list)
+    row_cells = len(lists) + min(n_others, max(max_features, n_others // DRAWN_RATIO))
+    row_cells += len(stored.entries) // n_rows if stored else 0
+    return Storage(columns, n_dense, lists, column_of_list, tiles, unsorted, stored, row_cells)
+
+
+def _make_records(features: Features) -> tuple[np.ndarray, np.ndarray, Stored | None]:
+    """Return the dense numbers, every column's record, and the SPARSE columns."""
+    numbers, codes, is_category = features
+    if not isinstance(numbers, np.ndarray):
+        return _split_sparse(numbers.tocsc())
+    columns = np.zeros(len(is_category), COLUMN)
+    columns["position"] = (~is_category).argsort(kind="stable")
+    if n_codes := codes.shape[1]:
+        columns["is_category"][:n_codes], columns["n_ranks"][:n_codes] = 1, codes.max(axis=0) + 2
+    return numbers, columns, None
+
+
+def _split_sparse(matrix: sparse.csc_array) -> tuple[np.ndarray, np.ndarray, Stored | None]:
+    n_stored = np.diff(matrix.indptr)
+    is_dense = n_stored > matrix.shape[0] // _DENSE_RATIO
+    dense, rest = np.flatnonzero(is_dense), np.flatnonzero(~is_dense & (n_stored > 0))
+    columns = np.zeros(len(dense) + len(rest), COLUMN)
+    columns["position"], columns["storage"][len(dense) :] = np.append(dense, rest), SPARSE
+    stored = store_sparse(matrix, columns, len(dense)) if len(rest) else None
+    return matrix[:, dense].toarray(order="F"), columns, stored
+
+
+def _store_counted(codes: _Dense, numbers: _Dense, max_ranks: int, team: Team) -> np.ndarray:
+    """Store the columns of up to `max_ranks` values as COUNTED, and return the tiles."""
+    n_rows, every = len(numbers.cells), np.arange(len(numbers.records))
+    (coded,) = (codes.records["n_ranks"] <= max_ranks).nonzero()
+    max_ranks = min(max_ranks, n_rows // _ROWS_PER_RANK)
+
+    def tile(cells: np.ndarray, positions: np.ndarray, tiles: np.ndarray) -> np.ndarray:
+        results = team.map(
+            lambda start, stop, _: tile_numbers(
+                cells, positions[start:stop], max_ranks, tiles, start
+            ),
+            len(positions),
+            _whole_tiles(len(cells)),
+        )
+        return np.hstack([np.empty((2, 0), np.int64), *results])
+
+    # A glance at the first rows spares most continuous columns from being copied.
+    glance = numbers.cells[: 3 * max_ranks // 2 + 1]
+    (tried,) = tile(glance, every, make_tiles(len(every), len(glance)))[0].nonzero()
+    tiles = make_tiles(len(tried) + len(coded), n_rows)
+    n_ranks, missing_ranks = tile(numbers.cells, tried, tiles)
+    records = numbers.records
+    records["storage"][tried], records["slot"][tried] = (
+        np.where(n_ranks, COUNTED, SORTED),
+        np.arange(len(tried)),
+    )
+    records["n_ranks"][tried], records["missing_rank"][tried] = n_ranks, missing_ranks
+
+    slots = len(tried) + np.arange(len(coded))
+    codes.records["storage"][coded], codes.records["slot"][coded] = COUNTED, slots
+    team.map(
+        lambda start, stop, _: tile_codes(
+            codes.cells.T[coded[start:stop]], tiles, slots[start:stop]
+        ),
+        len(coded),
+        _whole_tiles(n_rows),
+    )
+    return tiles
+
+
+def _store_unsorted(numbers: _Dense, team: Team) -> np.ndarray:
+    """Store the columns that are left as UNSORTED, and return their values."""
+    left, records, n_rows = numbers.left(), numbers.records, len(numbers.cells)
+    records["storage"][left], records["slot"][left] = UNSORTED, np.arange(len(left))
+    records["missing_rank"][left] = n_rows  # above any rank within a node
+    values = np.empty((len(left), n_rows))
+    _copy(numbers.cells, left, values, team)
+    return values
+
+
+def _store_sorted(codes: _Dense, numbers: _Dense, team: Team) -> np.ndarray:
+    """Return the list of rows, and after it a list for each column that is left."""
+    codes_left, numbers_left, n_rows = codes.left(), numbers.left(), len(codes.cells)
+    lists = np.empty((1 + len(codes_left) + len(numbers_left), n_rows), np.int64)
+    lists[0] = np.arange(n_rows)
+    of_codes, of_numbers = lists[1 : 1 + len(codes_left)], lists[1 + len(codes_left) :]
+    _copy(numbers.cells, numbers_left, of_numbers.view(np.float64), team)
+
+    def sort_some_codes(start: int, stop: int, _: int) -> None:
+        sort_codes(codes.cells.T[codes_left[start:stop]], of_codes[start:stop])
+
+    def sort_some_numbers(start: int, stop: int, _: int) -> None:
+        numbers.records["missing_rank"][numbers_left[start:stop]] = sort_numbers(
+            of_numbers[start:stop]
+        )
+
+    team.map(sort_some_codes, len(codes_left), 1 + _CELLS_PER_SORT // n_rows)
+    team.map(sort_some_numbers, len(numbers_left), 1 + _CELLS_PER_SORT // n_rows)
+    return lists
+
+
+def _copy(cells: np.ndarray, positions: np.ndarray, values: np.ndarray, team: Team) -> None:
+    team.map(
+        lambda start, stop, _: copy_columns(cells, positions[start:stop], values[start:stop]),
+        len(positions),
+        _whole_tiles(len(cells)),
+    )
+
+
+def _whole_tiles(n_rows: int) -> int:
+    """Return how many columns make a chunk, so that threads seldom write to one tile."""
+    return TILE * (1 + _CELLS_PER_COPY // n_rows // TILE)

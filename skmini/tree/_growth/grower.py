@@ -1,0 +1,201 @@
+"""Grows a tree on threads: first its largest nodes, column by column, then whole subtrees."""
+
+import threading
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from skmini._core.parallel import Team
+from skmini.tree._growth.columns.histogram import forget_histograms
+from skmini.tree._growth.columns.layout import Features, store_columns
+from skmini.tree._growth.criterion import tabulated, untabulated
+from skmini.tree._growth.node import CELLS_PER_STEP, split_many, split_together
+from skmini.tree._growth.records import EDGE, NEVER, NO_COLUMN, NODE, PENDING, Data, Record
+from skmini.tree._growth.weights import Weights, fits_table
+from skmini.tree._growth.workspace import Tools, make_tools
+
+# In cells, that is rows × columns.
+SMALL_TABLE = 5_000  # up to here, compiling the shortcuts would take longer than they could save
+_SHALLOW_FACTOR = 5  # nor up to this many times more, if many-way splits keep the tree shallow
+CELLS_PER_THREAD = 40_000
+SHARED_NODE = 1_500_000  # a larger node is split by all threads together
+
+_NODES_PER_STEP = 2048
+_LEAST_SHARE = 0.2  # giving away less would not make up for the histograms that it costs
+
+
+class Grown(NamedTuple):
+    """A tree's nodes and edges in no set order, and its rows in the order of their positions."""
+
+    nodes: np.ndarray  # NODE
+    edges: np.ndarray  # EDGE
+    rows: np.ndarray
+
+
+class _Task(NamedTuple):
+    """Subtrees to grow: their roots, and the depth at which each column became constant."""
+
+    roots: np.ndarray  # PENDING, the shallowest first
+    constant_at: np.ndarray
+
+
+def grow_tree(
+    features: Features,
+    classes: np.ndarray,
+    n_classes: int,
+    weights: Weights,
+    rules: Record,
+    *,
+    is_gini: bool,
+    group_categories: bool,
+    seed: int,
+    team: Team,
+) -> Grown:
+    """Grow a tree until the rules stop it."""
+    n_rows, n_columns = len(classes), len(features.is_category)
+    max_features, is_small_table = int(rules["max_features"]), _is_small_table(features)
+    storage = store_columns(features, n_classes, max_features, not is_small_table, team)
+    total = weights.total_weight
+    measure = tabulated(total, is_gini) if fits_table(total, n_rows) else untabulated(is_gini)
+    data = Data(
+        classes.astype(np.uint32),
+        storage.columns,
+        storage.lists,
+        storage.column_of_list,
+        measure,
+        storage.row_cells,
+    )
+    n_threads = 1 + n_rows * data.row_cells // CELLS_PER_THREAD
+    tools = [
+        make_tools(
+            storage,
+            n_classes,
+            weights,
+            is_small_table=is_small_table,
+            is_random=max_features < n_columns,
+            group_categories=group_categories,
+        )
+        for _ in range(min(team.size, n_threads) if n_threads > 1 else 1)  # counting cores is slow
+    ]
+    root = _Task(np.array([(0, n_rows, 0, seed)], PENDING), np.full(storage.n_dense, NEVER))
+    with team.progress(n_rows, "Growing") as advance:
+        grower = _Grower(data, rules, tools, advance)
+        grower.grow(root)
+    nodes, edges = np.frombuffer(grower.nodes, NODE), np.frombuffer(grower.edges, EDGE)
+    nodes["column"] = np.append(storage.columns["position"], NO_COLUMN)[nodes["column"]]
+    return Grown(nodes, edges, storage.lists[0])
+
+
+def _is_small_table(features: Features) -> bool:
+    n_cells = len(features.codes) * len(features.is_category)
+    return n_cells <= SMALL_TABLE or (
+        n_cells <= _SHALLOW_FACTOR * SMALL_TABLE and bool((features.codes > 1).any())
+    )
+
+
+class _Grower:
+    """Hands out subtrees to threads, and collects the finished nodes and edges."""
+
+    def __init__(
+        self, data: Data, rules: Record, tools: list[Tools], advance: Callable[[int], object]
+    ) -> None:
+        self.nodes, self.edges = bytearray(), bytearray()  # which grow in place
+        self._data, self._rules, self._tools = data, rules, tools
+        self._advance = advance  # counts the rows that have reached their last node
+        self._waiting: list[_Task] = []
+        self._n_unfinished = 0
+        self._changed = threading.Condition()
+
+    def grow(self, root: _Task) -> None:
+        """Grow the whole tree. The largest child goes first, to find its parent's histograms."""
+        tasks = [root]
+        while tasks:
+            roots, constant_at = tasks.pop()
+            is_large = _n_rows(roots) * self._data.row_cells > SHARED_NODE
+            if is_large.any():
+                largest = _n_rows(roots).argmax()
+                tasks.append(_Task(np.delete(roots, largest), constant_at))
+                tasks.append(self._split_large(roots[largest], constant_at.copy()))
+            elif len(roots):
+                self._waiting.append(_Task(roots, constant_at))
+        self._waiting.sort(key=lambda task: _n_rows(task.roots).sum())
+        self._n_unfinished = len(self._waiting)
+        Team(len(self._tools)).map(
+            lambda start, stop, thread: self._serve(thread), len(self._tools), 1
+        )
+
+    def _serve(self, thread: int) -> None:
+        """Take tasks until all are finished, or another thread fails."""
+        try:
+            while True:
+                with self._changed:
+                    self._changed.wait_for(lambda: self._waiting or self._n_unfinished <= 0)
+                    if self._n_unfinished <= 0:
+                        return
+                    task = self._waiting.pop()
+                self._grow_subtrees(task, self._tools[thread])
+                with self._changed:
+                    self._n_unfinished -= 1
+                    self._changed.notify_all()
+        except BaseException:
+            with self._changed:
+                self._n_unfinished = -NEVER  # so far below 0 that no offer can undo it
+                self._changed.notify_all()
+            raise
+
+    def _split_large(self, pending: Record, constant_at: np.ndarray) -> _Task:
+        nodes, edges, children = split_together(
+            self._data, self._tools, constant_at, self._rules, pending
+        )
+        self._collect(nodes, edges)
+        self._advance(int(_n_rows(pending) - _n_rows(children).sum()))
+        return _Task(children, constant_at)
+
+    def _grow_subtrees(self, task: _Task, tools: Tools) -> None:
+        """Grow in short steps, between which half of what is left can go to an idle thread."""
+        data, rules, (roots, constant_at) = self._data, self._rules, task
+        n_pending, n_rows = len(roots), int(_n_rows(roots).sum())
+        stack, nodes = np.empty(n_rows, PENDING), np.empty(_NODES_PER_STEP, NODE)
+        edges = np.empty(2 * n_rows if tools.branches else 0, EDGE)
+        stack[:n_pending] = roots
+        forget_histograms(tools.counter)
+        step = CELLS_PER_STEP
+        if len(self._tools) > 1:  # the first step ends after the root, so the others start soon
+            step = min(step, len(data.classes) * data.row_cells // 2 + 1)
+
+        while n_pending and self._n_unfinished > 0:
+            n_pending, n_nodes, n_edges = split_many(
+                data, tools, constant_at, rules, stack, n_pending, nodes, edges, step
+            )
+            self._collect(nodes[:n_nodes], edges[:n_edges])
+            sizes = _n_rows(stack[:n_pending])
+            self._advance(n_rows - int(sizes.sum()))
+            n_given = _count_spare(sizes) if len(self._waiting) < len(self._tools) - 1 else 0
+            if n_given:
+                self._offer(_Task(stack[:n_given].copy(), constant_at.copy()))
+                forget_histograms(tools.counter)
+            stack, n_pending = stack[n_given:], n_pending - n_given
+            n_rows = int(sizes[n_given:].sum())
+
+    def _offer(self, task: _Task) -> None:
+        with self._changed:
+            self._waiting.append(task)
+            self._n_unfinished += 1
+            self._changed.notify()
+
+    def _collect(self, nodes: np.ndarray, edges: np.ndarray) -> None:
+        self.nodes += nodes.view(np.uint8).data
+        self.edges += edges.view(np.uint8).data
+
+
+def _count_spare(sizes: np.ndarray) -> int:
+    """Return how many nodes from the bottom of a stack to give away: about half of its rows."""
+    shares = sizes[:-1].cumsum() / sizes.sum()
+    if not len(shares) or shares[-1] < _LEAST_SHARE:
+        return 0
+    return 1 + int(np.abs(shares - 0.5).argmin())
+
+
+def _n_rows(pending: np.ndarray) -> np.ndarray:
+    return pending["stop"] - pending["start"]

@@ -1,0 +1,210 @@
+"""Sends a node's rows down its branches."""
+
+import numpy as np
+
+from skmini._core.jit import inline, signed, unsigned
+from skmini.tree._growth.columns.histogram import Counter, count_column, rank_counted_rows
+from skmini.tree._growth.columns.sparse import SparseReader, rank_sparse_rows
+from skmini.tree._growth.criterion import Measure
+from skmini.tree._growth.records import (
+    COUNTED,
+    ITEM_MASK,
+    LEFT,
+    NEVER,
+    RANK_SHIFT,
+    RIGHT,
+    SPARSE,
+    STAY,
+    UNSORTED,
+    Data,
+    Record,
+    Workspace,
+)
+from skmini.tree._growth.splitting.categorical import Branches
+from skmini.tree._growth.splitting.grouping import Groups
+from skmini.tree._growth.splitting.sampling import Sampler, scramble, sort_column
+from skmini.tree._growth.splitting.splitter import search_categories
+
+
+@inline
+def assign_branches(
+    data: Data,
+    work: Workspace,
+    counter: Counter | None,
+    sparse: SparseReader | None,
+    sampler: Sampler | None,
+    branches: Branches | None,
+    groups: Groups | None,
+    node: Record,
+    rules: Record,
+    children: np.ndarray,
+    edges: np.ndarray,
+) -> tuple[int, int]:
+    """Fill in `work.branch_of_row`, and write the node's children and edges; return their numbers.
+
+    In the node's range of positions, the rows that stay will come first, then each child's.
+    """
+    start, stop = node["start"], node["stop"]
+    members, branch_of_row = data.lists[0, start:stop], work.branch_of_row
+    column, split = data.columns[node["column"]], work.splits[node["column"]]
+
+    entries = work.buffer[: len(members)]  # of the rows, in any order
+    if counter is not None and column["storage"] == COUNTED:
+        rank_counted_rows(counter, column, members, entries)
+    elif sparse is not None and column["storage"] == SPARSE:
+        rank_sparse_rows(sparse.stored, column, split, members, branch_of_row, entries)
+    elif sampler is not None and column["storage"] == UNSORTED:
+        sort_column(sampler, column, members)
+        entries = sampler.entries[: len(members)]
+    else:
+        entries = data.lists[column["slot"], start:stop]
+
+    n_children, n_edges = 2, 0
+    if branches is not None and column["is_category"]:
+        tallies = work.tallies[: node["n_classes"]]
+        measure = Measure(data.measure.table, data.measure.is_gini, node["scale"])
+        ordered, items = entries, work.rows
+        if counter is not None and column["storage"] == COUNTED:
+            n_items = count_column(counter, data, column, work.rows, tallies, node)
+            ordered, items = counter.entries[:n_items], counter.items
+        # Searching the winner again is cheaper than keeping every column's branches.
+        n_values = search_categories(
+            ordered, items, tallies, measure, node, rules, split, branches, groups
+        )
+        n_children, n_edges = _assign_by_value(
+            entries, branches, n_values, node, branch_of_row, children, edges
+        )
+    else:
+        n_left = _assign_by_threshold(entries, column, split, node, branch_of_row)
+        children[0]["start"], children[1]["start"] = start, start + n_left
+
+    for branch in range(n_children):
+        child = children[branch]
+        child["stop"] = children[branch + 1]["start"] if branch + 1 < n_children else stop
+        child["depth"], child["seed"] = node["depth"] + 1, scramble(node["seed"], branch)
+    return n_children, n_edges
+
+
+@inline
+def _assign_by_threshold(
+    entries: np.ndarray, column: Record, split: Record, node: Record, branch_of_row: np.ndarray
+) -> int:
+    """Send rows left or right, note one from each side of the threshold, and count the left."""
+    low, high, missing_rank = split["low"], split["high"], column["missing_rank"]
+    n_left = low_row = high_row = 0
+    for position in range(len(entries)):
+        rank, row = entries[position] >> RANK_SHIFT, entries[position] & ITEM_MASK
+        goes_left = (rank <= low) | ((rank == missing_rank) & (split["missing"] == LEFT))
+        branch_of_row[row] = RIGHT - goes_left
+        n_left += goes_left
+        low_row = row if rank == low else low_row
+        high_row = row if rank == high else high_row
+    node["low_row"], node["high_row"], node["missing"] = low_row, high_row, split["missing"]
+    return n_left
+
+
+@inline
+def _assign_by_value(
+    entries: np.ndarray,
+    branches: Branches,
+    n_values: int,
+    node: Record,
+    branch_of_row: np.ndarray,
+    children: np.ndarray,
+    edges: np.ndarray,
+) -> tuple[int, int]:
+    """Send rows to their values' branches, start the children, write the edges; count both."""
+    n_rows_of = branches.cursors
+    for branch in range(n_values + 1):
+        n_rows_of[branch] = 0
+    for position in range(len(entries)):
+        branch = unsigned(branches.of_rank[unsigned(entries[position] >> RANK_SHIFT)])
+        branch_of_row[entries[position] & ITEM_MASK] = branch
+        n_rows_of[branch] += 1
+
+    n_children, start = 0, node["start"] + n_rows_of[STAY]
+    while n_children < n_values and n_rows_of[n_children + 1]:
+        children[n_children]["start"] = start
+        n_children += 1
+        start += n_rows_of[n_children]
+
+    n_edges = 0
+    for rank in branches.ranks[:n_values]:
+        if branches.of_rank[rank] != STAY:
+            edge = edges[n_edges]
+            edge["start"] = children[branches.of_rank[rank] - 1]["start"]
+            edge["depth"], edge["rank"] = node["depth"] + 1, rank
+            n_edges += 1
+    return n_children, n_edges
+
+
+@inline
+def partition_lists(
+    data: Data,
+    work: Workspace,
+    sparse: SparseReader | None,
+    branches: Branches | None,
+    constant_at: np.ndarray,
+    node: Record,
+    rules: Record,
+    children: np.ndarray,
+    first: int,
+    last: int,
+) -> None:
+    """Reorder the node's part of some lists by branch, keeping the order within each branch.
+
+    `first:last` are the lists' numbers. The SPARSE columns' list goes along with list 0.
+    """
+    start, stop = node["start"], node["stop"]
+    branch_of_row, buffer = work.branch_of_row, work.buffer
+    if sparse is not None and first == 0:
+        stored, offsets, _ = sparse.stored
+        n_right = _partition_two_ways(
+            stored[offsets[start] : offsets[stop]], branch_of_row, sparse.buffer
+        )
+        offsets[children[1]["start"]] = offsets[stop] - n_right
+    is_last_level = node["depth"] + 1 >= rules["max_depth"]
+    for slot in range(first, last):
+        if slot and (is_last_level or constant_at[data.column_of_list[slot - 1]] != NEVER):
+            continue  # no node below will read it
+        entries = data.lists[slot, start:stop]
+        if branches is not None and (len(children) > 2 or children[0]["start"] > start):
+            _partition_many_ways(entries, branch_of_row, buffer, branches.cursors, children, start)
+        else:
+            _partition_two_ways(entries, branch_of_row, buffer)
+
+
+@inline
+def _partition_two_ways(entries: np.ndarray, branch_of_row: np.ndarray, buffer: np.ndarray) -> int:
+    """Put the left branch's entries first, and return the number of the others."""
+    # Every entry is written to both sides, and one side moves on: there is nothing to predict.
+    n_right = 0
+    for position in range(len(entries)):
+        entry = entries[position]
+        entries[unsigned(position - n_right)] = buffer[unsigned(n_right)] = entry
+        n_right += signed(branch_of_row[entry & ITEM_MASK]) - LEFT
+    right = entries[len(entries) - n_right :]
+    for position in range(n_right):
+        right[position] = buffer[position]
+    return n_right
+
+
+@inline
+def _partition_many_ways(
+    entries: np.ndarray,
+    branch_of_row: np.ndarray,
+    buffer: np.ndarray,
+    cursors: np.ndarray,
+    children: np.ndarray,
+    start: int,
+) -> None:
+    """Put the entries of the rows that stay first, and then each child's."""
+    cursors[STAY] = 0
+    for branch in range(len(children)):
+        cursors[branch + 1] = children[branch]["start"] - start
+    for position in range(len(entries)):
+        branch = branch_of_row[entries[position] & ITEM_MASK]
+        buffer[unsigned(cursors[branch])] = entries[position]
+        cursors[branch] += 1
+    for position in range(len(entries)):
+        entries[position] = buffer[position]

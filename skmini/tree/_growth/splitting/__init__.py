@@ -1,0 +1,1 @@
+"""Finds the best split of a node."""

@@ -1,0 +1,1 @@
+"""The fitted tree: its arrays, pruning and prediction."""
