@@ -12,10 +12,9 @@ import pytest
 
 def pytest_configure():
     if numba.config.DISABLE_JIT:
-        from tests.reference import neighbors_lanes, recommender_lanes
+        from tests.reference import simd
 
-        neighbors_lanes.install()
-        recommender_lanes.install()
+        simd.install()
 
 
 def pytest_runtest_setup(item):

@@ -17,7 +17,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, KFold
 
 from skmini import KNNClassifier
-from skmini._core.parallel import Team
+from skmini._core.parallel import Executor
 from skmini.dask import ShardedKNNClassifier, predict, recommend
 from skmini.neighbors._shards import Shard
 from tests.samples import CASES, each_case, each_numeric_case
@@ -78,7 +78,7 @@ def test_grid_search_through_joblib(client, name):
 
 @on_cluster
 def test_workers_use_one_thread_each(client):
-    assert client.submit(lambda: Team().size).result() == 1
+    assert client.submit(lambda: Executor().size).result() == 1
 
 
 @each_numeric_case
@@ -220,7 +220,7 @@ def test_a_shard_survives_being_spilled():
         shard = ShardedKNNClassifier().fit(X, y)._runtime.shards[0].shard.compute()
     restored = pickle.loads(pickle.dumps(shard))
     assert isinstance(restored, Shard) and dask.sizeof.sizeof(restored) > X.nbytes
-    assert_array_equal(*(s.nearest(queries, 5, 0, Team(1)) for s in (restored, shard)))
+    assert_array_equal(*(s.nearest(queries, 5, 0, Executor(1)) for s in (restored, shard)))
 
 
 @on_cluster

@@ -10,7 +10,7 @@ import numpy as np
 CACHE_LINE = 64  # bytes
 
 
-def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
+def as_readonly(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     """Return a read-only C-contiguous view or copy, so that a kernel sees one array type."""
     view = np.ascontiguousarray(array, dtype).view()
     view.setflags(write=False)

@@ -11,11 +11,12 @@ import dask.dataframe as dd
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
+from sklearn.utils.validation import check_is_fitted
 
-from skmini._core.base import Estimator
+from skmini._core.base import Estimator, updates_model
 from skmini._core.data.columns import read_column
 from skmini._core.data.tables import check_columns, read_table
-from skmini._core.parallel import Team
+from skmini._core.parallel import Executor
 from skmini._core.validation.parameters import check_choice, check_count, check_n_jobs
 from skmini._core.validation.targets import (
     encode_classes,
@@ -109,6 +110,7 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
         self.class_weight = class_weight
         self.n_jobs = n_jobs
 
+    @updates_model
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Index each partition on a worker, and wait until all are ready.
 
@@ -127,18 +129,17 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
             The fitted classifier.
         """
         metric = self._check_parameters()
-        with self._all_or_nothing():
-            X = self._read_rows(X, reset=True)
-            self.n_samples_fit_ = len(X)
-            weights = read_sample_weight(sample_weight, len(X))
-            first_rows, shards = index_partitions(X, y, weights, metric, self.algorithm)
-            classes, totals, n_voters = zip(*dask.compute(*map(take_census, shards)), strict=True)
-            self.classes_, codes = encode_classes(read_column(np.concatenate(classes), "y"))
-            own_codes = np.split(codes, np.cumsum(list(map(len, classes)))[:-1])
-            placed = list(compress(map(_Placed, shards, first_rows, own_codes), n_voters))
-            class_totals = np.bincount(codes, np.concatenate(totals))
-            self._runtime = _Runtime(placed, metric, class_totals, sum(n_voters))
-            self._class_weights()  # fails now if it is going to
+        X = self._read_rows(X, reset=True)
+        self.n_samples_fit_ = len(X)
+        weights = read_sample_weight(sample_weight, len(X))
+        first_rows, shards = index_partitions(X, y, weights, metric, self.algorithm)
+        classes, totals, n_voters = zip(*dask.compute(*map(take_census, shards)), strict=True)
+        self.classes_, codes = encode_classes(read_column(np.concatenate(classes), "y"))
+        own_codes = np.split(codes, np.cumsum(list(map(len, classes)))[:-1])
+        placed = list(compress(map(_Placed, shards, first_rows, own_codes), n_voters))
+        class_totals = np.bincount(codes, np.concatenate(totals))
+        self._runtime = _Runtime(placed, metric, class_totals, sum(n_voters))
+        self._class_weights()  # fails now if it is going to
         return self
 
     def predict(self, X: Any) -> Any:
@@ -216,13 +217,16 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
         indices : dask.array.Array or ndarray of shape (n_queries, n_neighbors)
             Positions in the whole training array. Both are lazy if X is.
         """
-        self._check_fitted()
-        k, team = self.n_neighbors if n_neighbors is None else n_neighbors, Team(self.n_jobs)
+        check_is_fitted(self)
+        k, executor = (
+            self.n_neighbors if n_neighbors is None else n_neighbors,
+            Executor(self.n_jobs),
+        )
         check_count(k, "n_neighbors")
         check_enough(k, self._runtime.n_voters)
         blocks = self._search(
             X,
-            lambda placed, queries: placed.shard.nearest(queries, k, placed.first_row, team),
+            lambda placed, queries: placed.shard.nearest(queries, k, placed.first_row, executor),
             partial(pool_nearest, k=k),
         )
         distances = join_blocks([(n_rows, found[0]) for n_rows, found in blocks], k, np.float64)
@@ -253,14 +257,14 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
         return class_multipliers(self.class_weight, self.classes_, self._runtime.class_totals)
 
     def _probabilities(self, X: Any) -> da.Array:
-        self._check_fitted()
+        check_is_fitted(self)
         self._check_parameters()
-        k, team = self.n_neighbors, Team(self.n_jobs)
+        k, executor = self.n_neighbors, Executor(self.n_jobs)
         check_enough(k, whole_votes(self._runtime.class_totals.sum()))
         n_votes = votes_needed(self.weights, k)
         blocks = self._search(
             X,
-            lambda placed, queries: placed.shard.voters(queries, n_votes, placed.codes, team),
+            lambda placed, queries: placed.shard.voters(queries, n_votes, placed.codes, executor),
             partial(pool_voters, n_votes=n_votes),
         )
         rule = k, self.weights, self._class_weights()

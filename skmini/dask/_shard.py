@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skmini._core.parallel import Team
+from skmini._core.parallel import Executor
 from skmini._core.validation.targets import encode_classes, read_target_columns
 from skmini.dask._collections import as_dask_array, partitions
 from skmini.neighbors._distances.registry import Metric
@@ -39,7 +39,7 @@ def index_partitions(
 
 def read_block(block: Any, metric: Metric) -> np.ndarray:
     """Check a block's cells. Its columns were checked against the model's when it was planned."""
-    return read_numbers(BaseEstimator(), block, metric, Team(1), reset=True)
+    return read_numbers(BaseEstimator(), block, metric, Executor(1), reset=True)
 
 
 @dask.delayed

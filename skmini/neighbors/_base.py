@@ -10,12 +10,13 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from skmini._core.base import Estimator
 from skmini._core.data.columns import Column, read_column
 from skmini._core.data.encoding import Vocabulary
 from skmini._core.data.schema import Schema
-from skmini._core.parallel import Team
+from skmini._core.parallel import Executor
 from skmini._core.validation.parameters import check_choice, check_count, check_flag, check_n_jobs
 from skmini._core.validation.targets import (
     encode_classes,
@@ -132,10 +133,10 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
         indices : ndarray of shape (n_queries, n_neighbors)
             Positions in the training data. Rows with a `sample_weight` of 0 never appear.
         """
-        electorate, team = self._prepare()
+        electorate, executor = self._prepare()
         k = self._voting_rule()[0] if n_neighbors is None else n_neighbors
         check_count(k, "n_neighbors")
-        queries, _ = self._read_queries(X, team)
+        queries, _ = self._read_queries(X, executor)
         n_rows = electorate.n_voters - (X is None)
         if k > n_rows and electorate.weights is not None:
             raise ValueError(
@@ -143,7 +144,7 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
                 f"{n_rows} here, but n_neighbors = {k}. Pass a lower n_neighbors."
             )
         check_enough(k, n_rows, X is None)
-        distances, indices = electorate.all_nearest(queries, int(k), team, return_distance)
+        distances, indices = electorate.all_nearest(queries, int(k), executor, return_distance)
         return (distances, indices) if return_distance else indices
 
     def kneighbors_graph(
@@ -175,9 +176,9 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
 
     def _poll(self, X: Any, *, winners_only: bool) -> list[np.ndarray]:
         """Return each output's probabilities, or the codes of its most probable classes."""
-        electorate, team = self._prepare()
+        electorate, executor = self._prepare()
         k, weights = self._voting_rule()
-        queries, n_queries = self._read_queries(X, team)
+        queries, n_queries = self._read_queries(X, executor)
         check_enough(k, electorate.most_votes(leave_one_out=X is None), X is None)
         class_weights = self._class_weights(electorate)
         results = [
@@ -191,15 +192,15 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
                 for result, shares in zip(results, outputs, strict=True):
                     result[positions[which]] = shares.argmax(axis=1) if winners_only else shares
 
-        electorate.map(work, queries, k, team, queries_per_vote(class_weights))
+        electorate.map(work, queries, k, executor, queries_per_vote(class_weights))
         return results
 
-    def _prepare(self) -> tuple[Electorate, Team]:
-        self._check_fitted()
+    def _prepare(self) -> tuple[Electorate, Executor]:
+        check_is_fitted(self)
         electorate = self._runtime.training.electorate
-        return electorate, Team(1 if electorate.index.holds_gil else self.n_jobs, self.verbose)
+        return electorate, Executor(1 if electorate.index.holds_gil else self.n_jobs, self.verbose)
 
-    def _read_queries(self, X: Any, team: Team) -> tuple[Any, int]:
+    def _read_queries(self, X: Any, executor: Executor) -> tuple[Any, int]:
         if X is None:
             return None, self.n_samples_fit_
         schema, metric = self._runtime.schema, self._metric
@@ -207,8 +208,10 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
         def read(table: Any, check_names: bool = True) -> Any:
             owner, reset = (self, False) if check_names else (BaseEstimator(), True)
             if schema is None:
-                return read_numbers(owner, table, metric, team, reset=reset)
-            return side_by_side(schema, schema.encode(read_mixed(owner, table, reset=reset), team))
+                return read_numbers(owner, table, metric, executor, reset=reset)
+            return side_by_side(
+                schema, schema.encode(read_mixed(owner, table, reset=reset), executor)
+            )
 
         queries = in_batches(X, self.n_features_in_, read)
         return queries, queries.shape[0]
@@ -265,15 +268,18 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Examples:
         """Set every fitted attribute; return the examples, whose rows may be the user's own."""
         self._check_search_parameters()
-        metric, team = resolve_metric(self.metric, self.p, self.metric_params), Team(self.n_jobs)
+        metric, executor = (
+            resolve_metric(self.metric, self.p, self.metric_params),
+            Executor(self.n_jobs),
+        )
         self.effective_metric_, self.effective_metric_params_ = metric
         schema = None
         if metric.name == "gower":
             choice = metric.params.get("categorical_features", "from_dtype")
-            schema, encoded = Schema.learn(read_mixed(self, X, reset=True), choice, team)
+            schema, encoded = Schema.learn(read_mixed(self, X, reset=True), choice, executor)
             rows = side_by_side(schema, encoded)
         else:
-            rows = read_numbers(self, X, metric, team, reset=True)
+            rows = read_numbers(self, X, metric, executor, reset=True)
         self.n_samples_fit_ = n_rows = rows.shape[0]
         columns = read_target_columns(y, n_rows, multi_output=True)
         if metric.name == "precomputed" and n_rows != rows.shape[1]:
@@ -302,7 +308,7 @@ class BaseKNN(MultiOutputMixin, ClassifierMixin, Estimator):
         return partial(
             Electorate,
             metric=self._metric,
-            team=Team(self.n_jobs),
+            executor=Executor(self.n_jobs),
             algorithm=self.algorithm,
             is_categorical=None if schema is None else schema.is_categorical,
         )

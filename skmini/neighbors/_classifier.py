@@ -6,11 +6,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.metaestimators import available_if
 
+from skmini._core.base import updates_model
 from skmini._core.data.columns import Column, read_column
 from skmini._core.data.encoding import Vocabulary
 from skmini._core.data.schema import Schema
 from skmini._core.data.tables import check_shape
-from skmini._core.parallel import Team
+from skmini._core.parallel import Executor
 from skmini._core.validation.parameters import check_count
 from skmini._core.validation.targets import encode_classes, read_sample_weight
 from skmini.neighbors._base import BaseKNN, Runtime, as_columns
@@ -113,6 +114,7 @@ class KNNClassifier(BaseKNN):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @updates_model
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Copy and index the training rows.
 
@@ -133,11 +135,11 @@ class KNNClassifier(BaseKNN):
         """
         check_count(self.n_neighbors, "n_neighbors", optional=True)
         check_weighting(self.weights)
-        with self._all_or_nothing():
-            self._fit(X, y, sample_weight)
+        self._fit(X, y, sample_weight)
         return self
 
     @available_if(lambda self: self.metric != "precomputed")
+    @updates_model
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add training rows. The result equals a fit on all the rows so far.
 
@@ -160,13 +162,12 @@ class KNNClassifier(BaseKNN):
         self
             The fitted classifier.
         """
-        with self._all_or_nothing():
-            if self.__sklearn_is_fitted__():
-                self._add_rows(X, y, sample_weight)
-            else:
-                self.fit(X, y, sample_weight)
-            if classes is not None:
-                self._add_classes(self._read_classes(classes))
+        if self.__sklearn_is_fitted__():
+            self._add_rows(X, y, sample_weight)
+        else:
+            self.fit(X, y, sample_weight)
+        if classes is not None:
+            self._add_classes(self._read_classes(classes))
         return self
 
     def _voting_rule(self) -> tuple[int, Any]:
@@ -200,15 +201,15 @@ class KNNClassifier(BaseKNN):
 
     def _read_new_numbers(self, X: Any) -> Any:
         """Return a copy of some rows in the earlier ones' form, if the metric can take them."""
-        team = Team(self.n_jobs)
-        rows = read_numbers(self, X, self._metric, team, reset=False)
+        executor = Executor(self.n_jobs)
+        rows = read_numbers(self, X, self._metric, executor, reset=False)
         if self._runtime.training.is_sparse:
             rows = sparse.csr_array(rows, dtype=np.float64)
         else:
             rows = rows.toarray() if sparse.issparse(rows) else rows.copy()
         # Values too extreme must fail now: the next query would leave no way back.
         build_index(
-            rows, np.arange(rows.shape[0], dtype=np.int32), self._metric, "auto", None, team
+            rows, np.arange(rows.shape[0], dtype=np.int32), self._metric, "auto", None, executor
         )
         return rows
 

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from skmini._core.base import updates_model
 from skmini._core.validation.parameters import check_count
 from skmini.neighbors._base import BaseKNN
 from skmini.neighbors._classifier import KNNClassifier
@@ -120,6 +121,7 @@ class KNNClassifierCV(BaseKNN):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @updates_model
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Score every candidate, and index all the rows for the best.
 
@@ -143,9 +145,8 @@ class KNNClassifierCV(BaseKNN):
         candidates, scorer = self._candidates(), self._scorer()
         if groups is not None and self.cv is None:
             raise ValueError("Leave-one-out ignores groups. Pass a cv such as GroupKFold().")
-        with self._all_or_nothing():
-            examples = self._fit(X, y, sample_weight)
-            self._search(candidates, scorer, self._folds(examples, X, groups))
+        examples = self._fit(X, y, sample_weight)
+        self._search(candidates, scorer, self._folds(examples, X, groups))
         return self
 
     def _voting_rule(self) -> tuple[int, Any]:

@@ -1,11 +1,11 @@
 """Scores every candidate on one fold, from a single search."""
 
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from skmini._core.parallel import Team
+from skmini._core.locks import lazy_property
+from skmini._core.parallel import Executor
 from skmini._core.validation.targets import read_sample_weight
 from skmini.neighbors._base import accuracy, queries_per_vote
 from skmini.neighbors._classifier import KNNClassifier
@@ -54,17 +54,19 @@ class Fold(KNNClassifier):
 
     def _search(self, n_votes: int) -> None:
         """Store the held-out rows' voters, in parts that a thread counts at a time."""
-        electorate, team = self._prepare()
-        queries, _ = self._read_queries(None if self._leave_one_out else self._held_out[0], team)
+        electorate, executor = self._prepare()
+        queries, _ = self._read_queries(
+            None if self._leave_one_out else self._held_out[0], executor
+        )
         self._multipliers = self._class_weights(electorate)
         size = min(queries_per_vote(self._multipliers), _VOTERS_PER_PART // n_votes + 1)
-        self._parts = _split(electorate.all_voters(queries, n_votes, team), size)
+        self._parts = _split(electorate.all_voters(queries, n_votes, executor), size)
         self._closeness: dict[tuple[int, Any], Any] = {}
 
     def _accuracy(self) -> float:
         return accuracy(self._poll(self._held_out[0], winners_only=True), *self._truth)
 
-    @cached_property
+    @lazy_property
     def _truth(self) -> tuple[list[np.ndarray], np.ndarray | None]:
         """The held-out rows' class codes and weights."""
         _, y, weights = self._held_out
@@ -110,7 +112,7 @@ class Fold(KNNClassifier):
             outputs = count_votes(voters, factors, k, self._multipliers)
             return [shares.argmax(axis=1) if winners_only else shares for shares in outputs]
 
-        parts = Team(self.n_jobs).map(work, len(self._parts), 1)
+        parts = Executor(self.n_jobs).map(work, len(self._parts), 1)
         return [np.concatenate(output) for output in zip(*parts, strict=True)]
 
 

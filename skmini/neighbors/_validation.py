@@ -6,27 +6,27 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmini._core.csr import owners_of
+from skmini._core.csr import row_indices
 from skmini._core.data.columns import MISSING, ColumnTypeError
 from skmini._core.data.encoding import Vocabulary
 from skmini._core.data.schema import Encoded, Schema
 from skmini._core.data.sparse import read_sparse, read_stored
 from skmini._core.data.tables import Table, check_columns, read_table
 from skmini._core.jit import kernel
-from skmini._core.memory import frozen
-from skmini._core.parallel import Team
+from skmini._core.memory import as_readonly
+from skmini._core.parallel import Executor
 from skmini.neighbors._distances.registry import Metric
 from skmini.neighbors._primitives.rows import rows_per_chunk
 
 
-def read_numbers(estimator: Any, X: Any, metric: Metric, team: Team, *, reset: bool) -> Any:
+def read_numbers(estimator: Any, X: Any, metric: Metric, executor: Executor, *, reset: bool) -> Any:
     """Return a checked 2-D array, which may be the user's own, or a CSR array."""
     if not isinstance(X, np.ndarray) and sparse.issparse(X):
         rows = _read_graph(X) if metric.name == "precomputed" else read_sparse(X)
         check_columns(estimator, rows, reset=reset)
         if (bad := _bad_cells(rows.data, metric)) is not None:
             cell = bad.argmax()
-            where = f"row {owners_of(rows.indptr)[cell]}, column {rows.indices[cell]}"
+            where = f"row {row_indices(rows.indptr)[cell]}, column {rows.indices[cell]}"
             raise _bad_value(rows.data[cell], where, metric)
         return rows
     table = read_table(X)
@@ -43,7 +43,7 @@ def read_numbers(estimator: Any, X: Any, metric: Metric, team: Team, *, reset: b
             row, column = np.argwhere(bad)[0] + (start, 0)
             raise _bad_value(rows[row, column], f"row {row}, {table.label(column)}", metric)
 
-    team.map(check, len(rows), rows_per_chunk(rows))
+    executor.map(check, len(rows), rows_per_chunk(rows))
     if not table.names:
         check_columns(estimator, table, reset=reset)
     return rows
@@ -52,7 +52,7 @@ def read_numbers(estimator: Any, X: Any, metric: Metric, team: Team, *, reset: b
 def _read_graph(X: Any) -> sparse.csr_array:
     """Unlike in a table, a stored zero is a distance, and a cell that is not stored is unknown."""
     graph = sparse.csr_array(read_stored(X).astype(np.float64))
-    starts, columns = frozen(graph.indptr, np.intp), frozen(graph.indices, np.int32)
+    starts, columns = as_readonly(graph.indptr, np.intp), as_readonly(graph.indices, np.int32)
     if _repeats_a_cell(starts, columns, np.zeros(graph.shape[1], np.int32)):
         graph.sum_duplicates()  # which sorts every row, and takes longer than the search
     return graph

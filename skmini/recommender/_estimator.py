@@ -6,12 +6,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_is_fitted
 
-from skmini._core.base import Estimator
+from skmini._core.base import Estimator, updates_model
 from skmini._core.data.columns import Column
 from skmini._core.data.encoding import Vocabulary
 from skmini._core.data.tables import Table, check_columns
-from skmini._core.parallel import Team
+from skmini._core.parallel import Executor
 from skmini._core.validation.parameters import check_choice, check_count, check_flag, check_n_jobs
 from skmini._core.validation.targets import read_sample_weight
 from skmini.recommender import _explanation
@@ -163,6 +164,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @updates_model
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from a table of (user, item) rows, or from a sparse rating matrix.
 
@@ -180,26 +182,26 @@ class UserCFRecommender(RegressorMixin, Estimator):
             The fitted model.
         """
         settings = self._check_parameters()
-        with self._all_or_nothing():
-            self._from_matrix = _inputs.is_matrix(X, y)
-            if self._from_matrix:
-                ratings = _inputs.read_matrix(X, settings.is_implicit)
-                if not ratings.n_entries:
-                    raise ValueError(f"The matrix X, of shape {X.shape}, stores no rating.")
-                check_columns(self, X, reset=True)
-                users, items = (Vocabulary(np.arange(size)) for size in ratings.shape)
-            else:
-                table = _inputs.read_pairs(X)
-                check_columns(self, table, reset=True)
-                values = _inputs.read_values(table, y, settings.is_implicit)
-                self._id_columns = _inputs.find_id_columns(table, self.user_col, self.item_col)
-                if y is None and not isinstance(self.user_col, str):
-                    _inputs.refuse_dense_matrix(table, self._id_columns)
-                (users, rows), (items, columns) = map(Vocabulary.learn, self._read_ids(table))
-                ratings = build_matrix(rows, columns, values, (len(users), len(items)))
-            self._store(users, items, Model(ratings, settings))
+        self._from_matrix = _inputs.is_matrix(X, y)
+        if self._from_matrix:
+            ratings = _inputs.read_matrix(X, settings.is_implicit)
+            if not ratings.n_entries:
+                raise ValueError(f"The matrix X, of shape {X.shape}, stores no rating.")
+            check_columns(self, X, reset=True)
+            users, items = (Vocabulary(np.arange(size)) for size in ratings.shape)
+        else:
+            table = _inputs.read_pairs(X)
+            check_columns(self, table, reset=True)
+            values = _inputs.read_values(table, y, settings.is_implicit)
+            self._id_columns = _inputs.find_id_columns(table, self.user_col, self.item_col)
+            if y is None and not isinstance(self.user_col, str):
+                _inputs.refuse_dense_matrix(table, self._id_columns)
+            (users, rows), (items, columns) = map(Vocabulary.learn, self._read_ids(table))
+            ratings = build_matrix(rows, columns, values, (len(users), len(items)))
+        self._store(users, items, Model(ratings, settings))
         return self
 
+    @updates_model
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add users, items and ratings. The result equals a fit on all the ratings.
 
@@ -223,24 +225,23 @@ class UserCFRecommender(RegressorMixin, Estimator):
         if settings.feedback != self._runtime.model.settings.feedback:
             raise ValueError(f"feedback has changed to {self.feedback!r} since fit. Fit again.")
         ids, model = self._runtime
-        with self._all_or_nothing():
-            if is_matrix := _inputs.is_matrix(X, y):
-                ids.require_matrix_fit()
-                matrix = _inputs.read_matrix(X, settings.is_implicit)
-                self.n_features_in_ = max(self.n_features_in_, X.shape[1])
-                named = [Column("the matrix", np.arange(size)) for size in X.shape]
-            else:
-                table = self._read_table(X, min_rows=0)
-                named = self._read_ids(table)
-                values = _inputs.read_values(table, y, settings.is_implicit)
-            users, moved_users, rows = ids.users.extend(named[0])
-            items, moved_items, columns = ids.items.extend(named[1])
-            shape = len(users), len(items)
-            if is_matrix:
-                changes = renumber(matrix, rows, columns, shape)
-            else:
-                changes = build_matrix(rows, columns, values, shape)
-            self._store(users, items, model.updated(changes, (moved_users, moved_items), settings))
+        if is_matrix := _inputs.is_matrix(X, y):
+            ids.require_matrix_fit()
+            matrix = _inputs.read_matrix(X, settings.is_implicit)
+            self.n_features_in_ = max(self.n_features_in_, X.shape[1])
+            named = [Column("the matrix", np.arange(size)) for size in X.shape]
+        else:
+            table = self._read_table(X, min_rows=0)
+            named = self._read_ids(table)
+            values = _inputs.read_values(table, y, settings.is_implicit)
+        users, moved_users, rows = ids.users.extend(named[0])
+        items, moved_items, columns = ids.items.extend(named[1])
+        shape = len(users), len(items)
+        if is_matrix:
+            changes = renumber(matrix, rows, columns, shape)
+        else:
+            changes = build_matrix(rows, columns, values, shape)
+        self._store(users, items, model.updated(changes, (moved_users, moved_items), settings))
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -260,7 +261,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
         """
         model = self._model()
         rows, items = self._runtime.ids.encode_pairs(*self._read_ids(self._read_table(X)))
-        return model.predict(None, rows, items, self._team())
+        return model.predict(None, rows, items, self._executor())
 
     def recommend(
         self,
@@ -301,7 +302,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
         histories, rows, ids = self._runtime.ids.read_users(users)
         allowed = None if items is None else self._runtime.ids.mark_items(items)
         lists = model.recommend(
-            histories, rows, n, self._team(), rank_by, bool(exclude_seen), allowed
+            histories, rows, n, self._executor(), rank_by, bool(exclude_seen), allowed
         )
         columns, ranks, scores, is_fallback = lists.flat()
         return {
@@ -392,8 +393,8 @@ class UserCFRecommender(RegressorMixin, Estimator):
         is_implicit = self._model().settings.is_implicit
         parts = self._hold_out(X, y, sample_weight, needs_values=True)
         if is_implicit:
-            return score_rankings(parts, "ndcg", 10, self._team())
-        return score_ratings(parts, "r2", self._team())
+            return score_rankings(parts, "ndcg", 10, self._executor())
+        return score_ratings(parts, "r2", self._executor())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -428,15 +429,15 @@ class UserCFRecommender(RegressorMixin, Estimator):
 
     def _model(self, rank_by: str = "relevance") -> Model:
         """Return the fitted model, if it can answer in these terms."""
-        self._check_fitted()
+        check_is_fitted(self)
         check_choice(rank_by, "rank_by", RANK_BY)
         if rank_by == "rating" and self._runtime.model.settings.is_implicit:
             raise ValueError("With feedback='implicit' there are no ratings, only relevance.")
         return self._runtime.model
 
-    def _team(self) -> Team:
+    def _executor(self) -> Executor:
         check_n_jobs(self.n_jobs)
-        return Team(self.n_jobs, self.verbose)
+        return Executor(self.n_jobs, self.verbose)
 
     def _read_table(self, X: Any, min_rows: int = 1) -> Table:
         """Wrap a table of pairs that comes after `fit`."""

@@ -1,10 +1,9 @@
 """A fitted recommender in terms of user and item numbers. Each index is built on first use."""
 
-from functools import cached_property
-
 import numpy as np
 
-from skmini._core.parallel import Team
+from skmini._core.locks import lazy_property
+from skmini._core.parallel import Executor
 from skmini.recommender._data.interactions import Rows
 from skmini.recommender._data.params import Settings
 from skmini.recommender._data.updates import overwrite, renumber
@@ -29,15 +28,15 @@ class Model:
         self.ratings, self.settings = ratings, settings
         self._indexed_size = np.array([ratings.n_rows, ratings.n_entries])
 
-    @cached_property
+    @lazy_property
     def choices(self) -> Rows:
         return self.without_zero_counts(self.ratings)
 
-    @cached_property
+    @lazy_property
     def predictor(self) -> RatingPredictor:
         return RatingPredictor(self.ratings, self.settings)
 
-    @cached_property
+    @lazy_property
     def ranker(self) -> Ranker:
         likings = build_likings(self.choices, self.settings.is_implicit)
         return Ranker(likings, self.choices.sizes(), self.settings)
@@ -75,19 +74,21 @@ class Model:
         return histories
 
     def predict(
-        self, histories: Rows | None, rows: np.ndarray, items: np.ndarray, team: Team
+        self, histories: Rows | None, rows: np.ndarray, items: np.ndarray, executor: Executor
     ) -> np.ndarray:
         """Return each pair's rating, or its relevance if the feedback is implicit."""
         if self.settings.is_implicit:
-            return self.ranker.score(self.queries(histories, rows), items, team)
-        return self.predictor.predict(self.predictor.profiles(histories), rows, items, team).ratings
+            return self.ranker.score(self.queries(histories, rows), items, executor)
+        return self.predictor.predict(
+            self.predictor.profiles(histories), rows, items, executor
+        ).ratings
 
     def recommend(
         self,
         histories: Rows | None,
         rows: np.ndarray,
         n: int,
-        team: Team,
+        executor: Executor,
         rank_by: str,
         exclude_seen: bool = True,
         allowed: np.ndarray | None = None,
@@ -96,6 +97,6 @@ class Model:
         queries = self.queries(histories, rows)
         candidates = self.ranker.candidates(allowed, exclude_seen)
         if rank_by == "relevance":
-            return self.ranker.recommend(queries, n, candidates, team)
+            return self.ranker.recommend(queries, n, candidates, executor)
         profiles = self.predictor.profiles(histories)
-        return list_by_rating(self.predictor, profiles, rows, n, candidates, team)
+        return list_by_rating(self.predictor, profiles, rows, n, candidates, executor)

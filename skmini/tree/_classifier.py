@@ -1,18 +1,19 @@
 """The ID3 estimator."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import Bunch, Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
 
-from skmini._core.base import Estimator
+from skmini._core.base import Estimator, updates_model
 from skmini._core.data.encoding import UNSEEN, Vocabulary
 from skmini._core.data.schema import Schema
-from skmini._core.parallel import Team
+from skmini._core.locks import lazy_property
+from skmini._core.parallel import Executor
 from skmini._core.validation.targets import (
     encode_classes,
     read_class_weight,
@@ -42,11 +43,11 @@ class _Runtime:
     probabilities: Probabilities
     wording: Wording | None = None  # made by the first call of `explain`
 
-    @cached_property
+    @lazy_property
     def schema(self) -> Schema:
         return Schema(self.categories)
 
-    @cached_property
+    @lazy_property
     def routes(self) -> Routes:
         return make_routes(self.tree, self.schema.is_categorical)
 
@@ -174,6 +175,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @updates_model
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree, and prune it.
 
@@ -192,21 +194,20 @@ class ID3Classifier(ClassifierMixin, Estimator):
             This estimator.
         """
         check_parameters(self)
-        with self._all_or_nothing():
-            team = self._team()
-            features = read_training_table(self, X, team)
-            (labels,) = read_target_columns(y, len(features.codes))
-            self.classes_, classes = encode_classes(labels)
-            self.n_classes_ = len(self.classes_)
+        executor = self._executor()
+        features = read_training_table(self, X, executor)
+        (labels,) = read_target_columns(y, len(features.codes))
+        self.classes_, classes = encode_classes(labels)
+        self.n_classes_ = len(self.classes_)
 
-            tree = self._grow(features, classes, sample_weight, team)
-            if self.pruning:
-                tree = prune_pessimistically(tree, self.confidence)
-            if self.ccp_alpha:
-                tree = prune_by_cost(tree, self.ccp_alpha)
-            self.tree_ = tree._asdict()
-            self._fitted_smoothing = float(self.smoothing)
-            self._runtime = self._build_runtime()
+        tree = self._grow(features, classes, sample_weight, executor)
+        if self.pruning:
+            tree = prune_pessimistically(tree, self.confidence)
+        if self.ccp_alpha:
+            tree = prune_by_cost(tree, self.ccp_alpha)
+        self.tree_ = tree._asdict()
+        self._fitted_smoothing = float(self.smoothing)
+        self._runtime = self._build_runtime()
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -296,8 +297,8 @@ class ID3Classifier(ClassifierMixin, Estimator):
         ndarray of shape (n_samples,)
             Node numbers, which count from the root, 0, in depth-first order.
         """
-        runtime, team = self._fitted(), self._team()
-        return route_rows(runtime.routes, read_queries(self, X, runtime.schema, team), team)
+        runtime, executor = self._fitted(), self._executor()
+        return route_rows(runtime.routes, read_queries(self, X, runtime.schema, executor), executor)
 
     def decision_path(self, X: Any) -> sparse.csr_array:
         """Return the nodes that each row passes through.
@@ -312,7 +313,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
         scipy.sparse.csr_array of shape (n_samples, n_nodes)
             1 for each node from the root to the one that :meth:`apply` gives.
         """
-        return trace_paths(self._fitted().tree, self.apply(X), self._team())
+        return trace_paths(self._fitted().tree, self.apply(X), self._executor())
 
     def explain(self, X: Any) -> np.ndarray:
         """Return the rule that decides each row, as text.
@@ -374,14 +375,14 @@ class ID3Classifier(ClassifierMixin, Estimator):
         return tags
 
     def _fitted(self) -> _Runtime:
-        self._check_fitted()
+        check_is_fitted(self)
         return self._runtime
 
-    def _team(self) -> Team:
-        return Team(self.n_jobs, self.verbose)
+    def _executor(self) -> Executor:
+        return Executor(self.n_jobs, self.verbose)
 
     def _grow(
-        self, features: Features, classes: np.ndarray, sample_weight: Any, team: Team
+        self, features: Features, classes: np.ndarray, sample_weight: Any, executor: Executor
     ) -> Tree:
         repeats = read_sample_weight(sample_weight, len(classes))
         by_class = read_class_weight(self.class_weight, self.classes_, classes, repeats)
@@ -401,7 +402,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
             is_gini=self.criterion == "gini",
             group_categories=self.group_categories,
             seed=check_random_state(self.random_state).randint(2**31 - 1) if is_random else 0,
-            team=team,
+            executor=executor,
         )
         return assemble_tree(grown, features, classes, weights)
 

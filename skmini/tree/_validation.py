@@ -8,7 +8,7 @@ from scipy import sparse
 from skmini._core.data.schema import Schema
 from skmini._core.data.sparse import read_sparse, read_stored
 from skmini._core.data.tables import Table, check_columns, read_table
-from skmini._core.parallel import Team
+from skmini._core.parallel import Executor
 from skmini.tree._growth.columns.layout import Features
 from skmini.tree._model.predictor import Queries
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 MAX_SPARSE_COLUMNS = 2**24  # even an empty column takes some memory
 
 
-def read_training_table(model: "ID3Classifier", X: Any, team: Team) -> Features:
+def read_training_table(model: "ID3Classifier", X: Any, executor: Executor) -> Features:
     """Read X, and record its columns and their categories in the model."""
     chosen = model.categorical_features
     model.__dict__.pop("_headers", None)
@@ -40,12 +40,12 @@ def read_training_table(model: "ID3Classifier", X: Any, team: Team) -> Features:
         headers = [name if type(name) in (int, float) else str(name) for name in table.headers]
         if headers != list(range(table.n_columns)):
             model._headers = headers
-    schema, (numbers, codes) = Schema.learn(table, chosen, team)
+    schema, (numbers, codes) = Schema.learn(table, chosen, executor)
     model.categories_ = schema.categories
     return Features(numbers, codes, schema.is_categorical)
 
 
-def read_queries(model: "ID3Classifier", X: Any, schema: Schema, team: Team) -> Queries:
+def read_queries(model: "ID3Classifier", X: Any, schema: Schema, executor: Executor) -> Queries:
     """Return the numbers and codes of rows to predict. Sparse numbers may repeat a cell."""
     if sparse.issparse(X) and not len(schema.category_columns):
         matrix = _refuse_infinity(read_stored(X) if X.format == "csr" else read_sparse(X))
@@ -54,7 +54,7 @@ def read_queries(model: "ID3Classifier", X: Any, schema: Schema, team: Team) -> 
     table = _read_dense(X)
     check_columns(model, table, reset=False)
     if len(schema.category_columns):
-        return Queries(*schema.encode(table, team))
+        return Queries(*schema.encode(table, executor))
 
     # Looking for infinity just before each chunk descends fetches a large table only once.
     numbers = table.to_matrix()

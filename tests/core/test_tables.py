@@ -15,7 +15,7 @@ from skmini._core.data.columns import MISSING, read_column
 from skmini._core.data.encoding import UNSEEN
 from skmini._core.data.schema import Schema
 from skmini._core.data.tables import check_columns, read_table
-from skmini._core.parallel import Team
+from skmini._core.parallel import Executor
 from tests.containers import ARRAYS, TABLES
 
 MIXED = {
@@ -206,7 +206,7 @@ def test_bad_choice_of_columns(choice):
 
 def test_columns_read_on_threads_keep_their_order():
     cells = np.random.default_rng(0).integers(5, size=(1000, 450))
-    _, encoded = Schema.learn(read_table(cells), "all", Team(3))
+    _, encoded = Schema.learn(read_table(cells), "all", Executor(3))
     assert_array_equal(encoded.codes, cells)
 
 
@@ -231,7 +231,7 @@ def test_infinity_far_down_a_long_table_names_its_row():
     cells = np.zeros((700_000, 4), np.float32)
     cells[600_000, 2] = -np.inf
     with pytest.raises(ValueError, match="infinity in column 2, row 600000"):
-        Schema.learn(read_table(cells), team=Team(2))
+        Schema.learn(read_table(cells), executor=Executor(2))
 
 
 @pytest.mark.parametrize(("before", "now"), [(["a"], [1]), ([1], ["a"]), ([True], ["True"])])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from skmini._core.csr import offsets_of
+from skmini._core.csr import counts_to_indptr
 from skmini._core.jit import kernel
 from skmini.neighbors._primitives.bounds import kth_bound, new_piles
 from skmini.neighbors._primitives.heap import new_smallest, offer
@@ -40,7 +40,7 @@ def test_select_keeps_the_k_least_and_their_ties(order, k):
     runs = [ORDERS[order](rng, size) for size in SIZES]
     values = np.concatenate(runs)
     numbers = np.arange(len(values), dtype=np.int32)
-    offsets, distances, rows = select(Neighbors(offsets_of(SIZES), values.copy(), numbers), k)
+    offsets, distances, rows = select(Neighbors(counts_to_indptr(SIZES), values.copy(), numbers), k)
     expected = [run[run <= run[:k].max(initial=-np.inf)] for run in map(np.sort, runs)]
     assert_array_equal(np.diff(offsets), list(map(len, expected)))
     assert_array_equal(distances, np.concatenate(expected))

@@ -9,7 +9,7 @@ from scipy.stats import norm
 from sklearn.neighbors import KNeighborsClassifier
 
 from skmini import KNNClassifier
-from skmini._core.parallel import Team
+from skmini._core.parallel import Executor
 from skmini.neighbors._distances.registry import resolve_metric
 from skmini.neighbors._prediction.voting import merge_voters
 from skmini.neighbors._prediction.weights import vote, votes_needed
@@ -170,10 +170,10 @@ def test_bad_weights_from_a_function(function, message):
 @pytest.mark.parametrize("weights", WEIGHTINGS)
 def test_merged_shards_vote_like_the_whole(weights):
     X, y, queries = make("ties", 400, 2)
-    labels, metric, team = y[:, None].astype(np.int32), resolve_metric("euclidean"), Team()
+    labels, metric, executor = y[:, None].astype(np.int32), resolve_metric("euclidean"), Executor()
     parts = [
-        Electorate(Examples(X[shard], labels[shard], None), metric, team).all_voters(
-            queries, votes_needed(weights, 9), team
+        Electorate(Examples(X[shard], labels[shard], None), metric, executor).all_voters(
+            queries, votes_needed(weights, 9), executor
         )
         for shard in (slice(2), slice(2, 30), slice(30, None))
     ]

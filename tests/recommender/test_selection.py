@@ -5,13 +5,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from skmini._core.jit import arrays as _lanes
-from skmini._core.jit import ir as simd
-from skmini._core.jit.arrays import WIDTH
 from skmini.recommender._primitives.padding import padded
 from skmini.recommender._primitives.quantized import grade, list_top_grades
 from skmini.recommender._primitives.top_k import make_shortlist, select_best, sort_best
-from tests.reference import recommender_lanes
 
 
 @numba.njit
@@ -66,44 +62,3 @@ def test_the_top_grades_hold_the_best_similarities(n):
         assert_array_equal(listed, np.flatnonzero(grades[:n] >= grades[listed].min(initial=65535)))
         assert np.count_nonzero(grades[listed] > grades[listed].min(initial=65535)) < k
         assert similarities[listed].all()
-
-
-def use_every_step(steps):
-    def use(values, bytes_, grades, integers, rows, packed, lanes, scaled, combined, wide):
-        above, below = steps.compare(values, 3, 0.0)
-        steps.pack(values, 3, above, packed, 1)
-        steps.list_lanes(below, 70, lanes, 2)
-        steps.scale(bytes_, 1, -5, scaled, 0)
-        steps.prefetch(values, 10**9)
-        steps.combine_rows(values.reshape(4, -1), 3, rows, values, len(rows), combined, WIDTH)
-        steps.combine_rows(integers.reshape(4, -1), 1, rows, bytes_, len(rows), wide, WIDTH)
-        steps.combine_rows(bytes_.reshape(4, -1), 0, rows, integers, 1, scaled[WIDTH:], WIDTH)
-        halves = integers.view(np.int16)
-        dots = (
-            steps.dot(values, integers, 2 * WIDTH + 5),
-            steps.dot_bytes(bytes_, halves, halves[64:], 64),
-        )
-        return above, below, steps.count_bits(above), steps.reaching(grades, 2, 40_000), dots
-
-    return use
-
-
-@pytest.mark.compiled
-@pytest.mark.parametrize("has_avx512", sorted({False, simd.HAS_AVX512}))
-def test_intrinsics_match_their_stand_ins(has_avx512, monkeypatch):
-    monkeypatch.setattr(simd, "HAS_AVX512", has_avx512)
-    rng = np.random.default_rng(0)
-    inputs = (
-        rng.integers(-2, 3, 128) / 4,
-        rng.integers(256, size=128, dtype=np.uint8),
-        rng.choice([0, 39_999, 40_000, 65_535], 40).astype(np.uint16),
-        np.append(-7, rng.integers(-(2**30), 2**30, 127)).astype(np.int32),
-        np.array([3, 0]),
-    )
-    answers = []
-    for function in (use_every_step(recommender_lanes), numba.njit(use_every_step(_lanes))):
-        packed, lanes, *rest = (np.zeros(2 * WIDTH, t) for t in ("f8", "u4", "i4", "f8", "i8"))
-        above, below, n_above, reached, dots = function(*inputs, packed, lanes, *rest)
-        kept = packed[: 1 + n_above], lanes[: 2 + below.bit_count()]
-        answers.append(np.concatenate([[above, below, reached], dots, *kept, *rest]))
-    assert_array_equal(*answers)

@@ -15,14 +15,8 @@ from sklearn.inspection import permutation_importance
 from sklearn.tree import DecisionTreeClassifier
 
 from skmini.datasets import load_play_tennis
-from skmini.tree import (
-    ID3Classifier,
-    _grower,
-    export_dict,
-    export_graphviz,
-    export_rules,
-    export_text,
-)
+from skmini.tree import ID3Classifier, export_dict, export_graphviz, export_rules, export_text
+from skmini.tree._growth import grower as _grower
 from skmini.tree._model.values import Probabilities
 from tests.tree.helpers import PATHS, RECOMMENDED, assert_same_tree, random_table, take_path
 

@@ -199,7 +199,5 @@ def test_large_table_is_the_same_on_every_path(criterion, monkeypatch):
     y = (X.sum(axis=1) + rng.normal(size=len(X)) / 2).clip(3, 5).astype(int)
     X[rng.random(X.shape) < 0.02] = np.nan
     fast = ID3Classifier(criterion=criterion, n_jobs=3).fit(X, y)
-    monkeypatch.setattr(
-        "skmini.tree._growth.grower.SMALL_TABLE", X.size
-    )  # no counting and no bounds
+    monkeypatch.setattr("skmini.tree._growth.grower.SMALL_TABLE", X.size)
     assert_same_tree(fast, ID3Classifier(criterion=criterion, n_jobs=1).fit(X, y))

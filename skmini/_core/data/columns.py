@@ -9,7 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from skmini._core.data.arrays import as_array, exact_array, plain_numbers
-from skmini._core.data.factorize import find_distinct
+from skmini._core.data.factorize import factorize
 
 MISSING = -1
 
@@ -97,7 +97,7 @@ def read_column(cells: Any, label: str) -> Column:
         numbers = plain_numbers(array.tolist())
         if numbers is not None:
             return Column(label, numbers)
-    distinct, codes = find_distinct(array)
+    distinct, codes = factorize(array)
     return _from_objects(distinct.tolist(), codes, label)
 
 

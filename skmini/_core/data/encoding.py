@@ -1,6 +1,5 @@
 """Turns values (categories, ids, labels) into codes that do not depend on row order."""
 
-from functools import cached_property
 from itertools import repeat
 from typing import Any
 
@@ -8,7 +7,8 @@ import numpy as np
 
 from skmini._core.data.arrays import exact_array
 from skmini._core.data.columns import MISSING, Column, ColumnTypeError, holds_text
-from skmini._core.data.factorize import find_distinct
+from skmini._core.data.factorize import factorize
+from skmini._core.locks import lazy_property
 
 UNSEEN = -2
 
@@ -74,7 +74,7 @@ class Vocabulary:
         moved = codes[: len(self)].astype(np.int32)
         return Vocabulary(values), moved, _spread(codes[len(self) :], positions)
 
-    @cached_property
+    @lazy_property
     def _code_of(self) -> dict[Any, int]:
         return {value: code for code, value in enumerate(self.values.tolist())}
 
@@ -124,7 +124,7 @@ def _levels(column: Column) -> tuple[np.ndarray, np.ndarray]:
     """Return the values that occur, in a standard dtype, and each cell's position among them."""
     levels, positions = column.levels, column.values
     if levels is None:
-        levels, positions = find_distinct(column.values)
+        levels, positions = factorize(column.values)
     if levels.dtype.kind == "f":
         present = ~np.isnan(levels)
         if not present.all():

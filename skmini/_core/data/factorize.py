@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from skmini._core.hashing import EMPTY, find_slot
 from skmini._core.jit import kernel
-from skmini._core.memory import frozen
+from skmini._core.memory import as_readonly
 
 # Sorting this few takes less time than loading the kernel.
 _FEW = 2048
 _CHUNK = 1 << 21
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
-def find_distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return `(distinct, codes)`, in no set order, such that `distinct[codes]` equals `values`.
 
     Numbers are compared by their bits and objects by identity, so equal values may repeat.
@@ -22,7 +22,7 @@ def find_distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return values, np.arange(len(values))
 
     codes = np.empty(len(values), np.int32)
-    slots = np.full(4 * _FEW, -1, np.int32)
+    slots = np.full(4 * _FEW, EMPTY, np.int32)
     keys, first_rows = np.empty(_FEW, np.uint64), np.empty(_FEW, np.int64)
     n_distinct = 0
     for start in range(0, len(values), _CHUNK):
@@ -30,7 +30,7 @@ def find_distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         done = 0
         while done < len(chunk):
             if n_distinct == len(keys):
-                slots = np.full(4 * len(slots), -1, np.int32)
+                slots = np.full(4 * len(slots), EMPTY, np.int32)
                 keys, first_rows = np.tile(keys, 4), np.tile(first_rows, 4)
                 known = _as_keys(keys[:n_distinct].copy())
                 unused = np.empty(n_distinct, np.int32), np.empty(n_distinct, np.int64)
@@ -49,7 +49,7 @@ def _as_keys(values: np.ndarray) -> np.ndarray:
         # equal strings, so this leaves few of them for Python to hash.
         values = np.frombuffer(values.tobytes(), np.uintp)
     wide = np.float64 if values.dtype.kind == "f" else np.int64
-    return frozen(values, wide).view(np.uint64)
+    return as_readonly(values, wide).view(np.uint64)
 
 
 @kernel
@@ -67,16 +67,10 @@ def _number_keys(
     `slots` is an open-addressing hash table of those positions. Stops early when `keys` is full.
     Returns the number of keys read and the new `n_keys`.
     """
-    mask = np.uint64(len(slots) - 1)
-    half = np.uint64(32)
     for row in range(len(incoming)):
         key = incoming[row]
-        # Two rounds, so that keys that differ in their high bits only spread out too.
-        mixed = np.multiply(key ^ (key >> half), _GOLDEN_RATIO)
-        slot = (np.multiply(mixed ^ (mixed >> half), _GOLDEN_RATIO) >> half) & mask
-        while slots[slot] >= 0 and keys[slots[slot]] != key:
-            slot = (slot + np.uint64(1)) & mask
-        if slots[slot] < 0:
+        slot = find_slot(slots, keys, key)
+        if slots[slot] == EMPTY:
             if n_keys == len(keys):
                 return row, n_keys
             slots[slot], keys[n_keys], first_rows[n_keys] = n_keys, key, first_row + row

@@ -1,7 +1,6 @@
 """Splits a table of mixed types into numbers and category codes, alike in fit and predict."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from itertools import compress
 from typing import Any, NamedTuple, TypeVar
 
@@ -10,13 +9,14 @@ import numpy as np
 from skmini._core.data.encoding import Vocabulary
 from skmini._core.data.flags import FlagCoder, flag_categories, split_flags
 from skmini._core.data.tables import FLAG, NUMBERS, Table, stack_columns
-from skmini._core.parallel import Team
+from skmini._core.locks import lazy_property
+from skmini._core.parallel import Executor
 
 Result = TypeVar("Result")
 
 _CELLS_PER_CHUNK = 200_000
 _CELLS_PER_CHECK = 2_000_000
-_ALONE = Team(1)
+_ALONE = Executor(1)
 
 
 class Encoded(NamedTuple):
@@ -44,7 +44,7 @@ class Schema:
 
     @classmethod
     def learn(
-        cls, table: Table, categorical_features: Any = "from_dtype", team: Team = _ALONE
+        cls, table: Table, categorical_features: Any = "from_dtype", executor: Executor = _ALONE
     ) -> tuple["Schema", Encoded]:
         """Return a table's schema and its encoding.
 
@@ -54,11 +54,11 @@ class Schema:
         chosen = _choose_columns(categorical_features, table)
         if table.has_only(NUMBERS) and (chosen is None or not chosen.any()):
             schema = cls([None] * table.n_columns)
-            return schema, schema.encode(table, team)
+            return schema, schema.encode(table, executor)
         if table.has_only(NUMBERS + FLAG) and chosen is None:
             numbers, flags = split_flags(table)
             schema = cls(flag_categories(table, flags))
-            schema._refuse_infinity(numbers, table, team)
+            schema._refuse_infinity(numbers, table, executor)
             codes = FlagCoder(schema.categories).encode(flags)
             return schema, Encoded(numbers, np.asfortranarray(codes, np.int32))
 
@@ -69,39 +69,39 @@ class Schema:
                 return vocabulary.values, codes
             return None, column.to_numbers()
 
-        categories, cells = zip(*_for_each_column(read, table, team), strict=True)
+        categories, cells = zip(*_for_each_column(read, table, executor), strict=True)
         schema = cls(categories)
-        return schema, schema._assemble(cells, table, team)
+        return schema, schema._assemble(cells, table, executor)
 
-    def encode(self, table: Table, team: Team = _ALONE) -> Encoded:
+    def encode(self, table: Table, executor: Executor = _ALONE) -> Encoded:
         """Encode a table with the same columns. Infinity is refused in a column of numbers."""
         if not len(self.category_columns):
             numbers = table.to_matrix()
-            self._refuse_infinity(numbers, table, team)
+            self._refuse_infinity(numbers, table, executor)
             return Encoded(numbers, np.empty((table.n_rows, 0), np.int32))
         if self._flag_coder and self._flag_coder.suits(table):
             numbers, flags = split_flags(table)
-            self._refuse_infinity(numbers, table, team)
+            self._refuse_infinity(numbers, table, executor)
             return Encoded(numbers, self._flag_coder.encode(flags))
 
         def read(position: int) -> np.ndarray:
             column, vocabulary = table.column(position), self._vocabularies[position]
             return column.to_numbers() if vocabulary is None else vocabulary.encode(column)
 
-        return self._assemble(_for_each_column(read, table, team), table, team)
+        return self._assemble(_for_each_column(read, table, executor), table, executor)
 
-    @cached_property
+    @lazy_property
     def _flag_coder(self) -> FlagCoder | None:
         are_flags = all(values is None or values.dtype == bool for values in self.categories)
         return FlagCoder(self.categories) if are_flags else None
 
-    def _assemble(self, cells: Sequence[np.ndarray], table: Table, team: Team) -> Encoded:
+    def _assemble(self, cells: Sequence[np.ndarray], table: Table, executor: Executor) -> Encoded:
         numbers = stack_columns(list(compress(cells, ~self.is_categorical)), table.n_rows)
         codes = np.array(list(compress(cells, self.is_categorical)), np.int32)
-        self._refuse_infinity(numbers, table, team)
+        self._refuse_infinity(numbers, table, executor)
         return Encoded(numbers, codes.reshape(len(codes), table.n_rows).T)
 
-    def _refuse_infinity(self, numbers: np.ndarray, table: Table, team: Team) -> None:
+    def _refuse_infinity(self, numbers: np.ndarray, table: Table, executor: Executor) -> None:
         def check(start: int, stop: int, _: int) -> None:
             if np.count_nonzero(infinite := np.isinf(numbers[start:stop])):
                 row, position = np.argwhere(infinite)[0] + (start, 0)
@@ -111,11 +111,13 @@ class Schema:
                 )
 
         if numbers.dtype.kind == "f" and numbers.size:
-            team.map(check, len(numbers), max(1, _CELLS_PER_CHECK // numbers.shape[1]))
+            executor.map(check, len(numbers), max(1, _CELLS_PER_CHECK // numbers.shape[1]))
 
 
-def _for_each_column(read: Callable[[int], Result], table: Table, team: Team) -> list[Result]:
-    chunks = team.map(
+def _for_each_column(
+    read: Callable[[int], Result], table: Table, executor: Executor
+) -> list[Result]:
+    chunks = executor.map(
         lambda start, stop, _: [read(position) for position in range(start, stop)],
         table.n_columns,
         max(1, _CELLS_PER_CHUNK // max(1, table.n_rows)),

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache
 from numbers import Integral
 from typing import Any
 
@@ -13,6 +13,7 @@ from sklearn.utils.validation import validate_data
 
 from skmini._core.data.arrays import as_array, as_matrix
 from skmini._core.data.columns import FEW_CELLS, Column, is_declared, read_column, read_list
+from skmini._core.locks import lazy_property
 
 MAX_ROWS = 2**31 - 1  # rows and codes are numbered in int32
 NUMBERS, FLAG = "iuf", "b"
@@ -60,7 +61,7 @@ class Table:
         """Read every column, from left to right."""
         return map(self.column, range(self.n_columns))
 
-    @cached_property
+    @lazy_property
     def kinds(self) -> str:
         """A letter for each column's dtype: one of NUMBERS, FLAG for booleans of which none is
         missing, or any other."""
@@ -85,7 +86,7 @@ class Table:
 
 
 class _PandasTable(Table):
-    @cached_property
+    @lazy_property
     def kinds(self) -> str:
         dtypes = self.source.dtypes.tolist()
         return "".join([dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in dtypes])
@@ -101,7 +102,7 @@ class _PandasTable(Table):
 class _NarwhalsTable(Table):
     """Any other frame. Wrapping one outlasts predicting a row, so it is put off until needed."""
 
-    @cached_property
+    @lazy_property
     def kinds(self) -> str:
         kinds = self._dtype_kinds()
         if FLAG in kinds and any(nulls := self._null_counts()):
@@ -122,15 +123,15 @@ class _NarwhalsTable(Table):
     def _null_counts(self) -> Sequence[int]:
         return self._frame.null_count().row(0)
 
-    @cached_property
+    @lazy_property
     def _frame(self) -> nw.DataFrame[Any]:
         return nw.from_native(self.source, eager_only=True)
 
-    @cached_property
+    @lazy_property
     def _dtypes(self) -> list[nw.dtypes.DType]:
         return self._frame.schema.dtypes()
 
-    @cached_property
+    @lazy_property
     def _lists(self) -> dict[str, list[Any]]:
         return self._frame.to_dict(as_series=False)
 

@@ -1,63 +1,39 @@
-"""The disk cache of compiled kernels."""
+"""The files of the kernel cache. Each starts with a checksum of its key and its contents."""
 
 import hashlib
+import sys
+import uuid
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-import numba
-from numba.core.caching import CompileResultCacheImpl, IndexDataCacheFile, NullCache
+_CHECKSUM_BYTES = 32
 
 
-class KernelCache(NullCache):
-    """Stands in for Numba's `cache=True`, in the same folders, with four differences.
-
-    - Each signature and CPU has files of its own. With one index for all of them, two processes
-      that compile at once can leave a signature pointing at another's code.
-    - An edit to a callee in another file, or turning bounds checks on, is noticed.
-    - Where nothing can be written, kernels still run, compiled anew in each process.
-    - Loading does not start the compiler, which takes longer than a small fit.
-    """
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        if self._storage is None:
-            return None
-        saved = self._entry(signature, context.codegen()).load("code")
-        return None if saved is None else self._storage.rebuild(context, saved)
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        if self._storage is not None and self._storage.check_cachable(compiled):
-            with suppress(OSError):  # a full disk costs time, not results
-                entry = self._entry(signature, compiled.codegen)
-                entry.save("code", self._storage.reduce(compiled))
-
-    @cached_property
-    def _storage(self) -> Any:
-        try:
-            return CompileResultCacheImpl(self._function)
-        except RuntimeError:  # no cache folder is writable
-            return None
-
-    def _entry(self, signature: Any, codegen: Any) -> IndexDataCacheFile:
-        folder = Path(self._function.__code__.co_filename).parent
-        sources = _source_digest(folder), _source_digest(Path(__file__).parent)
-        checks_bounds = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
-        variant = signature, codegen.magic_tuple(), checks_bounds, sources
-        digest = hashlib.sha256(repr(variant).encode()).hexdigest()[:24]
-        name = f"{self._storage.filename_base}-{digest}"
-        return IndexDataCacheFile(self._storage.locator.get_cache_path(), name, digest)
+def file_name(function: Callable[..., Any], variant: object) -> str:
+    """Name the file for one variant of a kernel. A later release overwrites it."""
+    digest = hashlib.sha256(repr(variant).encode()).hexdigest()[:24]
+    module = function.__module__.rpartition(".")[2]
+    return f"{module}.{function.__name__}-{digest}.{sys.implementation.cache_tag}.nbc"
 
 
-@cache
-def _source_digest(folder: Path) -> str:
-    """Fingerprint the subpackage that holds `folder`: its kernels may call each other."""
-    package = Path(__file__).parent.parent
-    while package in folder.parent.parents:
-        folder = folder.parent
-    sources = b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))
-    return hashlib.sha256(sources).hexdigest()
+def read(path: Path, key: str) -> bytes | None:
+    """Return what was written under this key, or None if the file holds anything else."""
+    contents = path.read_bytes()
+    checksum, payload = contents[:_CHECKSUM_BYTES], contents[_CHECKSUM_BYTES:]
+    return payload if checksum == _checksum(key, payload) else None
+
+
+def write(path: Path, key: str, payload: bytes) -> None:
+    """Replace a file in one step, so that other processes see the old contents or the new."""
+    draft = path.with_name(f"{uuid.uuid4().hex}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(_checksum(key, payload) + payload)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _checksum(key: str, payload: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + payload).digest()

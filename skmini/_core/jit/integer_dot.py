@@ -1,4 +1,4 @@
-"""Integer dot products for the screen, as Numba intrinsics. Terms are as in `_lanes`.
+"""Integer matrix products for the quantized search, as Numba intrinsics.
 
 A *tile* is TILE_QUERIES x TILE_ROWS int32 sums, held in registers. *Minima* are the least sum that
 each of those queries has had in each of WIDTH lanes; row r of a tile is in lane r % WIDTH.
@@ -9,17 +9,15 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
-from skmini._core.jit import ir as simd
-from skmini._core.jit.ir import HAS_AVX512, I32, I64, emits, intrinsic
-from skmini._core.jit.vector import WIDTH, Registers, joined
+from skmini._core.jit import codegen
+from skmini._core.jit.codegen import HAS_AVX512, I32, I64, Registers, emits, intrinsic
+from skmini._core.jit.vector import WIDTH
 
-HAS_BYTE_PRODUCTS = HAS_AVX512 and "+avx512vnni" in simd.CPU_FEATURES
+HAS_BYTE_PRODUCTS = HAS_AVX512 and "+avx512vnni" in codegen.CPU_FEATURES
 
 # A tile fills half of the vector registers.
 TILE_QUERIES, TILE_ROWS = (8, 2 * WIDTH) if HAS_AVX512 else (4, WIDTH)
-RUN = 2 * WIDTH
 
 _I16 = ir.IntType(16)
 _LEAST = ir.VectorType(I32, WIDTH)
@@ -30,7 +28,7 @@ _minima = Registers("Minima", ir.ArrayType(_LEAST, TILE_QUERIES))
 def _per_query(builder: Any, data: Any, position: Any) -> list[Any]:
     """Read TILE_QUERIES int32 values, and repeat each across a tile's rows."""
     addresses = (builder.gep(data, [builder.add(position, I64(at))]) for at in range(TILE_QUERIES))
-    return [simd.repeat(builder, builder.load(address), TILE_ROWS) for address in addresses]
+    return [codegen.repeat(builder, builder.load(address), TILE_ROWS) for address in addresses]
 
 
 def _lesser(builder: Any, a: Any, b: Any) -> Any:
@@ -41,22 +39,26 @@ def _add_pair_products(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
     """LLVM turns this pattern into one instruction: vpdpwssd, or pmaddwd on older x86."""
     narrow, wide = (ir.VectorType(kind, 2 * TILE_ROWS) for kind in (_I16, I32))
     products = builder.mul(*(builder.sext(builder.bitcast(v, narrow), wide) for v in (rows, query)))
-    even, odd = (simd.pick(builder, products, range(first, 2 * TILE_ROWS, 2)) for first in (0, 1))
+    even, odd = (
+        codegen.pick(builder, products, range(first, 2 * TILE_ROWS, 2)) for first in (0, 1)
+    )
     return builder.add(sums, builder.add(even, odd))
 
 
 def _add_byte_products(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
     halves = []
     for register in (range(16), range(16, 32)):
-        start = simd.pick(builder, sums, register)
+        start = codegen.pick(builder, sums, register)
         factors = (
-            builder.bitcast(simd.pick(builder, words, register), ir.VectorType(ir.IntType(8), 64))
+            builder.bitcast(
+                codegen.pick(builder, words, register), ir.VectorType(ir.IntType(8), 64)
+            )
             for words in (query, rows)
         )
         halves.append(
-            simd.call(builder, "llvm.x86.avx512.vpdpbusd.512", start.type, start, *factors)
+            codegen.call(builder, "llvm.x86.avx512.vpdpbusd.512", start.type, start, *factors)
         )
-    return joined(builder, *halves)
+    return codegen.concatenate(builder, *halves)
 
 
 @intrinsic
@@ -64,8 +66,8 @@ def start_tile(_: Any, array: Any, position: Any) -> Any:
     """Start every query's sums from the same TILE_ROWS values of an int32 array."""
 
     def emit(builder: Any, data: Any, position: Any) -> Any:
-        return cgutils.pack_array(
-            builder, [simd.read(builder, data, position, TILE_ROWS)] * TILE_QUERIES
+        return codegen.make_tuple(
+            builder, [codegen.read(builder, data, position, TILE_ROWS)] * TILE_QUERIES
         )
 
     return emits(_tile, array, types.intp)(emit)
@@ -81,12 +83,12 @@ def add_products(_: Any, tile: Any, rows: Any, row: Any, queries: Any, query: An
     add = _add_byte_products if rows.dtype == types.uint32 else _add_pair_products
 
     def emit(builder: Any, tile: Any, rows: Any, row: Any, queries: Any, query: Any) -> Any:
-        words = simd.read(builder, rows, row, TILE_ROWS)
+        words = codegen.read(builder, rows, row, TILE_ROWS)
         sums = [
             add(builder, builder.extract_value(tile, at), words, repeated)
             for at, repeated in enumerate(_per_query(builder, queries, query))
         ]
-        return cgutils.pack_array(builder, sums)
+        return codegen.make_tuple(builder, sums)
 
     return emits(_tile, _tile, rows, types.intp, queries, types.intp)(emit)
 
@@ -96,8 +98,8 @@ def store_sums(_: Any, array: Any, position: Any, stride: Any, sums: Any) -> Any
     """Write a tile or minima to an int32 array, each query's `stride` after the last one's."""
 
     def emit(builder: Any, data: Any, position: Any, stride: Any, sums: Any) -> None:
-        for values in cgutils.unpack_tuple(builder, sums):
-            simd.write(builder, values, data, position)
+        for values in codegen.unpack_tuple(builder, sums):
+            codegen.write(builder, values, data, position)
             position = builder.add(position, stride)
 
     return emits(types.void, array, types.intp, types.intp, sums)(emit)
@@ -107,7 +109,7 @@ def store_sums(_: Any, array: Any, position: Any, stride: Any, sums: Any) -> Any
 def start_minima(_: Any) -> Any:
     """Return minima that no sum exceeds."""
     highest = [_LEAST([2**31 - 1] * WIDTH)] * TILE_QUERIES
-    return emits(_minima)(lambda builder: cgutils.pack_array(builder, highest))
+    return emits(_minima)(lambda builder: codegen.make_tuple(builder, highest))
 
 
 @intrinsic
@@ -116,22 +118,11 @@ def lower_minima(_: Any, minima: Any, tile: Any) -> Any:
 
     def emit(builder: Any, minima: Any, tile: Any) -> Any:
         lowered = []
-        for at, sums in enumerate(cgutils.unpack_tuple(builder, tile)):
+        for at, sums in enumerate(codegen.unpack_tuple(builder, tile)):
             runs = (range(first, first + WIDTH) for first in range(0, TILE_ROWS, WIDTH))
-            parts = [simd.pick(builder, sums, run) for run in runs]
+            parts = [codegen.pick(builder, sums, run) for run in runs]
             least = builder.extract_value(minima, at)
             lowered.append(reduce(partial(_lesser, builder), parts, least))
-        return cgutils.pack_array(builder, lowered)
+        return codegen.make_tuple(builder, lowered)
 
     return emits(_minima, _minima, _tile)(emit)
-
-
-@intrinsic
-def within(_: Any, array: Any, position: Any, limit: Any) -> Any:
-    """Return the mask of the next RUN values of an int32 array that do not exceed a limit."""
-
-    def emit(builder: Any, data: Any, position: Any, limit: Any) -> Any:
-        values, limits = simd.read(builder, data, position, RUN), simd.repeat(builder, limit, RUN)
-        return simd.as_mask(builder, builder.icmp_signed("<=", values, limits))
-
-    return emits(types.int64, array, types.intp, types.int32)(emit)

@@ -1,10 +1,8 @@
-"""Explicit SIMD for kernels, as Numba intrinsics that LLVM fits to whatever CPU runs them.
+"""Vectors of floats for kernels, as Numba intrinsics that LLVM fits to whatever CPU runs them.
 
 *Lanes* are WIDTH float64 values, with `+`, `-`, `*`, `/`, `!=` and `abs` applied lane by lane and
 rounded exactly as scalars are. A *mask* is an integer with one bit for each lane. Positions in
 arrays count elements from the start of a C-contiguous array of any shape.
-
-Intrinsics exist only in compiled code, so this module holds nothing else.
 """
 
 import operator
@@ -13,41 +11,33 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, type_callable
 
-from skmini._core.jit import ir as simd
-from skmini._core.jit.ir import I32, I64, emits, intrinsic
+from skmini._core.jit import codegen
+from skmini._core.jit.codegen import I32, I64, Registers, emits, intrinsic
 
 WIDTH = 16
 COLUMNS_PER_LOAD = 4
 
 _FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
 _WORDS = ir.VectorType(I32, WIDTH)
-_READ_INTO_L2 = I32(0), I32(2), I32(1)
 
 
-class Registers(types.Type):
-    """The Numba type of a value that LLVM keeps in vector registers."""
-
-    def __init__(self, name: str, layout: ir.Type) -> None:
-        super().__init__(name)
-        self.layout = layout
-
-
-@register_model(Registers)
-class _RegistersModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Registers) -> None:
-        super().__init__(manager, kind, kind.layout)
-
-
-_lanes = Registers("Lanes", _FLOATS)
+_OPERATORS: dict[Any, Callable[..., Any]] = {
+    operator.add: ir.IRBuilder.fadd,
+    operator.sub: ir.IRBuilder.fsub,
+    operator.mul: ir.IRBuilder.fmul,
+    operator.truediv: ir.IRBuilder.fdiv,
+    operator.ne: lambda b, x, y: b.uitofp(b.fcmp_ordered("!=", x, y), _FLOATS),
+    abs: lambda b, x: codegen.call(b, f"llvm.fabs.v{WIDTH}f64", _FLOATS, x),
+}
+_lanes = Registers("Lanes", _FLOATS, _OPERATORS)
 
 
 def _halve(builder: Any, vector: Any, comparison: str) -> Any:
     """Compare a vector's two halves, and keep the winners."""
     half = vector.type.count // 2
-    a, b = (simd.pick(builder, vector, range(start, start + half)) for start in (0, half))
+    a, b = (codegen.pick(builder, vector, range(start, start + half)) for start in (0, half))
     return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
 
 
@@ -62,12 +52,8 @@ def _define_operator(function: Any, arity: int, emit: Callable[..., Any]) -> Non
     lower_builtin(function, *[_lanes] * arity)(lambda _, builder, __, args: emit(builder, *args))
 
 
-_define_operator(operator.add, 2, ir.IRBuilder.fadd)
-_define_operator(operator.sub, 2, ir.IRBuilder.fsub)
-_define_operator(operator.mul, 2, ir.IRBuilder.fmul)
-_define_operator(operator.truediv, 2, ir.IRBuilder.fdiv)
-_define_operator(operator.ne, 2, lambda b, x, y: b.uitofp(b.fcmp_ordered("!=", x, y), _FLOATS))
-_define_operator(abs, 1, lambda b, x: simd.call(b, f"llvm.fabs.v{WIDTH}f64", _FLOATS, x))
+for _function, _emit in _OPERATORS.items():
+    _define_operator(_function, 1 if _function is abs else 2, _emit)
 
 
 @intrinsic
@@ -75,7 +61,7 @@ def load(_: Any, array: Any, position: Any) -> Any:
     """Read lanes from a float64, float32 or int32 array."""
 
     def emit(builder: Any, data: Any, position: Any) -> Any:
-        values = simd.read(builder, data, position, WIDTH)
+        values = codegen.read(builder, data, position, WIDTH)
         return (builder.sitofp if array.dtype == types.int32 else builder.fpext)(values, _FLOATS)
 
     return emits(_lanes, array, types.intp)(emit)
@@ -88,7 +74,7 @@ def store(_: Any, array: Any, position: Any, values: Any) -> Any:
     def emit(builder: Any, data: Any, position: Any, values: Any) -> None:
         if array.dtype == types.float32:
             values = builder.fptrunc(values, ir.VectorType(ir.FloatType(), WIDTH))
-        simd.write(builder, values, data, position)
+        codegen.write(builder, values, data, position)
 
     return emits(types.void, array, types.intp, _lanes)(emit)
 
@@ -100,10 +86,10 @@ def store_words(_: Any, array: Any, position: Any, parts: Any) -> Any:
 
     def emit(builder: Any, data: Any, position: Any, parts: Any) -> None:
         words = _WORDS(None)
-        for at, values in enumerate(cgutils.unpack_tuple(builder, parts)):
+        for at, values in enumerate(codegen.unpack_tuple(builder, parts)):
             bits = builder.and_(builder.fptosi(values, _WORDS), _WORDS([2**n_bits - 1] * WIDTH))
             words = builder.or_(words, builder.shl(bits, _WORDS([at * n_bits] * WIDTH)))
-        simd.write(builder, words, data, position)
+        codegen.write(builder, words, data, position)
 
     return emits(types.void, array, types.intp, parts)(emit)
 
@@ -122,7 +108,7 @@ def row_starts(_: Any, numbers: Any, first: Any, stop: Any, n_columns: Any) -> A
             at = builder.select(builder.icmp_signed("<", at, last), at, last)
             number = builder.sext(builder.load(builder.gep(data, [at])), I64)
             starts.append(builder.mul(number, n_columns))
-        return cgutils.pack_array(builder, starts)
+        return codegen.make_tuple(builder, starts)
 
     return emits(types.UniTuple(types.intp, 2 * WIDTH), numbers, *[types.intp] * 3)(emit)
 
@@ -137,42 +123,50 @@ def load_across(_: Any, array: Any, starts: Any, column: Any, n_columns: Any) ->
     def emit(builder: Any, data: Any, starts: Any, column: Any, n_columns: Any) -> Any:
         piece = ir.VectorType(data.type.pointee, COLUMNS_PER_LOAD)
         steps = ir.VectorType(I64, COLUMNS_PER_LOAD)(list(range(COLUMNS_PER_LOAD)))
-        left = simd.repeat(builder, builder.sub(n_columns, column), COLUMNS_PER_LOAD)
+        left = codegen.repeat(builder, builder.sub(n_columns, column), COLUMNS_PER_LOAD)
         options = I32(1), builder.icmp_signed("<", steps, left), piece(None)
         name = f"llvm.masked.load.v{COLUMNS_PER_LOAD}f{array.dtype.bitwidth}.p0"
         origin = builder.gep(data, [column])
-        addresses = [builder.gep(origin, [at]) for at in cgutils.unpack_tuple(builder, starts)]
+        addresses = [builder.gep(origin, [at]) for at in codegen.unpack_tuple(builder, starts)]
         in_line = builder.and_(column, I64(512 // array.dtype.bitwidth - 1))
         with builder.if_then(builder.icmp_signed("==", in_line, I64(0))):
             for address in addresses[WIDTH:]:
-                byte = builder.bitcast(address, cgutils.voidptr_t)
-                simd.call(builder, "llvm.prefetch.p0", ir.VoidType(), byte, *_READ_INTO_L2)
-        pieces = [simd.call(builder, name, piece, at, *options) for at in addresses[:WIDTH]]
+                codegen.prefetch(builder, address)
+        pieces = [codegen.call(builder, name, piece, at, *options) for at in addresses[:WIDTH]]
         while len(pieces) > 1:
-            pieces = [joined(builder, *pieces[at : at + 2]) for at in range(0, len(pieces), 2)]
+            pieces = [
+                codegen.concatenate(builder, *pieces[at : at + 2])
+                for at in range(0, len(pieces), 2)
+            ]
         columns = pieces
         while len(columns) < COLUMNS_PER_LOAD:  # by halves, which takes the fewest shuffles
             columns = [
-                simd.pick(builder, cells, range(first, cells.type.count, 2))
+                codegen.pick(builder, cells, range(first, cells.type.count, 2))
                 for first in (0, 1)
                 for cells in columns
             ]
-        return cgutils.pack_array(builder, [builder.fpext(each, _FLOATS) for each in columns])
+        return codegen.make_tuple(builder, [builder.fpext(each, _FLOATS) for each in columns])
 
     result = types.UniTuple(_lanes, COLUMNS_PER_LOAD)
     return emits(result, array, starts, types.intp, types.intp)(emit)
 
 
-def joined(builder: Any, a: Any, b: Any) -> Any:
-    """Emit one vector with the elements of two."""
-    size = 2 * a.type.count
-    return builder.shuffle_vector(a, b, ir.VectorType(I32, size)(list(range(size))))
+@intrinsic
+def prefetch(_: Any, values: Any, position: Any) -> Any:
+    """Start loading an element into the cache. It may lie past the end."""
+
+    def emit(builder: Any, values: Any, position: Any) -> None:
+        codegen.prefetch(builder, builder.gep(values, [position]))
+
+    return emits(types.void, values, types.int64)(emit)
 
 
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
     """Put one number in every lane."""
-    return emits(_lanes, types.float64)(lambda builder, value: simd.repeat(builder, value, WIDTH))
+    return emits(_lanes, types.float64)(
+        lambda builder, value: codegen.repeat(builder, value, WIDTH)
+    )
 
 
 @intrinsic
@@ -205,7 +199,7 @@ def extremes(_: Any, values: Any) -> Any:
             while left.type.count > 1:
                 left = _halve(builder, left, comparison)
             ends.append(builder.extract_element(left, I32(0)))
-        return cgutils.pack_array(builder, ends)
+        return codegen.make_tuple(builder, ends)
 
     return emits(types.UniTuple(types.float64, 2), _lanes)(emit)
 
@@ -213,7 +207,9 @@ def extremes(_: Any, values: Any) -> Any:
 @intrinsic
 def floor(_: Any, values: Any) -> Any:
     """Round each lane down to a whole number."""
-    return emits(_lanes, _lanes)(lambda b, x: simd.call(b, f"llvm.floor.v{WIDTH}f64", _FLOATS, x))
+    return emits(_lanes, _lanes)(
+        lambda b, x: codegen.call(b, f"llvm.floor.v{WIDTH}f64", _FLOATS, x)
+    )
 
 
 @intrinsic
@@ -240,13 +236,13 @@ def from_high_word(_: Any, words: Any) -> Any:
 
 def _high_words(builder: Any, values: Any) -> Any:
     words = builder.bitcast(values, ir.VectorType(I32, 2 * WIDTH))
-    return simd.pick(builder, words, range(1, 2 * WIDTH, 2))
+    return codegen.pick(builder, words, range(1, 2 * WIDTH, 2))
 
 
 def _comparison(relation: str) -> Any:
     def emit(builder: Any, values: Any, limit: Any) -> Any:
-        limits = simd.repeat(builder, limit, WIDTH)
-        return simd.as_mask(builder, builder.fcmp_ordered(relation, values, limits))
+        limits = codegen.repeat(builder, limit, WIDTH)
+        return codegen.as_mask(builder, builder.fcmp_ordered(relation, values, limits))
 
     return emits(types.int64, _lanes, types.float64)(emit)
 
@@ -255,6 +251,12 @@ def _comparison(relation: str) -> Any:
 def at_most(_: Any, values: Any, limit: Any) -> Any:
     """Return the mask of the lanes that do not exceed a number."""
     return _comparison("<=")
+
+
+@intrinsic
+def above(_: Any, values: Any, limit: Any) -> Any:
+    """Return the mask of the lanes that are greater than a number."""
+    return _comparison(">")
 
 
 @intrinsic
@@ -273,30 +275,7 @@ def lowest(_: Any, values: Any, mask: Any) -> Any:
         bits = builder.trunc(mask, ir.IntType(WIDTH))
         flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), WIDTH))
         keys = builder.select(flags, keys, _WORDS([-1] * WIDTH))
-        least = simd.call(builder, f"llvm.vector.reduce.umin.v{WIDTH}i32", I32, keys)
+        least = codegen.call(builder, f"llvm.vector.reduce.umin.v{WIDTH}i32", I32, keys)
         return builder.zext(builder.and_(least, I32(31)), I64)
 
     return emits(types.int64, _lanes, types.int64)(emit)
-
-
-@intrinsic
-def first_lane(_: Any, mask: Any) -> Any:
-    """Return the position of a mask's lowest set bit."""
-    return emits(types.int64, types.int64)(lambda b, mask: b.cttz(mask, ir.IntType(1)(0)))
-
-
-@intrinsic
-def count(_: Any, mask: Any) -> Any:
-    """Return how many bits of a mask are set."""
-    return emits(types.int64, types.int64)(lambda builder, mask: builder.ctpop(mask))
-
-
-@intrinsic
-def first_lanes(_: Any, n_lanes: Any) -> Any:
-    """Return the mask of the first `n_lanes` lanes, or of all if that is more than there are."""
-
-    def emit(builder: Any, n_lanes: Any) -> Any:
-        n_bits = builder.select(builder.icmp_signed("<", n_lanes, I64(WIDTH)), n_lanes, I64(WIDTH))
-        return builder.sub(builder.shl(I64(1), n_bits), I64(1))
-
-    return emits(types.int64, types.int64)(emit)

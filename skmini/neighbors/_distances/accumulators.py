@@ -8,9 +8,8 @@ away from `target`: then the nearest point of a box scores no more than any row 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload
 
-from skmini._core.jit import inline
+from skmini._core.jit import inline, method_call
 from skmini._core.jit import vector as lanes
 
 _ONE = float(1 << 20)  # what doubling a float64 adds to its high word
@@ -67,15 +66,10 @@ class RoughPowers(NamedTuple):
         return scores + lanes.splat(self.weights[column]) * powers
 
 
+@method_call
 def step(fold: Any, scores: Any, values: Any, target: Any, column: int) -> Any:
     """Call `fold.step`, which compiled code cannot do by itself."""
     return fold.step(scores, values, target, column)
-
-
-_INLINE: Any = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
-overload(step, strict=False, jit_options=_INLINE)(
-    lambda self, scores, values, target, column: self.instance_class.step
-)
 
 
 def rough_power_error(p: float) -> float:

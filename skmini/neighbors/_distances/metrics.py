@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skmini._core.memory import frozen
+from skmini._core.memory import as_readonly
 from skmini.neighbors._distances import accumulators as folds
 from skmini.neighbors._distances import exact as measures
 from skmini.neighbors._distances.exact import TINY
@@ -80,7 +80,7 @@ class Euclidean(Geometry):
         return np.sqrt(scores) if self._root else scores, unsure
 
     def measure(self, pairs: Pairs) -> None:
-        measures.minkowski(*pairs, 2.0, frozen(np.ones(self._n_columns)), self._root)
+        measures.minkowski(*pairs, 2.0, as_readonly(np.ones(self._n_columns)), self._root)
 
 
 class Minkowski(Geometry):
@@ -94,7 +94,7 @@ class Minkowski(Geometry):
     step_cost = 10
 
     def __init__(self, p: float, weights: np.ndarray) -> None:
-        super().__init__(folds.RoughPowers(p, frozen(weights)))
+        super().__init__(folds.RoughPowers(p, as_readonly(weights)))
         factor = 2 ** (2 * folds.rough_power_error(p))
         margin = TINY ** min(p, 1) * max(1.0, float(weights.sum())) * factor
         self.slack = Slack(factor, margin)
@@ -135,7 +135,7 @@ class WeightedEuclidean(_Linear):
     """Its points are rows times the roots of the columns' weights."""
 
     def __init__(self, weights: np.ndarray, rows: np.ndarray) -> None:
-        self._weights, self._roots = frozen(weights), np.sqrt(weights)
+        self._weights, self._roots = as_readonly(weights), np.sqrt(weights)
         super().__init__(float(self._roots.sum()), rows)
 
     def embed(self, rows: np.ndarray) -> np.ndarray:
@@ -154,7 +154,7 @@ class Cosine(_Embedded):
 
     def embed(self, rows: np.ndarray) -> np.ndarray:
         directions = np.empty((len(rows), rows.shape[1] + 1), np.float32)
-        measures.write_directions(frozen(rows), directions)
+        measures.write_directions(as_readonly(rows), directions)
         return directions
 
     def measure(self, pairs: Pairs) -> None:
@@ -176,7 +176,7 @@ class Correlation(Cosine):
         # Shrunk by a power of two so that no sum overflows; shifted so that constants become 0.
         rows = np.ldexp(rows.astype(np.float64), -np.frexp(abs(rows).max(1, keepdims=True))[1])
         rows -= rows[:, :1].copy()
-        return frozen(rows - rows.mean(axis=1, keepdims=True))
+        return as_readonly(rows - rows.mean(axis=1, keepdims=True))
 
 
 class Haversine(_Embedded):
@@ -199,7 +199,7 @@ class Mahalanobis(_Linear):
     """Its points are rows times the Cholesky factor of a precision matrix."""
 
     def __init__(self, precision: np.ndarray, rows: np.ndarray) -> None:
-        self._precision = frozen(precision)
+        self._precision = as_readonly(precision)
         self._factor = np.linalg.cholesky((precision + precision.T) / 2)
         super().__init__(float(np.abs(self._factor).sum()), rows)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.csr import interleave, offsets_of, owners_of, ranges
+from skmini._core.csr import counts_to_indptr, interleave, ranges, row_indices
 from skmini._core.jit import kernel, unsigned
 from skmini.neighbors._primitives.top_k import Neighbors, select
 
@@ -29,11 +29,11 @@ class Voters(NamedTuple):
         """Return the voters of some of the queries."""
         counts = np.diff(self.offsets)[queries]
         entries = ranges(self.offsets[queries], counts)
-        return Voters(offsets_of(counts), *(part[entries] for part in self[1:]))
+        return Voters(counts_to_indptr(counts), *(part[entries] for part in self[1:]))
 
 
 def merge_voters(parts: Sequence[Voters]) -> Voters:
-    """Pool the voters that the same queries have in separate sets of rows.
+    """ScratchPool the voters that the same queries have in separate sets of rows.
 
     The result has one entry for each distance and labels, so merging one part compacts it.
     """
@@ -42,13 +42,13 @@ def merge_voters(parts: Sequence[Voters]) -> Voters:
     offsets, order = interleave(all_offsets)
     entries = Neighbors(offsets, distances.take(order), order.astype(np.int32))
     _, distances, order = select(entries, len(order))
-    owners = owners_of(offsets)
+    owners = row_indices(offsets)
     is_first = starts_tie(owners, distances)
     if not is_first.all():
         order = order[np.lexsort((*labels[order].T, is_first.cumsum()))]
     labels = labels[order]
     is_first[1:] |= (labels[1:] != labels[:-1]).any(axis=1)
-    offsets = offsets_of(is_first)[offsets]
+    offsets = counts_to_indptr(is_first)[offsets]
     totals = np.add.reduceat(weights[order], np.flatnonzero(is_first))
     return Voters(offsets, distances[is_first], labels[is_first], totals)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skmini._core.csr import offsets_of, owners_of, ranges
+from skmini._core.csr import counts_to_indptr, ranges, row_indices
 from skmini._core.validation.targets import read_class_weight
 from skmini.neighbors._prediction.voting import (
     NEARLY,
@@ -92,7 +92,7 @@ def _ask_function(voters: Voters, function: Callable[[np.ndarray], Any], k: int)
     A tie gets the mean of its columns' weights. A fraction of a vote takes a whole column, so with
     fractional sample weights there are more than k, and short rows repeat their last distance.
     """
-    owners = owners_of(voters.offsets)
+    owners = row_indices(voters.offsets)
     is_first = starts_tie(owners, voters.distances)
     ties, owners, distances = is_first.cumsum() - 1, owners[is_first], voters.distances[is_first]
     offsets = owners.searchsorted(np.arange(len(voters.offsets)))
@@ -103,7 +103,7 @@ def _ask_function(voters: Voters, function: Callable[[np.ndarray], Any], k: int)
         np.intp
     )
 
-    starts = offsets_of(spans)[offsets]
+    starts = counts_to_indptr(spans)[offsets]
     lengths = np.diff(starts)
     tie_of_column = np.arange(len(spans)).repeat(spans)
     columns = np.minimum(np.arange(lengths.max()), lengths[:, None] - 1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skmini._core.jit import subroutine
+from skmini._core.jit import masks, subroutine
 from skmini._core.jit import vector as lanes
 from skmini._core.jit.vector import WIDTH
 from skmini._core.memory import aligned
@@ -35,10 +35,10 @@ def kth_bound(values: np.ndarray, start: int, stop: int, k: int, piles: np.ndarr
         least = lanes.load(piles, line * WIDTH)
         between = lanes.below(least, high) & ~lanes.at_most(least, low)
         while between:
-            minimum, rank = piles[line, lanes.first_lane(between)], 0
+            minimum, rank = piles[line, masks.trailing_zeros(between)], 0
             between &= between - 1
             for at in range(0, piles.size, WIDTH):
-                rank += lanes.count(lanes.at_most(lanes.load(piles, at), minimum))
+                rank += masks.popcount(lanes.at_most(lanes.load(piles, at), minimum))
             high = minimum if (rank >= k) & (minimum < high) else high
             low = minimum if (rank < k) & (not minimum <= low) else low
     return high

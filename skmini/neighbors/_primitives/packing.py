@@ -6,7 +6,7 @@ from skmini._core.jit import kernel, subroutine
 from skmini._core.jit import vector as lanes
 from skmini._core.jit.vector import COLUMNS_PER_LOAD, WIDTH
 from skmini._core.memory import aligned
-from skmini._core.parallel import Team
+from skmini._core.parallel import Executor
 
 _CELLS_PER_CHUNK = 1 << 18
 
@@ -16,12 +16,12 @@ def padded(n_rows: int) -> int:
     return -(-n_rows // WIDTH) * WIDTH
 
 
-def pack(rows: np.ndarray, numbers: np.ndarray, team: Team) -> tuple[np.ndarray, ...]:
+def pack(rows: np.ndarray, numbers: np.ndarray, executor: Executor) -> tuple[np.ndarray, ...]:
     """Return `rows[numbers]` as groups, and each group's least and greatest values."""
     n_groups, n_columns = -(-len(numbers) // WIDTH), rows.shape[1]
     groups = aligned((n_groups, n_columns, WIDTH), rows.dtype)
     lows, highs = np.empty((2, n_groups, n_columns), rows.dtype)
-    team.map(
+    executor.map(
         lambda start, stop, _: _pack_groups(rows, numbers, start, stop, groups, lows, highs),
         n_groups,
         max(1, _CELLS_PER_CHUNK // (n_columns * WIDTH)),

@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from skmini._core.memory import frozen
-from skmini._core.parallel import Team
+from skmini._core.memory import as_readonly
+from skmini._core.parallel import Executor
 
 _CELLS_PER_CHUNK = 1 << 19
 
@@ -18,33 +18,36 @@ def exact_float(dtype: np.dtype) -> type[np.floating]:
 
 
 def map_rows(
-    convert: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, team: Team
+    convert: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, executor: Executor
 ) -> np.ndarray:
     """Return `convert(rows)` as a read-only C-contiguous array, made a chunk of rows at a time."""
     example = convert(rows[:1])
-    return _fill(np.empty((len(rows), *example.shape[1:]), example.dtype), convert, rows, team)
+    return _fill(np.empty((len(rows), *example.shape[1:]), example.dtype), convert, rows, executor)
 
 
-def copy_rows(rows: np.ndarray, team: Team) -> np.ndarray:
+def copy_rows(rows: np.ndarray, executor: Executor) -> np.ndarray:
     """Return a read-only C-contiguous copy, in the smaller float type that is exact."""
-    return _fill(np.empty(rows.shape, exact_float(rows.dtype)), np.asarray, rows, team)
+    return _fill(np.empty(rows.shape, exact_float(rows.dtype)), np.asarray, rows, executor)
 
 
 def _fill(
-    result: np.ndarray, convert: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, team: Team
+    result: np.ndarray,
+    convert: Callable[[np.ndarray], np.ndarray],
+    rows: np.ndarray,
+    executor: Executor,
 ) -> np.ndarray:
     def fill(start: int, stop: int, _: int) -> None:
         result[start:stop] = convert(rows[start:stop])
 
-    team.map(fill, len(rows), rows_per_chunk(rows))
+    executor.map(fill, len(rows), rows_per_chunk(rows))
     result.setflags(write=False)
     return result
 
 
-def kernel_rows(rows: np.ndarray, team: Team) -> np.ndarray:
+def kernel_rows(rows: np.ndarray, executor: Executor) -> np.ndarray:
     """Like `copy_rows`, but a view will do."""
     is_ready = rows.dtype == exact_float(rows.dtype) and rows.flags.c_contiguous
-    return frozen(rows) if is_ready else copy_rows(rows, team)
+    return as_readonly(rows) if is_ready else copy_rows(rows, executor)
 
 
 def rows_per_chunk(rows: np.ndarray) -> int:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import kernel, subroutine, unsigned
+from skmini._core.jit import kernel, masks, subroutine, unsigned
 from skmini._core.jit import vector as lanes
 from skmini._core.jit.vector import WIDTH
 
@@ -83,8 +83,8 @@ def _select(
                     distance, less = run_distances[at], 0
                     for first in range(0, size, WIDTH):
                         less |= lanes.below(lanes.load(run_distances, first), distance) << first
-                    place = lanes.count(less & present)
-                    place += lanes.first_lane(free >> place)  # after the equal ones so far
+                    place = masks.popcount(less & present)
+                    place += masks.trailing_zeros(free >> place)  # after the equal ones so far
                     free ^= 1 << place
                     distances[unsigned(low + place)] = distance
                     rows[unsigned(low + place)] = run_rows[at]
@@ -109,7 +109,7 @@ def _partition(distances: np.ndarray, rows: np.ndarray, low: int, high: int, piv
     for first in range(low, high, WIDTH):
         stop = first + WIDTH
         if stop <= high:  # masses of ties need no moving
-            n_below = lanes.count(lanes.below(lanes.load(distances, first), pivot))
+            n_below = masks.popcount(lanes.below(lanes.load(distances, first), pivot))
             if n_below == 0 or (n_below == WIDTH and low == first):
                 low += n_below
                 continue

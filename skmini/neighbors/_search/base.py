@@ -5,13 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmini._core.memory import frozen
-from skmini._core.parallel import Team
+from skmini._core.memory import as_readonly
+from skmini._core.parallel import Executor
 from skmini.neighbors._primitives.rows import copy_rows
 from skmini.neighbors._primitives.top_k import Found, Slack, select
 from skmini.neighbors._search.blocks import scan
-
-_SHORTEST_CHUNK, _USUAL_CHUNK, _LONGEST_CHUNK = 2e5, 5e7, 3e8  # nanoseconds
 
 
 class Index:
@@ -24,34 +22,24 @@ class Index:
         """Return a copy of the rows with these numbers, chosen or not."""
         raise NotImplementedError
 
-    def expect(self, n_queries: int, team: Team) -> None:
+    def expect(self, n_queries: int, executor: Executor) -> None:
         """Get ready for this many queries."""
 
     def query_cost(self, k: int) -> float:
         """Return about how many nanoseconds a query takes."""
         raise NotImplementedError
 
-    def chunk_size(self, k: int, n_queries: int, team: Team) -> int:
-        """Return how many queries to search at a time.
-
-        Chunks are even, short enough for Ctrl-C, and long enough to be worth a thread.
-        """
-        if n_queries == 1:
-            return 1
-        cost = self.query_cost(k)
+    def chunk_size(self, k: int, n_queries: int, executor: Executor) -> int:
+        """Return how many queries to search at a time."""
         # A scan of rows too many for the cache is bound by memory unless a few dozen share it.
-        most = min(max(_USUAL_CHUNK / cost, min(32, _LONGEST_CHUNK / cost)), self._most_queries(k))
-        n_chunks = -(-n_queries // max(1, int(most)))
-        n_worthwhile = int(n_queries * cost / _SHORTEST_CHUNK)
-        if n_worthwhile > n_chunks:
-            n_chunks = min(n_chunks + -n_chunks % team.size, n_worthwhile)
-        return -(-n_queries // n_chunks)
+        cost, most = self.query_cost(k), self._most_queries(k)
+        return executor.chunk_size(n_queries, cost, most=most, batch=32)
 
     def _most_queries(self, k: int) -> int:
         """Return how many queries' working memory makes a few megabytes."""
         return 2**15 // k
 
-    def arrange(self, queries: Any, team: Team) -> np.ndarray | None:
+    def arrange(self, queries: Any, executor: Executor) -> np.ndarray | None:
         """Return an order in which successive queries read the same memory, if there is one."""
         return None
 
@@ -63,9 +51,9 @@ class Index:
 class ScanIndex(Index):
     """Measures the distance to every chosen row, for a block of queries at a time."""
 
-    def __init__(self, rows: Any, chosen: np.ndarray, pair_cost: float, team: Team) -> None:
+    def __init__(self, rows: Any, chosen: np.ndarray, pair_cost: float, executor: Executor) -> None:
         """`pair_cost` is about how many nanoseconds one distance takes."""
-        self._rows = rows if sparse.issparse(rows) else copy_rows(rows, team)
+        self._rows = rows if sparse.issparse(rows) else copy_rows(rows, executor)
         self._chosen, self._pair_cost = chosen, pair_cost
 
     def _distances(self, queries: Any, slab: slice) -> np.ndarray:
@@ -88,7 +76,9 @@ class ScanIndex(Index):
 
 def as_dense(queries: Any) -> np.ndarray:
     """Return a chunk of queries in the one form that the dense kernels take."""
-    return frozen(queries if isinstance(queries, np.ndarray) else queries.toarray(), np.float64)
+    return as_readonly(
+        queries if isinstance(queries, np.ndarray) else queries.toarray(), np.float64
+    )
 
 
 def out_of_range() -> ValueError:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from skmini._core.csr import interleave
-from skmini._core.jit import kernel, unsigned
+from skmini._core.jit import kernel, masks, unsigned
 from skmini._core.jit import vector as lanes
 from skmini._core.jit.vector import WIDTH
-from skmini._core.memory import frozen
+from skmini._core.memory import as_readonly
 from skmini.neighbors._primitives.bounds import kth_bound, new_piles
 from skmini.neighbors._primitives.rows import pieces
 from skmini.neighbors._primitives.top_k import Found, Neighbors, Slack
@@ -48,7 +48,7 @@ def scan(
 def _shortlist(block: np.ndarray, numbers: np.ndarray, k: int, slack: Slack) -> Neighbors:
     offsets, room = np.empty(len(block) + 1, np.intp), len(block) * len(numbers)
     scores, rows = np.empty(room), np.empty(room, np.int32)
-    block = frozen(block, np.float64)
+    block = as_readonly(block, np.float64)
     end = _list_lowest(block, numbers, k, *slack, new_piles(k), offsets, scores, rows)
     if 2 * end < room:  # lets go of the spare room
         return Neighbors(offsets, scores[:end].copy(), rows[:end].copy())
@@ -80,17 +80,17 @@ def _list_lowest(
         start = query * block.shape[1]
         limit = kth_bound(block, start, start + len(numbers), k, piles) * factor + margin
         for first in range(0, len(numbers), WIDTH):
-            hits = lanes.first_lanes(len(numbers) - first)
+            hits = masks.first_lanes(len(numbers) - first)
             if first + WIDTH <= block.shape[1]:
                 values = lanes.load(block, start + first)
                 hits &= lanes.at_most(values, limit)
-                if lanes.count(hits) == WIDTH:  # as with masses of ties
+                if masks.popcount(hits) == WIDTH:  # as with masses of ties
                     lanes.store(scores, end, values)
                     for lane in range(WIDTH):
                         rows[unsigned(end + lane)] = numbers[unsigned(first + lane)]
                     end, hits = end + WIDTH, 0
             while hits:
-                at = unsigned(first + lanes.first_lane(hits))
+                at = unsigned(first + masks.trailing_zeros(hits))
                 hits &= hits - 1
                 scores[unsigned(end)], rows[unsigned(end)] = block[query, at], numbers[at]
                 end += 1

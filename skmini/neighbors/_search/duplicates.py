@@ -1,13 +1,14 @@
 """Lets one row stand for all its copies, so that masses of them cost no more than one."""
 
 import math
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
-from skmini._core.csr import offsets_of, owners_of, ranges
-from skmini._core.memory import frozen
-from skmini._core.parallel import Team
+from skmini._core.csr import counts_to_indptr, ranges, row_indices
+from skmini._core.locks import lazy_property
+from skmini._core.memory import as_readonly
+from skmini._core.parallel import Executor
 from skmini.neighbors._prediction.voting import reach
 from skmini.neighbors._primitives.rows import exact_float, sample_of
 from skmini.neighbors._primitives.top_k import Neighbors
@@ -30,11 +31,11 @@ class Copies:
         chosen: np.ndarray,
         labels: np.ndarray,
         weights: np.ndarray | None,
-        team: Team,
+        executor: Executor,
     ) -> None:
         self._weights = weights
         self._members, is_head, is_leader = _sort_by_hash(
-            rows.view(np.uint32), chosen, labels, team
+            rows.view(np.uint32), chosen, labels, executor
         )
         self._bloc_starts = _starts(is_leader)
         self._first_blocs = _starts(is_head[is_leader])
@@ -69,11 +70,11 @@ class Copies:
         starts, stops = (self._bloc_starts[self._first_blocs[sets + step]] for step in (0, 1))
         counts = np.minimum(stops - starts, k)
         limits = reach(found.offsets, found.distances, counts.astype(np.float64), k)
-        counts[found.distances > limits[owners_of(found.offsets)]] = 0
+        counts[found.distances > limits[row_indices(found.offsets)]] = 0
         offsets, distances, places = _expand(found, starts, counts)
         return Neighbors(offsets, distances, self._members_in_row_order.take(places))
 
-    @cached_property
+    @lazy_property
     def companions(self) -> tuple[np.ndarray, np.ndarray]:
         """For each row, the first row of its bloc, and the total weight of the bloc's others."""
         members, starts, sizes = self._members, self._bloc_starts[:-1], np.diff(self._bloc_starts)
@@ -90,9 +91,9 @@ class Copies:
         others[members] = np.where(is_heavy, lighter, totals - weights)
         return leaders, others
 
-    @cached_property
+    @lazy_property
     def _members_in_row_order(self) -> np.ndarray:
-        sets = owners_of(self._bloc_starts[self._first_blocs])
+        sets = row_indices(self._bloc_starts[self._first_blocs])
         return np.sort(sets << 32 | self._members).astype(np.int32)
 
 
@@ -105,7 +106,7 @@ def has_many_copies(rows: np.ndarray, chosen: np.ndarray) -> bool:
         return False
     numbers = sample_of(chosen, 4 * math.isqrt(len(chosen)))
     for columns in (rows[:, :_CELLS_PER_HASH], rows):
-        hashes = _hash(frozen(columns[numbers], exact_float(rows.dtype)).view(np.uint32))
+        hashes = _hash(as_readonly(columns[numbers], exact_float(rows.dtype)).view(np.uint32))
         hashes.sort()
         if np.add.reduce(np.arange(len(hashes)) - hashes.searchsorted(hashes)) < 24:
             return False
@@ -113,7 +114,7 @@ def has_many_copies(rows: np.ndarray, chosen: np.ndarray) -> bool:
 
 
 def _sort_by_hash(
-    words: np.ndarray, chosen: np.ndarray, labels: np.ndarray, team: Team
+    words: np.ndarray, chosen: np.ndarray, labels: np.ndarray, executor: Executor
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the chosen rows with copies together, and masks of where sets and blocs start.
 
@@ -129,7 +130,7 @@ def _sort_by_hash(
         key |= _hash(labels.take(numbers, 0).view(np.uint32)) & (1 << _LABEL_BITS) - 1
         keys[start:stop] = key << row_bits | numbers.view(np.uint32)
 
-    team.map(write_keys, len(chosen), chunk_size)
+    executor.map(write_keys, len(chosen), chunk_size)
     keys.sort()
     keys &= (1 << row_bits) - 1
     members = keys.astype(np.int32)
@@ -141,7 +142,7 @@ def _sort_by_hash(
             part = table.take(members[start : stop + 1], 0)
             differs[start + 1 + np.flatnonzero(part[1:] != part[:-1]) // part.shape[1]] = True
 
-    team.map(compare, len(members), chunk_size)
+    executor.map(compare, len(members), chunk_size)
     return members, is_head, is_head | is_leader
 
 
@@ -152,7 +153,7 @@ def _starts(is_first: np.ndarray) -> np.ndarray:
 
 def _expand(found: Neighbors, starts: np.ndarray, counts: np.ndarray) -> Neighbors:
     """Replace each entry's row with a range of numbers."""
-    offsets = offsets_of(counts)[found.offsets]
+    offsets = counts_to_indptr(counts)[found.offsets]
     return Neighbors(offsets, found.distances.repeat(counts), ranges(starts, counts))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skmini._core.parallel import Team
+from skmini._core.parallel import Executor
 from skmini.neighbors._distances import accumulators as folds
 from skmini.neighbors._distances import metrics as geometries
 from skmini.neighbors._distances.metrics import Geometry
@@ -47,16 +47,16 @@ def build_index(
     metric: Metric,
     algorithm: str,
     is_categorical: np.ndarray | None,
-    team: Team,
+    executor: Executor,
 ) -> Index:
     """Index the rows numbered `chosen`. `is_categorical` marks Gower's columns of codes."""
     name, params = metric.plain_name, dict(metric.params)
     if not isinstance(name, str) or name == "pyfunc":
         function: Any = params.pop("func") if name == "pyfunc" else name
         pairwise = partial(call_on_pairs, partial(function, **params) if params else function)
-        return PairwiseIndex(rows, chosen, pairwise, team, holds_gil=True)
+        return PairwiseIndex(rows, chosen, pairwise, executor, holds_gil=True)
     if name == "precomputed":
-        return MatrixIndex(rows, chosen, team)
+        return MatrixIndex(rows, chosen, executor)
     if not isinstance(rows, np.ndarray):
         if not metric.takes_sparse:
             raise ValueError(
@@ -65,14 +65,14 @@ def build_index(
             )
         return SparseIndex(rows, chosen, name)
     if is_categorical is not None:
-        return ratios.GowerIndex(rows, chosen, is_categorical, team)
+        return ratios.GowerIndex(rows, chosen, is_categorical, executor)
     if name in _RATIOS and not params:
-        return _RATIOS[name](rows, chosen, team)
+        return _RATIOS[name](rows, chosen, executor)
     params = read_params(name, params, rows.shape[1])
     if (geometry := _geometry(name, params, rows)) is not None:
-        return DenseIndex(rows, chosen, geometry, algorithm, team)
+        return DenseIndex(rows, chosen, geometry, algorithm, executor)
     dtype = bool if name in BOOLEAN else np.float64
-    return PairwiseIndex(rows, chosen, library_pairwise(name, params), team, dtype)
+    return PairwiseIndex(rows, chosen, library_pairwise(name, params), executor, dtype)
 
 
 def _geometry(name: str, params: dict[str, Any], rows: np.ndarray) -> Geometry | None:

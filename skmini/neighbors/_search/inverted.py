@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skmini._core.csr import owners_of
-from skmini._core.jit import kernel, subroutine
+from skmini._core.csr import row_indices
+from skmini._core.jit import kernel, masks, subroutine
 from skmini._core.jit import vector as lanes
 from skmini._core.jit.vector import WIDTH
-from skmini._core.memory import aligned, frozen
+from skmini._core.memory import aligned, as_readonly
 from skmini.neighbors._distances.exact import TINY, cosine_distance
 from skmini.neighbors._primitives.bounds import kth_bound, new_piles
 from skmini.neighbors._primitives.packing import padded
@@ -81,7 +81,7 @@ class SparseIndex(Index):
         numbers = self._used.searchsorted(columns).astype(np.int32)
         known = numbers < len(self._used)
         known[known] = self._used[numbers[known]] == columns[known]
-        return frozen(np.where(known, numbers, len(self._used)), np.int32)
+        return as_readonly(np.where(known, numbers, len(self._used)), np.int32)
 
     def _read(self, matrix: sparse.csr_array) -> _Rows:
         lines, sizes = lines_of(matrix), np.zeros(padded(matrix.shape[0]))
@@ -98,9 +98,9 @@ class SparseIndex(Index):
 
 def _near_one(lines: Lines) -> Lines:
     """Scale each row by a power of two, which changes no digit, to bring its largest near 1."""
-    owners, largest = owners_of(lines.starts), np.zeros(len(lines.starts))
+    owners, largest = row_indices(lines.starts), np.zeros(len(lines.starts))
     np.maximum.at(largest, owners, np.abs(lines.values))
-    return lines._replace(values=frozen(np.ldexp(lines.values, -np.frexp(largest)[1][owners])))
+    return lines._replace(values=as_readonly(np.ldexp(lines.values, -np.frexp(largest)[1][owners])))
 
 
 @kernel
@@ -158,9 +158,9 @@ def _search(
             least = lanes.load(scores, first) - lanes.load(rows.sizes, first) * lanes.splat(
                 2 * doubt
             )
-            hits = lanes.at_most(least, limit) & lanes.first_lanes(len(chosen) - first)
+            hits = lanes.at_most(least, limit) & masks.first_lanes(len(chosen) - first)
             while hits:
-                row = first + lanes.first_lane(hits)
+                row = first + masks.trailing_zeros(hits)
                 hits &= hits - 1
                 distance = scores[row]
                 if metric != _COSINE:

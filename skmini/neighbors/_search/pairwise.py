@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmini._core.csr import offsets_of
-from skmini._core.parallel import Team
+from skmini._core.csr import counts_to_indptr
+from skmini._core.parallel import Executor
 from skmini.neighbors._primitives.rows import largest_magnitude
 from skmini.neighbors._primitives.top_k import Found, Neighbors, select
 from skmini.neighbors._search.base import ScanIndex, as_dense
@@ -23,12 +23,12 @@ class PairwiseIndex(ScanIndex):
         rows: Any,
         chosen: np.ndarray,
         pairwise: Callable[[Any, Any], np.ndarray],
-        team: Team,
+        executor: Executor,
         dtype: type = np.float64,
         holds_gil: bool = False,
     ) -> None:
         pair_cost = 5000 if holds_gil else 3 + rows.shape[1]
-        super().__init__(rows, chosen, pair_cost, team)
+        super().__init__(rows, chosen, pair_cost, executor)
         self._pairwise, self._dtype, self.holds_gil = pairwise, dtype, holds_gil
         targets = self._rows if len(chosen) == rows.shape[0] else self._rows[chosen]
         self._targets: Any = targets.astype(dtype, copy=False)
@@ -49,10 +49,10 @@ class MatrixIndex(ScanIndex):
     A sparse row lists only some of them, so it may yield fewer than k.
     """
 
-    def __init__(self, rows: Any, chosen: np.ndarray, team: Team) -> None:
+    def __init__(self, rows: Any, chosen: np.ndarray, executor: Executor) -> None:
         n_listed = rows.nnz / rows.shape[0] + 1 if sparse.issparse(rows) else None
         pair_cost = 1 if n_listed is None else 20 * n_listed / len(chosen)
-        super().__init__(rows, chosen, pair_cost, team)
+        super().__init__(rows, chosen, pair_cost, executor)
         self._is_chosen = np.zeros(rows.shape[0], bool)
         self._is_chosen[chosen] = True
 
@@ -61,7 +61,7 @@ class MatrixIndex(ScanIndex):
             yield from super().search(queries, k)
             return
         kept = self._is_chosen[queries.indices]
-        offsets = offsets_of(kept)[queries.indptr]
+        offsets = counts_to_indptr(kept)[queries.indptr]
         listed = Neighbors(offsets, queries.data[kept], queries.indices[kept].astype(np.int32))
         yield np.arange(queries.shape[0]), select(listed, k)
 

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skmini._core.csr import offsets_of
+from skmini._core.csr import counts_to_indptr
 from skmini._core.jit import inline, kernel, unsigned
-from skmini._core.memory import frozen
+from skmini._core.memory import as_readonly
 
 _CELLS_PER_CALL = 1 << 22
 
@@ -30,7 +30,9 @@ class Postings(NamedTuple):
 def lines_of(matrix: Any) -> Lines:
     """Return a CSR matrix's arrays in the one form that the kernels take."""
     return Lines(
-        frozen(matrix.indptr, np.intp), frozen(matrix.indices, np.int32), frozen(matrix.data)
+        as_readonly(matrix.indptr, np.intp),
+        as_readonly(matrix.indices, np.int32),
+        as_readonly(matrix.data),
     )
 
 
@@ -41,7 +43,7 @@ def invert(rows: Lines, n_columns: int) -> Postings:
     (frequent,) = (counts >= 2 * n_rows / 3).nonzero()
     full_numbers = np.full(n_columns, -1, np.int32)
     full_numbers[frequent], counts[frequent] = np.arange(len(frequent)), 0
-    starts = offsets_of(counts)
+    starts = counts_to_indptr(counts)
     listed = Lines(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1]))
     postings = Postings(listed, np.zeros((len(frequent), n_rows)), full_numbers)
     ends = starts.copy()

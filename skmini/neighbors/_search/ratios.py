@@ -7,8 +7,8 @@ import numpy as np
 from skmini._core.jit import kernel
 from skmini._core.jit import vector as lanes
 from skmini._core.jit.vector import WIDTH
-from skmini._core.memory import aligned, frozen
-from skmini._core.parallel import Team
+from skmini._core.memory import aligned, as_readonly
+from skmini._core.parallel import Executor
 from skmini.neighbors._distances.accumulators import Absolutes, step
 from skmini.neighbors._primitives.packing import padded, write_group
 from skmini.neighbors._primitives.rows import largest_magnitude
@@ -68,16 +68,16 @@ class _RatioIndex(ScanIndex):
     _below: Any = _Magnitudes()
     _undefined = 0.0
 
-    def __init__(self, rows: np.ndarray, chosen: np.ndarray, team: Team) -> None:
-        super().__init__(rows, chosen, 1 + rows.shape[1] / 10, team)
-        self._values = frozen(self._prepare(self._rows))
+    def __init__(self, rows: np.ndarray, chosen: np.ndarray, executor: Executor) -> None:
+        super().__init__(rows, chosen, 1 + rows.shape[1] / 10, executor)
+        self._values = as_readonly(self._prepare(self._rows))
 
     def _prepare(self, rows: np.ndarray) -> np.ndarray:
         """Check rows or queries, and return what the folds read."""
         return rows
 
     def search(self, queries: Any, k: int) -> Found:
-        return super().search(frozen(self._prepare(as_dense(queries)), np.float64), k)
+        return super().search(as_readonly(self._prepare(as_dense(queries)), np.float64), k)
 
     def _distances(self, queries: np.ndarray, slab: slice) -> np.ndarray:
         numbers, group = self._chosen[slab], aligned((queries.shape[1], WIDTH))
@@ -131,14 +131,14 @@ class GowerIndex(_RatioIndex):
     _below, _undefined = _Present(), np.inf
 
     def __init__(
-        self, rows: np.ndarray, chosen: np.ndarray, is_categorical: np.ndarray, team: Team
+        self, rows: np.ndarray, chosen: np.ndarray, is_categorical: np.ndarray, executor: Executor
     ) -> None:
         used = rows if len(chosen) == len(rows) else rows[chosen]
         lows, highs = (extreme.reduce(used).astype(np.float64) for extreme in (np.fmin, np.fmax))
         # Halving a column keeps its shares, and makes room for its differences.
         self._scales = np.where(highs / 2 - lows / 2 > _LARGEST**2, 0.5, 1)
         spans = highs * self._scales - lows * self._scales
-        super().__init__(rows, chosen, team)
+        super().__init__(rows, chosen, executor)
         # A column without a range can only match or not, like a category.
         matched = is_categorical | ~(spans > 0)
         self._above = _PresentShares(np.where(matched, 1e-300, spans), np.where(matched, 1, np.inf))

@@ -1,13 +1,13 @@
 """The training set, ready to say who votes on a query and which rows are nearest to it."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skmini._core.csr import offsets_of, owners_of
-from skmini._core.parallel import Team
+from skmini._core.csr import counts_to_indptr, row_indices
+from skmini._core.locks import lazy_property
+from skmini._core.parallel import Executor
 from skmini.neighbors._batches import Batches
 from skmini.neighbors._distances.registry import Metric
 from skmini.neighbors._prediction.voting import (
@@ -46,7 +46,7 @@ class Electorate:
         self,
         examples: Examples,
         metric: Metric,
-        team: Team,
+        executor: Executor,
         algorithm: str = "auto",
         is_categorical: np.ndarray | None = None,
     ) -> None:
@@ -62,16 +62,18 @@ class Electorate:
         self._copies: Copies | None = None
         is_table = isinstance(rows, np.ndarray) and metric.name != "precomputed"
         if is_table and has_many_copies(rows, chosen):
-            self._copies = Copies(kernel_rows(rows, team), chosen, self.labels, weights, team)
+            self._copies = Copies(
+                kernel_rows(rows, executor), chosen, self.labels, weights, executor
+            )
             chosen = self._copies.heads()
         self._n_indexed = len(chosen)
-        self.index = build_index(rows, chosen, metric, algorithm, is_categorical, team)
+        self.index = build_index(rows, chosen, metric, algorithm, is_categorical, executor)
 
     def examples(self) -> Examples:
         """Return the examples that this was built from, with a copy of the rows."""
         return Examples(self.index.take(np.arange(len(self.labels))), self.labels, self.weights)
 
-    @cached_property
+    @lazy_property
     def class_totals(self) -> list[np.ndarray]:
         """Each output's total weight by class, up to the last class that occurs."""
         return [np.bincount(codes, self.weights) for codes in self.labels.T]
@@ -84,15 +86,15 @@ class Electorate:
         return whole_votes(np.delete(self.weights, self.weights.argmax()).sum())
 
     def map(
-        self, work: Work, queries: Any, k: int, team: Team, most_at_once: int = 2**31
+        self, work: Work, queries: Any, k: int, executor: Executor, most_at_once: int = 2**31
     ) -> list[Any]:
         """Call `work(positions, chunk, own)` on chunks of `queries`, or of the own rows if None."""
         if not isinstance(queries, Batches):
-            return self._map_batch(work, queries, 0, k, team, most_at_once, "Searching")
+            return self._map_batch(work, queries, 0, k, executor, most_at_once, "Searching")
         results = []
-        with team.progress(queries.shape[0], "Searching") as advance:
+        with executor.progress(queries.shape[0], "Searching") as advance:
             for first, batch in queries:
-                results += self._map_batch(work, batch, first, k, team, most_at_once, None)
+                results += self._map_batch(work, batch, first, k, executor, most_at_once, None)
                 advance(batch.shape[0])
         return results
 
@@ -102,7 +104,7 @@ class Electorate:
         queries: Any,
         first: int,
         k: int,
-        team: Team,
+        executor: Executor,
         most_at_once: int,
         label: str | None,
     ) -> list[Any]:
@@ -119,10 +121,10 @@ class Electorate:
             return work(positions, queries if is_whole else queries[start:stop], None)
 
         n_queries = len(self.labels) if queries is None else queries.shape[0]
-        self.index.expect(n_queries, team)
-        order = self.index.arrange(queries, team)
-        chunk_size = self.index.chunk_size(k, n_queries, team)
-        return team.map(run, n_queries, min(chunk_size, most_at_once), label)
+        self.index.expect(n_queries, executor)
+        order = self.index.arrange(queries, executor)
+        chunk_size = self.index.chunk_size(k, n_queries, executor)
+        return executor.map(run, n_queries, min(chunk_size, most_at_once), label)
 
     def voters(
         self, queries: Any, n_votes: int, own: np.ndarray | None = None
@@ -134,7 +136,7 @@ class Electorate:
         k = n_votes * (2 if self._has_fractions else 1) + (own is not None)
         return self._voters(queries, n_votes, own, min(k, self._n_indexed))
 
-    def all_voters(self, queries: Any, n_votes: int, team: Team) -> Voters:
+    def all_voters(self, queries: Any, n_votes: int, executor: Executor) -> Voters:
         """Return every query's voters, compacted and in order."""
 
         def work(
@@ -143,11 +145,11 @@ class Electorate:
             pieces = self.voters(chunk, n_votes, own)
             return [(positions[which], _compacted(voters, n_votes)) for which, voters in pieces]
 
-        pieces = [piece for chunk in self.map(work, queries, n_votes, team) for piece in chunk]
+        pieces = [piece for chunk in self.map(work, queries, n_votes, executor) for piece in chunk]
         positions, parts = zip(*pieces, strict=True)
         offsets, *columns = zip(*parts, strict=True)
         counts = np.concatenate([np.diff(part) for part in offsets])
-        voters = Voters(offsets_of(counts), *map(np.concatenate, columns))
+        voters = Voters(counts_to_indptr(counts), *map(np.concatenate, columns))
         order = np.concatenate(positions)
         return voters if (order[1:] > order[:-1]).all() else voters.of(order.argsort())
 
@@ -164,7 +166,7 @@ class Electorate:
                 yield which[~short], voters.of(np.flatnonzero(~short))
             # Light rows were nearest: look further, for a few queries at a time.
             further, rest = min(4 * k, self._n_indexed), which[short]
-            step = self.index.chunk_size(further, len(which), Team(1))
+            step = self.index.chunk_size(further, len(which), Executor(1))
             for part in (rest[at : at + step] for at in range(0, len(rest), step)):
                 own_part = None if own is None else own[part]
                 for again, voters in self._voters(queries[part], n_votes, own_part, further):
@@ -177,19 +179,19 @@ class Electorate:
             weights = np.ones(len(found.rows)) if self.weights is None else self.weights[found.rows]
         offsets, distances, rows = found
         if own is not None:
-            own = own[owners_of(offsets)]
+            own = own[row_indices(offsets)]
             if self._copies is None:
                 weights[rows == own] = 0
             else:
                 leaders, others = self._copies.companions
                 weights = np.where(rows == leaders[own], others[own], weights)
             kept = weights > 0
-            offsets = offsets_of(kept)[offsets]
+            offsets = counts_to_indptr(kept)[offsets]
             distances, rows, weights = distances[kept], rows[kept], weights[kept]
         return Voters(offsets, distances, self.labels.take(rows, axis=0), weights)
 
     def all_nearest(
-        self, queries: Any, k: int, team: Team, with_distances: bool = True
+        self, queries: Any, k: int, executor: Executor, with_distances: bool = True
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return queries x k distances, if wanted, and row numbers."""
         n_queries = len(self.labels) if queries is None else queries.shape[0]
@@ -202,7 +204,7 @@ class Electorate:
                 if with_distances:
                     distances[positions[which]] = found_distances
 
-        self.map(work, queries, k, team)
+        self.map(work, queries, k, executor)
         return distances, rows
 
     def _nearest(
@@ -218,10 +220,10 @@ class Electorate:
 
 def _first_rows(found: Neighbors, k: int, own: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Return queries x k distances and rows, with ties in the order of their row numbers."""
-    (offsets, distances, rows), owners = found, owners_of(found.offsets)
+    (offsets, distances, rows), owners = found, row_indices(found.offsets)
     if own is not None:
         kept = rows != own[owners]
-        offsets, distances = offsets_of(kept)[offsets], distances[kept]
+        offsets, distances = counts_to_indptr(kept)[offsets], distances[kept]
         rows, owners = rows[kept], owners[kept]
     if (offsets[1:] - offsets[:-1]).min() < k:
         raise too_few_listed(k)

@@ -1,11 +1,11 @@
 """Holds the training data once, and indexes added batches only when they are next needed."""
 
-import threading
 from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import sparse
 
+from skmini._core.locks import Lock
 from skmini._core.validation.targets import as_repeats
 from skmini.neighbors._search.searcher import Electorate, Examples
 
@@ -28,7 +28,7 @@ class TrainingSet:
         )
         self._electorate: Electorate | None = None
         self._weights: np.ndarray | None = None
-        self._lock = threading.Lock()
+        self._lock = Lock()
 
     def extended(self, build: Callable[[Examples], Electorate], batch: Examples) -> "TrainingSet":
         """Return a set with one more batch, in a time that does not grow with the earlier ones."""

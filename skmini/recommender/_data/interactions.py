@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from skmini._core.csr import ranges
 from skmini._core.jit import inline, kernel, signed
-from skmini._core.memory import frozen
+from skmini._core.memory import as_readonly
 
 MAX_RATINGS = 2**31 - 1  # entries are numbered in int32
 
@@ -56,7 +56,7 @@ class Rows(NamedTuple):
 
     def with_values(self, values: np.ndarray) -> "Rows":
         """Return a matrix with the same entries and other values."""
-        return Rows(self.starts, self.columns, frozen(values), self.n_columns)
+        return Rows(self.starts, self.columns, as_readonly(values), self.n_columns)
 
     def keep(self, mask: np.ndarray) -> "Rows":
         """Return a matrix of the entries that a mask marks. It is quickest if most are."""
@@ -82,7 +82,7 @@ def make_rows(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, n_col
     Unsigned indices spare kernels the test for negative ones. The views are read-only, so that a
     memory-mapped model needs no kernels of its own.
     """
-    return Rows(_as_indices(starts), _as_indices(columns), frozen(values), n_columns)
+    return Rows(_as_indices(starts), _as_indices(columns), as_readonly(values), n_columns)
 
 
 def to_scipy(matrix: Rows) -> csr_array:
@@ -140,7 +140,7 @@ def check_size(n_ratings: int) -> None:
 
 
 def _as_indices(array: np.ndarray) -> np.ndarray:
-    return frozen(array).view(np.uint32)
+    return as_readonly(array).view(np.uint32)
 
 
 def _starts_of(sizes: np.ndarray) -> np.ndarray:
@@ -169,7 +169,7 @@ def _sort_into_rows(
     rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int]
 ) -> Rows:
     """Group entries by row. Those of one row keep their order."""
-    rows, columns, values = _as_indices(rows), _as_indices(columns), frozen(values)
+    rows, columns, values = _as_indices(rows), _as_indices(columns), as_readonly(values)
     n = len(values)
     chunks = [slice(at, at + _ENTRIES_PER_CHUNK) for at in range(0, n, _ENTRIES_PER_CHUNK)]
     sizes, out = np.zeros(shape[0], np.int32), (np.empty(n, np.uint32), np.empty(n, values.dtype))

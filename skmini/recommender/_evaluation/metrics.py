@@ -6,7 +6,7 @@ import numpy as np
 
 from skmini._core.data.columns import Column
 from skmini._core.data.encoding import Vocabulary
-from skmini._core.parallel import Team
+from skmini._core.parallel import Executor
 from skmini.recommender._evaluation.hold_out import HeldOut
 from skmini.recommender._primitives.lists import TopLists
 
@@ -31,10 +31,10 @@ RATING_METRICS: dict[str, Callable[[np.ndarray, np.ndarray, np.ndarray], float]]
 }
 
 
-def score_ratings(parts: Iterable[HeldOut], metric: str, team: Team) -> float:
+def score_ratings(parts: Iterable[HeldOut], metric: str, executor: Executor) -> float:
     """Return a rating metric of all the parts' predictions together."""
     results = [
-        (values, model.predict(histories, rows, items, team) - values, weights)
+        (values, model.predict(histories, rows, items, executor) - values, weights)
         for model, histories, rows, items, values, weights in parts
     ]
     return float(RATING_METRICS[metric](*map(np.concatenate, zip(*results, strict=True))))
@@ -71,7 +71,7 @@ def score_rankings(
     parts: Iterable[HeldOut],
     metric: str,
     k: int,
-    team: Team,
+    executor: Executor,
     min_rating: float | None = None,
     rank_by: str = "relevance",
 ) -> float:
@@ -83,7 +83,7 @@ def score_rankings(
             continue
         users, owners = Vocabulary.learn(Column("rows", relevant.rows))
         rows = users.values.astype(np.int32)
-        lists = part.model.recommend(part.histories, rows, k, team, rank_by)
+        lists = part.model.recommend(part.histories, rows, k, executor, rank_by)
         if metric == "coverage":
             n_items = part.model.ratings.n_columns
             is_listed = is_listed | (

@@ -105,8 +105,8 @@ class RankingScorer:
         recommender, X = _unwrap(estimator, X)
         recommender._model(self.rank_by)  # checks that it is fitted, and can rank so
         parts = recommender._hold_out(X, y, sample_weight, needs_values=self.min_rating is not None)
-        team = recommender._team()
-        return score_rankings(parts, self.metric, self.k, team, self.min_rating, self.rank_by)
+        executor = recommender._executor()
+        return score_rankings(parts, self.metric, self.k, executor, self.min_rating, self.rank_by)
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class RatingScorer:
         recommender, X = _unwrap(estimator, X)
         recommender._model("rating")  # checks that it is fitted, and on ratings
         parts = recommender._hold_out(X, y, sample_weight, needs_values=True)
-        return score_ratings(parts, self.metric, recommender._team())
+        return score_ratings(parts, self.metric, recommender._executor())
 
 
 def _unwrap(estimator: Any, X: Any) -> tuple[UserCFRecommender, Any]:

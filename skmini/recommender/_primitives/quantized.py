@@ -7,7 +7,8 @@ only where several share the last grade must the similarities themselves be comp
 import numpy as np
 
 from skmini._core.jit import inline, signed, subroutine, unsigned
-from skmini._core.jit.arrays import GRADE_WIDTH, WIDTH, count_bits, list_lanes, reaching
+from skmini._core.jit.masks import WIDE, compress_range, integers_at_least, popcount
+from skmini._core.jit.vector import WIDTH
 
 _N_GRADES = 1 << 16
 _SHIFT = 52 - 11  # keeps 11 bits of the mantissa, which leaves 5 for 32 exponents
@@ -27,7 +28,7 @@ def list_top_grades(grades: np.ndarray, n: int, k: int, positions: np.ndarray) -
 
     Returns their number. Both arrays need the spare elements that `padded` allows for.
     """
-    for at in range(GRADE_WIDTH):
+    for at in range(WIDE):
         grades[unsigned(n + at)] = 0
     floor, step = signed(1), _N_GRADES // 2
     n_reaching = _count_reaching(grades, n, floor)
@@ -38,18 +39,18 @@ def list_top_grades(grades: np.ndarray, n: int, k: int, positions: np.ndarray) -
         n_reaching += (n_higher - n_reaching) * is_enough
         step >>= 1
     n_listed = 0
-    for at in range(0, n, GRADE_WIDTH):
-        mask = reaching(grades, at, floor)
+    for at in range(0, n, WIDE):
+        mask = integers_at_least(grades, at, floor)
         for half in range(2):
             lanes = (mask >> half * WIDTH) & ((1 << WIDTH) - 1)
-            list_lanes(lanes, at + half * WIDTH, positions, n_listed)
-            n_listed += count_bits(lanes)
+            compress_range(lanes, at + half * WIDTH, positions, n_listed)
+            n_listed += popcount(lanes)
     return n_listed
 
 
 @inline
 def _count_reaching(grades: np.ndarray, n: int, floor: int) -> int:
     count = 0
-    for at in range(0, n, GRADE_WIDTH):
-        count += count_bits(reaching(grades, at, floor))
+    for at in range(0, n, WIDE):
+        count += popcount(integers_at_least(grades, at, floor))
     return count

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.jit import inline
-from skmini._core.parallel import Team
+from skmini._core.parallel import Executor
 from skmini.recommender._data.interactions import Rows, row_span
 
 BATCH = 32  # so many queries can share a pass over the data
 
-_FEWEST_STEPS, _MOST_STEPS = 1_000_000, 200_000_000  # in a chunk
+_STEP_COST = 0.25  # nanoseconds
 _MOST_PER_CHUNK = 256
 
 
@@ -64,10 +64,7 @@ def group_pairs(rows: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, Target
     return ordered[starts[:-1]], Targets(starts, order, items)
 
 
-def chunk_size(n_queries: int, steps_per_query: int, team: Team) -> int:
+def chunk_size(n_queries: int, steps_per_query: int, executor: Executor) -> int:
     """Return a number of queries that takes milliseconds at worst, and keeps each thread busy."""
-    size = max(BATCH, _FEWEST_STEPS // steps_per_query)
-    if n_queries > size:
-        size = max(size, -(-n_queries // (4 * team.size)))
-    size = min(size, _MOST_STEPS // steps_per_query, _MOST_PER_CHUNK)
-    return max(1, size if size < BATCH else size + -size % BATCH)
+    cost = _STEP_COST * steps_per_query
+    return executor.chunk_size(n_queries, cost, most=_MOST_PER_CHUNK, batch=BATCH)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import inline, subroutine, unsigned
-from skmini._core.jit.arrays import WIDTH, compare, count_bits, list_lanes, pack
+from skmini._core.jit import subroutine, unsigned
+from skmini._core.jit.masks import compress, compress_range, first_lanes, popcount
+from skmini._core.jit.vector import WIDTH, above, below, load
 from skmini.recommender._primitives.padding import padded
 
 
@@ -38,10 +39,11 @@ def select_best(
     while True:
         n_kept = 0
         for at in range(0, n, WIDTH):
-            above, below = compare(scores, at, floor)
-            kept = (above if floor == lowest else ~below) & _in_use(n - at)
-            list_lanes(kept, at, best.ids, n_kept)
-            n_kept += count_bits(kept)
+            block = load(scores, at)
+            kept = above(block, floor) if floor == lowest else ~below(block, floor)
+            kept &= first_lanes(n - at)
+            compress_range(kept, at, best.ids, n_kept)
+            n_kept += popcount(kept)
         if n_kept >= k or floor == lowest:
             break
         floor = lowest
@@ -71,12 +73,6 @@ def sort_best(best: Shortlist, n: int) -> None:
         run *= 2
 
 
-@inline
-def _in_use(n_left: int) -> int:
-    """Return the mask of a block's first `n_left` values."""
-    return (1 << (n_left if n_left < WIDTH else WIDTH)) - 1
-
-
 @subroutine
 def _guess_floor(scores: np.ndarray, n: int, k: int, spare: np.ndarray) -> float:
     """Estimate from a sample a score that somewhat more than `k` reach, 49 times in 50."""
@@ -95,10 +91,10 @@ def trim(best: Shortlist, n: int, k: int) -> int:
     last_score = _kth_highest(scores, n, k, spare)
     n_kept = 0
     for at in range(0, n, WIDTH):
-        kept = ~compare(scores, at, last_score)[1] & _in_use(n - at)
-        pack(scores, at, kept, scores, n_kept)
-        pack(ids, at, kept, ids, n_kept)
-        n_kept += count_bits(kept)
+        kept = ~below(load(scores, at), last_score) & first_lanes(n - at)
+        compress(scores, at, kept, scores, n_kept)
+        compress(ids, at, kept, ids, n_kept)
+        n_kept += popcount(kept)
     if n_kept == k:
         return k
 
@@ -123,12 +119,12 @@ def _kth_highest(values: np.ndarray, n: int, k: int, spare: np.ndarray) -> float
         pivot = max(min(a, b), min(max(a, b), c))
         n_above = n_below = 0
         for at in range(0, n, WIDTH):
-            above, below = compare(values, start + at, pivot)
-            above, below = above & _in_use(n - at), below & _in_use(n - at)
-            pack(values, start + at, below, spare, there + n_below)
-            pack(values, start + at, above, spare, here + n_above)
-            n_above += count_bits(above)
-            n_below += count_bits(below)
+            block, in_use = load(values, start + at), first_lanes(n - at)
+            higher, lower = above(block, pivot) & in_use, below(block, pivot) & in_use
+            compress(values, start + at, lower, spare, there + n_below)
+            compress(values, start + at, higher, spare, here + n_above)
+            n_above += popcount(higher)
+            n_below += popcount(lower)
         if k <= n_above:
             n = n_above
         elif k <= n - n_below:
@@ -139,6 +135,6 @@ def _kth_highest(values: np.ndarray, n: int, k: int, spare: np.ndarray) -> float
 
     answer = np.inf
     for at in range(start, start + n):
-        n_above = count_bits(compare(values, start, values[at])[0] & _in_use(n))
+        n_above = popcount(above(load(values, start), values[at]) & first_lanes(n))
         answer = min(answer, values[at] if n_above < k else np.inf)
     return answer

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.jit import subroutine
-from skmini._core.jit.arrays import combine_rows
+from skmini._core.jit.dot import combine_rows
 from skmini._core.memory import aligned_zeros
 from skmini.recommender._data.interactions import Rows, row_span
 from skmini.recommender._primitives.queries import BATCH

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.jit import subroutine
-from skmini._core.jit.arrays import dot
+from skmini._core.jit.dot import dot
 from skmini.recommender._similarity.overlap import Neighborhoods, round_weights
 
 _TOLERANCE = 3e-5  # of the residual, relative to the first

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.jit import kernel, subroutine
-from skmini._core.jit.arrays import MOST_BYTES
+from skmini._core.jit.dot import MOST_BYTES
 from skmini._core.memory import aligned_zeros
 from skmini.recommender._data.interactions import Rows, make_rows, transpose
 from skmini.recommender._data.updates import overwrite, renumber

@@ -1,17 +1,18 @@
 """Ranks items by relevance: finds neighbours, weighs them, and sums what they liked."""
 
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from skmini._core.locks import lazy_property
 from skmini._core.memory import aligned_zeros
-from skmini._core.parallel import Team
+from skmini._core.parallel import Executor, ScratchPool
 from skmini.recommender._data.interactions import Rows, row_size, row_span
 from skmini.recommender._data.params import Settings
 from skmini.recommender._primitives.accumulator import Tally, make_tally
 from skmini.recommender._primitives.lists import Candidates, TopLists, make_top_lists
-from skmini.recommender._primitives.padding import Pool, with_padding
+from skmini.recommender._primitives.padding import with_padding
 from skmini.recommender._primitives.queries import Queries, chunk_size, group_pairs, stable_order
 from skmini.recommender._ranking.batches import Batch, make_batch
 from skmini.recommender._ranking.preferences import FULL_LIKING, Likings, find_slots
@@ -63,7 +64,7 @@ class Ranker:
         starts, items, values, _ = likings.tail
         tail = Rows(starts, with_padding(items), with_padding(values), n_items)
         self._index = LikingIndex(likings.head_items, likings.head, tail, likings.by_item, all_ids)
-        self._scratch = Pool(partial(_make_scratch, likings))
+        self._scratch = ScratchPool(partial(_make_scratch, likings))
 
         popularity = likings.by_item.sizes()
         self._popular = stable_order(-popularity).astype(np.uint32)
@@ -77,7 +78,9 @@ class Ranker:
         popular = self._popular[allowed[self._popular]]
         return Candidates(self._discounts * allowed, popular, exclude_seen)
 
-    def recommend(self, queries: Queries, n: int, candidates: Candidates, team: Team) -> TopLists:
+    def recommend(
+        self, queries: Queries, n: int, candidates: Candidates, executor: Executor
+    ) -> TopLists:
         """List up to `n` candidates for each query."""
         n_queries = len(queries.rows)
         lists = make_top_lists(n_queries, max(1, min(n, len(candidates.popular))))
@@ -88,10 +91,12 @@ class Ranker:
                 found, batch = self._find(part, scratch)
                 list_best_items(self._index, part, found, candidates, scratch.by_item, batch, out)
 
-        team.map(work, n_queries, chunk_size(n_queries, self._steps_per_query, team), "Ranking")
+        executor.map(
+            work, n_queries, chunk_size(n_queries, self._steps_per_query, executor), "Ranking"
+        )
         return lists
 
-    def score(self, queries: Queries, items: np.ndarray, team: Team) -> np.ndarray:
+    def score(self, queries: Queries, items: np.ndarray, executor: Executor) -> np.ndarray:
         """Return the relevance of one item to each query; 0 if either is unknown."""
         distinct, targets = group_pairs(queries.rows, items)
         queries, scores = queries._replace(rows=distinct), np.zeros(len(items))
@@ -104,8 +109,8 @@ class Ranker:
                     self._index, found, asked, self._discounts, scratch.by_item, batch, scores
                 )
 
-        size = chunk_size(len(distinct), self._steps_per_query, team)
-        team.map(work, len(distinct), size, "Predicting")
+        size = chunk_size(len(distinct), self._steps_per_query, executor)
+        executor.map(work, len(distinct), size, "Predicting")
         return scores
 
     def neighbors(self, query: Queries) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -132,7 +137,7 @@ class Ranker:
             self._ridge.solve(queries, found, scratch.by_item, batch)
         return found, batch
 
-    @cached_property
+    @lazy_property
     def _ridge(self) -> Ridge:
         return Ridge(self._index, self._user_sizes, self._settings.ridge_penalty)
 

@@ -8,12 +8,11 @@ so neighbours who say the same thing share one vote. Conjugate gradients need on
 L and Lᵀ, and converge in a few steps because the penalties dominate all but a few directions.
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from skmini._core.jit import inline, kernel, signed, subroutine
-from skmini._core.jit.arrays import dot_bytes
+from skmini._core.jit.dot import dot_bytes
+from skmini._core.locks import lazy_property
 from skmini._core.memory import aligned_zeros
 from skmini.recommender._data.interactions import Rows, transpose
 from skmini.recommender._primitives.accumulator import clear_tally
@@ -51,7 +50,7 @@ class Ridge:
             solver, likings = make_solver(BATCH, n_neighbors), (self._by_user, self._index.by_item)
             _solve_batches(*likings, penalties, queries, batch, products, solver, found)
 
-    @cached_property
+    @lazy_property
     def _by_user(self) -> Rows:
         return transpose(self._index.by_item)
 

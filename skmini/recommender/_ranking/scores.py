@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.jit import inline, kernel, signed, subroutine, unsigned
-from skmini._core.jit.arrays import WIDTH, combine_rows, scale
+from skmini._core.jit.dot import combine_rows, scale
+from skmini._core.jit.vector import WIDTH
 from skmini.recommender._data.interactions import Rows, row_span
 from skmini.recommender._primitives.accumulator import EVERYTHING, Tally, clear_tally, take_best
 from skmini.recommender._primitives.lists import Candidates, TopLists

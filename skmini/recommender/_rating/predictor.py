@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.jit import kernel
-from skmini._core.parallel import Team
+from skmini._core.parallel import Executor, ScratchPool
 from skmini.recommender._data.interactions import Rows, row_span, transpose
 from skmini.recommender._data.params import Settings
-from skmini.recommender._primitives.padding import Pool
 from skmini.recommender._primitives.queries import Queries, Targets, chunk_size, group_pairs
 from skmini.recommender._rating.aggregate import Votes, make_votes, make_workspace, vote
 from skmini.recommender._rating.baseline import Centering, Centers
@@ -77,7 +76,7 @@ class RatingPredictor:
             centering.lowest,
             centering.highest,
         )
-        self._workspaces = Pool(partial(make_workspace, self._index, dense))
+        self._workspaces = ScratchPool(partial(make_workspace, self._index, dense))
         self.steps_per_query = 2 * ratings.n_entries + sum(ratings.shape)
 
     def profiles(self, histories: Rows | None) -> Profiles:
@@ -87,7 +86,7 @@ class RatingPredictor:
         return Profiles(*self._centering.center(histories), are_members=False)
 
     def predict(
-        self, profiles: Profiles, rows: np.ndarray, items: np.ndarray, team: Team
+        self, profiles: Profiles, rows: np.ndarray, items: np.ndarray, executor: Executor
     ) -> Predictions:
         """Predict the rating of each (row, item) pair."""
         distinct, targets = group_pairs(rows, items)
@@ -98,8 +97,8 @@ class RatingPredictor:
             with self._workspaces.borrow() as space:
                 vote(self._index, self._dense, queries, targets.part(start, stop), space, votes)
 
-        size = chunk_size(len(distinct), self.steps_per_query, team)
-        team.map(work, len(distinct), size, "Predicting")
+        size = chunk_size(len(distinct), self.steps_per_query, executor)
+        executor.map(work, len(distinct), size, "Predicting")
         return self._conclude(profiles, rows, items, votes)
 
     def explain(self, profiles: Profiles, row: np.ndarray, item: np.ndarray) -> Evidence:

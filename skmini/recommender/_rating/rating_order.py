@@ -3,7 +3,7 @@
 import numpy as np
 
 from skmini._core.jit import kernel
-from skmini._core.parallel import Team
+from skmini._core.parallel import Executor
 from skmini.recommender._primitives.lists import Candidates, TopLists, make_top_lists
 from skmini.recommender._primitives.padding import with_padding
 from skmini.recommender._primitives.queries import Queries, chunk_size, history_span
@@ -19,7 +19,7 @@ def list_by_rating(
     rows: np.ndarray,
     n: int,
     candidates: Candidates,
-    team: Team,
+    executor: Executor,
 ) -> TopLists:
     """List up to `n` candidates for each row. A user without a history gets the popular ones."""
     items = np.sort(candidates.popular).astype(np.int32)
@@ -32,7 +32,7 @@ def list_by_rating(
     def work(start: int, stop: int, thread: int) -> None:
         part, shape = rows[start:stop], (stop - start, len(items))
         pairs = part.repeat(len(items)), np.tile(items, len(part))
-        ratings, _, is_backed = predictor.predict(profiles, *pairs, Team(1))
+        ratings, _, is_backed = predictor.predict(profiles, *pairs, Executor(1))
         _list_highest(
             profiles.queries(part),
             with_padding(ratings.reshape(shape)),
@@ -46,7 +46,7 @@ def list_by_rating(
         )
 
     steps = predictor.steps_per_query + _STEPS_PER_PAIR * len(items)
-    team.map(work, len(rows), chunk_size(len(rows), steps, team), "Ranking")
+    executor.map(work, len(rows), chunk_size(len(rows), steps, executor), "Ranking")
     return lists
 
 

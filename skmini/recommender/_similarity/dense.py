@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.jit import inline, kernel, subroutine
-from skmini._core.jit.arrays import combine_rows, count_bits, prefetch
+from skmini._core.jit.dot import combine_rows
+from skmini._core.jit.masks import popcount
+from skmini._core.jit.vector import prefetch
 from skmini._core.memory import CACHE_LINE, aligned_zeros
 from skmini.recommender._data.interactions import Rows
 from skmini.recommender._primitives.queries import Queries, history_span
@@ -123,4 +125,4 @@ def _count_shared(
         mask, masks[block] = masks[block], 0
         for user in range(dense.rated.shape[1]):
             earlier = sums.counts[row, user] if block else 0
-            sums.counts[row, user] = earlier + count_bits(dense.rated[block, user] & mask)
+            sums.counts[row, user] = earlier + popcount(dense.rated[block, user] & mask)

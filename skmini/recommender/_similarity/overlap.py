@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.jit import kernel, subroutine, unsigned
-from skmini._core.jit.arrays import count_bits, dot
+from skmini._core.jit.dot import dot
+from skmini._core.jit.masks import popcount
 from skmini.recommender._data.interactions import Rows, row_size
 from skmini.recommender._primitives.accumulator import EVERYTHING, Tally, is_few, take_best
 from skmini.recommender._primitives.queries import Queries, history_span
@@ -130,5 +131,5 @@ def _count_shared_items(
         mask, masks[block] = masks[block], 0
         if mask:
             for user in range(len(counts)):
-                counts[user] += count_bits(index.chosen[block, user] & mask)
+                counts[user] += popcount(index.chosen[block, user] & mask)
     return n_touched if is_listed else EVERYTHING

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skmini._core.csr import owners_of
+from skmini._core.csr import row_indices
 from skmini.tree._growth.records import ITEM_MASK, RANK_SHIFT
 from skmini.tree._model.tree import Tree
 
@@ -11,7 +11,7 @@ class ClassWeights:
     """Orders a tree's counts by class and then by node, so that a subtree's of one are a range."""
 
     def __init__(self, tree: Tree) -> None:
-        owners = owners_of(tree.count_offsets)
+        owners = row_indices(tree.count_offsets)
         keys = tree.count_class.astype(np.int64) << RANK_SHIFT | owners
         order = keys.argsort()
         self._tree, self._keys = tree, keys[order]

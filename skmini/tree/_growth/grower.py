@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.parallel import Team
+from skmini._core.parallel import Executor
 from skmini.tree._growth.columns.histogram import forget_histograms
 from skmini.tree._growth.columns.layout import Features, store_columns
 from skmini.tree._growth.criterion import tabulated, untabulated
@@ -50,12 +50,12 @@ def grow_tree(
     is_gini: bool,
     group_categories: bool,
     seed: int,
-    team: Team,
+    executor: Executor,
 ) -> Grown:
     """Grow a tree until the rules stop it."""
     n_rows, n_columns = len(classes), len(features.is_category)
     max_features, is_small_table = int(rules["max_features"]), _is_small_table(features)
-    storage = store_columns(features, n_classes, max_features, not is_small_table, team)
+    storage = store_columns(features, n_classes, max_features, not is_small_table, executor)
     total = weights.total_weight
     measure = tabulated(total, is_gini) if fits_table(total, n_rows) else untabulated(is_gini)
     data = Data(
@@ -76,10 +76,10 @@ def grow_tree(
             is_random=max_features < n_columns,
             group_categories=group_categories,
         )
-        for _ in range(min(team.size, n_threads) if n_threads > 1 else 1)  # counting cores is slow
+        for _ in range(min(executor.size, n_threads) if n_threads > 1 else 1)
     ]
     root = _Task(np.array([(0, n_rows, 0, seed)], PENDING), np.full(storage.n_dense, NEVER))
-    with team.progress(n_rows, "Growing") as advance:
+    with executor.progress(n_rows, "Growing") as advance:
         grower = _Grower(data, rules, tools, advance)
         grower.grow(root)
     nodes, edges = np.frombuffer(grower.nodes, NODE), np.frombuffer(grower.edges, EDGE)
@@ -121,7 +121,7 @@ class _Grower:
                 self._waiting.append(_Task(roots, constant_at))
         self._waiting.sort(key=lambda task: _n_rows(task.roots).sum())
         self._n_unfinished = len(self._waiting)
-        Team(len(self._tools)).map(
+        Executor(len(self._tools)).map(
             lambda start, stop, thread: self._serve(thread), len(self._tools), 1
         )
 

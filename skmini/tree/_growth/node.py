@@ -3,7 +3,7 @@
 import numpy as np
 
 from skmini._core.jit import inline, kernel
-from skmini._core.parallel import Team
+from skmini._core.parallel import Executor
 from skmini.tree._growth.partition import assign_branches, partition_lists
 from skmini.tree._growth.records import EDGE, NODE, PENDING, Data, Record
 from skmini.tree._growth.splitting.sampling import lot_of
@@ -124,7 +124,7 @@ def split_together(
         scratch = work._replace(buffer=own.work.buffer), own.sparse, own.branches
         _partition_lists(data, *scratch, constant_at, node, rules, children, start, stop)
 
-    Team(len(tools)).map(partition, len(data.lists), max(1, len(data.lists) // n_chunks))
+    Executor(len(tools)).map(partition, len(data.lists), max(1, len(data.lists) // n_chunks))
     return nodes, edges[:n_edges], children
 
 
@@ -156,7 +156,9 @@ def _search_together(
     while n_tried < len(candidates) and (n_wanted > 0 or not is_found):
         is_extra = n_wanted <= 0  # then the draw ends at the first column with a split
         batch = candidates[n_tried:][: n_tried if is_extra else n_wanted]
-        n_wanted -= sum(Team(len(tools)).map(search, len(batch), max(1, len(batch) // n_chunks)))
+        n_wanted -= sum(
+            Executor(len(tools)).map(search, len(batch), max(1, len(batch) // n_chunks))
+        )
         (valid,) = shared.splits["is_valid"][batch].nonzero()
         n_tried += valid[0] + 1 if is_extra and len(valid) else len(batch)
         is_found = is_found or len(valid) > 0

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skmini._core.csr import offsets_of
+from skmini._core.csr import counts_to_indptr
 from skmini._core.jit import inline, kernel, signed, unsigned
-from skmini._core.parallel import Team
+from skmini._core.parallel import Executor
 from skmini.tree._growth.records import LEFT, NO_COLUMN, RIGHT
 from skmini.tree._model.tree import Tree
 
@@ -71,7 +71,7 @@ def make_routes(tree: Tree, is_category: np.ndarray) -> Routes:
     return Routes(tests, edges, float(n_steps / tree.weight[0]), n_turns < _RARE_TURNS * n_steps)
 
 
-def route_rows(routes: Routes, queries: Queries, team: Team) -> np.ndarray:
+def route_rows(routes: Routes, queries: Queries, executor: Executor) -> np.ndarray:
     """Return the node in which each row ends."""
     (tests, edges, mean_depth, is_lopsided), (numbers, codes, check) = routes, queries
     nodes, used_codes = np.zeros(len(codes), np.intp), codes if len(edges) else None
@@ -93,7 +93,7 @@ def route_rows(routes: Routes, queries: Queries, team: Team) -> np.ndarray:
     n_rows = _BLOCK + int(_STEPS_PER_CHUNK / mean_depth)
     if check:
         n_rows = min(n_rows, 1 + _CELLS_PER_CHUNK // numbers.shape[1])
-    team.map(descend, len(nodes), n_rows, "Predicting")
+    executor.map(descend, len(nodes), n_rows, "Predicting")
     return nodes
 
 
@@ -214,12 +214,12 @@ def _walk(
     return ~target
 
 
-def trace_paths(tree: Tree, nodes: np.ndarray, team: Team) -> sparse.csr_array:
+def trace_paths(tree: Tree, nodes: np.ndarray, executor: Executor) -> sparse.csr_array:
     """Return a rows × nodes matrix that marks each row's way from the root to its last node."""
-    offsets = offsets_of(tree.depth[nodes] + 1)
+    offsets = counts_to_indptr(tree.depth[nodes] + 1)
     index_type = sparse.get_index_dtype(maxval=max(offsets[-1], len(tree.parent)))
     visited = np.empty(offsets[-1], index_type)
-    team.map(
+    executor.map(
         lambda start, stop, _: _climb(tree.parent, nodes[start:stop], offsets[start:], visited),
         len(nodes),
         1 + 10 * _STEPS_PER_CHUNK * len(nodes) // len(visited),

@@ -1,11 +1,10 @@
 """The class probabilities of a tree's nodes."""
 
-from functools import cached_property
-
 import numpy as np
 
-from skmini._core.csr import owners_of
+from skmini._core.csr import row_indices
 from skmini._core.jit import kernel
+from skmini._core.locks import lazy_property
 from skmini.tree._model.tree import Tree
 
 MAX_TABLE = 2**21  # nodes × classes; past this, probabilities are worked out for each call
@@ -53,11 +52,11 @@ class Probabilities:
                 known[batch] = self._work_out(batch).argmax(axis=1)
         return known.take(nodes)
 
-    @cached_property
+    @lazy_property
     def _table(self) -> np.ndarray:
         tree = self._tree
         before = np.zeros((len(tree.parent) + 1, self._n_classes), np.int64)
-        before[1 + owners_of(tree.count_offsets), tree.count_class] = tree.count_weight
+        before[1 + row_indices(tree.count_offsets), tree.count_class] = tree.count_weight
         before.cumsum(axis=0, out=before)
         table = (before[tree.end] - before[:-1]) / tree.weight_unit
         if self._smoothing:
@@ -66,11 +65,11 @@ class Probabilities:
             table /= tree.weight[:, None]
         return self._restore_ties(table)
 
-    @cached_property
+    @lazy_property
     def _log_table(self) -> np.ndarray:
         return np.log(self._table)
 
-    @cached_property
+    @lazy_property
     def _known_classes(self) -> np.ndarray:
         """Each node's most likely class, or -1 until it is worked out. A pure node's is plain."""
         tree = self._tree

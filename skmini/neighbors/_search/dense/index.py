@@ -1,14 +1,14 @@
 """Searches dense rows: a fast method finds candidates, and exact distances decide among them."""
 
 import math
-import threading
 from typing import Any
 
 import numpy as np
 
 from skmini._core.jit.vector import WIDTH
-from skmini._core.memory import frozen
-from skmini._core.parallel import Team
+from skmini._core.locks import Lock
+from skmini._core.memory import as_readonly
+from skmini._core.parallel import Executor
 from skmini.neighbors._distances.metrics import Geometry
 from skmini.neighbors._primitives.rows import copy_rows, kernel_rows, largest_magnitude, pieces
 from skmini.neighbors._primitives.top_k import Found, Neighbors, select
@@ -31,30 +31,35 @@ class DenseIndex(Index):
     """
 
     def __init__(
-        self, rows: np.ndarray, chosen: np.ndarray, geometry: Geometry, algorithm: str, team: Team
+        self,
+        rows: np.ndarray,
+        chosen: np.ndarray,
+        geometry: Geometry,
+        algorithm: str,
+        executor: Executor,
     ) -> None:
         self._geometry, self._n_columns = geometry, rows.shape[1]
-        points = Points(kernel_rows(self._checked(rows), team), chosen, geometry)
+        points = Points(kernel_rows(self._checked(rows), executor), chosen, geometry)
         self._points: Points | None = points
-        self._plan, self._lock = first_plan(points), threading.Lock()
+        self._plan, self._lock = first_plan(points), Lock()
         self._patience = building_cost(points)  # nanoseconds of sweeping that are left
         if algorithm != "auto" or geometry.embed is not None or rows.size > _MOST_CELLS_UNINDEXED:
-            self._build(points, algorithm, team)
+            self._build(points, algorithm, executor)
         if self._points is not None and np.may_share_memory(points.rows, rows):
-            points.rows = copy_rows(rows, team)
+            points.rows = copy_rows(rows, executor)
 
-    def _build(self, points: Points, algorithm: str, team: Team) -> None:
-        self._plan, self._patience = best_plan(points, algorithm, team), np.inf
+    def _build(self, points: Points, algorithm: str, executor: Executor) -> None:
+        self._plan, self._patience = best_plan(points, algorithm, executor), np.inf
         if isinstance(self._plan.finder, Tree) and self._geometry.embed is None:
             self._points = None  # the tree has the rows
 
-    def expect(self, n_queries: int, team: Team) -> None:
+    def expect(self, n_queries: int, executor: Executor) -> None:
         if self._patience == np.inf:
             return
         with self._lock:
             self._patience -= (n_queries + _QUERIES_PER_READING) * self._plan.query_cost(1)
             if self._patience < 0 and self._points is not None:
-                self._build(self._points, "auto", team)
+                self._build(self._points, "auto", executor)
 
     def take(self, numbers: np.ndarray) -> np.ndarray:
         if (points := self._points) is not None:
@@ -68,7 +73,7 @@ class DenseIndex(Index):
     def _most_queries(self, k: int) -> int:
         return self._plan.most_queries(k)
 
-    def arrange(self, queries: Any, team: Team) -> np.ndarray | None:
+    def arrange(self, queries: Any, executor: Executor) -> np.ndarray | None:
         if not isinstance(queries, np.ndarray) or len(queries) <= _FEW_QUERIES:
             return None
         plan = self._plan
@@ -76,8 +81,8 @@ class DenseIndex(Index):
             return None
         order = np.empty(len(queries), np.int32)
         for piece in pieces(len(queries), 1 + _CELLS_PER_BATCH // self._n_columns):
-            batch = kernel_rows(queries[piece], team)
-            order[piece] = piece.start + kd_order(batch, np.arange(len(batch)), 4 * WIDTH, team)
+            batch = kernel_rows(queries[piece], executor)
+            order[piece] = piece.start + kd_order(batch, np.arange(len(batch)), 4 * WIDTH, executor)
         return order
 
     def search(self, queries: Any, k: int) -> Found:
@@ -99,7 +104,7 @@ class DenseIndex(Index):
     def _measure(self, rows: np.ndarray, queries: np.ndarray, owners: np.ndarray) -> np.ndarray:
         distances = np.empty(len(rows))
         for piece in pieces(len(rows), 1 + _CELLS_IN_CACHE // self._n_columns):
-            taken = frozen(self.take(rows[piece]))
+            taken = as_readonly(self.take(rows[piece]))
             self._geometry.measure((taken, queries, owners[piece], distances[piece]))
         if math.isnan(distances[distances.argmax()]):  # NaN counts as the largest
             raise out_of_range()

@@ -6,13 +6,15 @@ The order affects speed alone: whoever uses it measures the boxes afterwards.
 import numpy as np
 
 from skmini._core.jit import inline, kernel, unsigned
-from skmini._core.parallel import Team
+from skmini._core.parallel import Executor
 
 _CELLS_PER_SUBTREE = 1 << 19  # what one thread orders to the end while it is in its cache
 _ROWS_PER_SUBTREE = 1 << 15
 
 
-def kd_order(rows: np.ndarray, chosen: np.ndarray, leaf_size: int, team: Team) -> np.ndarray:
+def kd_order(
+    rows: np.ndarray, chosen: np.ndarray, leaf_size: int, executor: Executor
+) -> np.ndarray:
     """Return the row numbers `chosen`, halved again and again along the widest column."""
     keys = chosen.astype(np.int64)
     size = leaf_size << (-(-len(keys) // leaf_size) - 1).bit_length()
@@ -28,9 +30,9 @@ def kd_order(rows: np.ndarray, chosen: np.ndarray, leaf_size: int, team: Team) -
             _halve_nodes(rows, keys[start:stop], size >> level)
 
     while size > subtree:
-        team.map(split, len(keys), size)
+        executor.map(split, len(keys), size)
         size //= 2
-    team.map(finish, len(keys), max(size, 1))
+    executor.map(finish, len(keys), max(size, 1))
     return keys.astype(np.int32)
 
 

@@ -1,16 +1,16 @@
 """A tree of bounding boxes over rows in kd order, searched WIDTH boxes or rows at a time."""
 
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from skmini._core.jit import inline, kernel, unsigned
+from skmini._core.jit import inline, kernel, masks, unsigned
 from skmini._core.jit import vector as lanes
 from skmini._core.jit.vector import WIDTH
-from skmini._core.memory import aligned, frozen
-from skmini._core.parallel import Team
+from skmini._core.locks import lazy_property
+from skmini._core.memory import aligned, as_readonly
+from skmini._core.parallel import Executor
 from skmini.neighbors._distances.accumulators import step
 from skmini.neighbors._primitives.heap import inserted, new_smallest, offer
 from skmini.neighbors._primitives.packing import pack
@@ -31,18 +31,18 @@ class Tree:
     """
 
     def __init__(
-        self, rows: np.ndarray, chosen: np.ndarray, fold: Any, slack: Slack, team: Team
+        self, rows: np.ndarray, chosen: np.ndarray, fold: Any, slack: Slack, executor: Executor
     ) -> None:
         self._fold, self._slack = fold, slack
         self._n_chosen = len(chosen)
-        order = kd_order(rows, chosen, WIDTH, team)
+        order = kd_order(rows, chosen, WIDTH, executor)
         if len(chosen) < len(rows):
             order = np.concatenate([order, _others(chosen, len(rows))])
         self._order = order
-        self._leaves, lows, highs = pack(rows, order, team)
+        self._leaves, lows, highs = pack(rows, order, executor)
         n_leaves = -(-len(chosen) // WIDTH)
         self._lows, self._highs, self._first_child = _stack_boxes(
-            lows[:n_leaves], highs[:n_leaves], team
+            lows[:n_leaves], highs[:n_leaves], executor
         )
 
     def take(self, rows: np.ndarray) -> np.ndarray:
@@ -50,7 +50,7 @@ class Tree:
         leaves, slots = np.divmod(self._places[rows], WIDTH)
         return self._leaves[leaves, :, slots]
 
-    @cached_property
+    @lazy_property
     def _places(self) -> np.ndarray:
         places = np.empty_like(self._order)
         places[self._order] = np.arange(len(places), dtype=np.int32)
@@ -89,13 +89,13 @@ def _others(numbers: np.ndarray, n_rows: int) -> np.ndarray:
     return np.delete(np.arange(n_rows, dtype=np.int32), numbers)
 
 
-def _stack_boxes(lows: np.ndarray, highs: np.ndarray, team: Team) -> tuple[np.ndarray, ...]:
+def _stack_boxes(lows: np.ndarray, highs: np.ndarray, executor: Executor) -> tuple[np.ndarray, ...]:
     """Return every node's children's low and high corners, and the range of their numbers."""
     levels: list[tuple[np.ndarray, np.ndarray, int]] = []
     while not levels or len(lows) > 1:
         order = np.arange(len(lows), dtype=np.int32)
-        low_corners, lows, _ = pack(frozen(lows), order, team)
-        high_corners, _, highs = pack(frozen(highs), order, team)
+        low_corners, lows, _ = pack(as_readonly(lows), order, executor)
+        high_corners, _, highs = pack(as_readonly(highs), order, executor)
         levels.append((low_corners, high_corners, len(order)))
     all_lows, all_highs, n_children = zip(*reversed(levels), strict=True)
     ends = np.cumsum([1, *n_children])
@@ -154,13 +154,13 @@ def _walk(
                 depth += 1
                 lanes.store(box_scores, depth * WIDTH, total)
                 path[depth, 0] = first_child[node]
-                path[depth, 1] = lanes.first_lanes(first_child[node + 1] - first_child[node])
+                path[depth, 1] = masks.first_lanes(first_child[node + 1] - first_child[node])
             else:
                 if end + WIDTH > len(scores):
                     return query, n_visits
                 n_visits += 1
                 first = (node - n_nodes) * WIDTH
-                hits, column = lanes.first_lanes(len(order) - first), 0
+                hits, column = masks.first_lanes(len(order) - first), 0
                 while hits and column < n_columns:
                     for _ in range(min(n_columns - column, _COLUMNS_PER_CHECK)):
                         values = lanes.load(leaves, first * n_columns + column * WIDTH)
@@ -178,7 +178,11 @@ def _walk(
                 waiting = path[depth, 1] & lanes.at_most(boxes, limit)
                 if waiting:
                     is_settled = limit < np.inf and path[depth, 0] >= n_nodes
-                    lane = lanes.first_lane(waiting) if is_settled else lanes.lowest(boxes, waiting)
+                    lane = (
+                        masks.trailing_zeros(waiting)
+                        if is_settled
+                        else lanes.lowest(boxes, waiting)
+                    )
                     path[depth, 1] = waiting ^ (1 << lane)
                     node = path[depth, 0] + lane
                 else:
@@ -210,7 +214,7 @@ def _list_hits(
     lanes.store(scores, end, total)
     start = end
     while hits:
-        lane = lanes.first_lane(hits)
+        lane = masks.trailing_zeros(hits)
         hits &= hits - 1
         score = scores[unsigned(end)] = scores[unsigned(start + lane)]
         places[unsigned(end)] = first + lane

@@ -11,7 +11,7 @@ import numpy as np
 
 from skmini._core.jit.integer_dot import TILE_ROWS
 from skmini._core.jit.vector import WIDTH
-from skmini._core.parallel import Team
+from skmini._core.parallel import Executor
 from skmini.neighbors._search.base import as_dense
 from skmini.neighbors._search.brute import Sweep
 from skmini.neighbors._search.dense.kd_tree import Tree
@@ -73,7 +73,7 @@ def building_cost(points: Points) -> float:
     return 80_000 + len(points.chosen) * (30 if n_columns <= _FEW_COLUMNS else 10 + n_columns / 3)
 
 
-def best_plan(points: Points, algorithm: str, team: Team) -> Plan:
+def best_plan(points: Points, algorithm: str, executor: Executor) -> Plan:
     """Build what should answer many queries soonest, within what `algorithm` asks for."""
     plan, geometry, spacing = first_plan(points), points.geometry, np.inf
     methods: list[type] = [Screen, Sweep] if algorithm == "brute" else [Tree]
@@ -89,12 +89,12 @@ def best_plan(points: Points, algorithm: str, team: Team) -> Plan:
         methods.sort(key=lambda each: plan.cost(each, visits if each is Tree else plan.n_rows))
 
     if methods[0] is Screen:
-        if geometry.is_euclidean and (screen := _screen(points, spacing, team)):
+        if geometry.is_euclidean and (screen := _screen(points, spacing, executor)):
             return plan._replace(finder=screen)
         del methods[0]
     if methods[0] is Sweep:
         return plan
-    tree = Tree(points.whole(team), points.chosen, geometry.fold, geometry.slack, team)
+    tree = Tree(points.whole(executor), points.chosen, geometry.fold, geometry.slack, executor)
     return plan._replace(finder=tree)
 
 
@@ -109,20 +109,20 @@ def _probe(points: Points) -> tuple[float, float]:
     is_query = np.zeros(len(sample), bool)
     is_query[:: -(-len(sample) // _PROBE_QUERIES)] = True
     numbers = np.flatnonzero(~is_query).astype(np.int32)
-    tree = Tree(sample, numbers, geometry.fold, geometry.slack, Team(1))
+    tree = Tree(sample, numbers, geometry.fold, geometry.slack, Executor(1))
     leaves, scores = tree.probe(as_dense(sample[is_query]))
     visits = leaves * WIDTH * (n_rows / size) ** math.log(leaves, size / WIDTH)
     return visits, np.sort(scores)[len(scores) // 4]
 
 
-def _screen(points: Points, spacing: float, team: Team) -> Screen | None:
+def _screen(points: Points, spacing: float, executor: Executor) -> Screen | None:
     """Return a screen, unless it could not tell apart rows at the squared distance `spacing`."""
     n_columns = points.rows.shape[1]
     sample = points.sample(min(max(2**13 // n_columns, 32), 256, 32 + len(points.chosen) // 32))
     grid = fit_byte_grid(sample, points.rows) if points.geometry.embed is None else None
-    if grid is not None and (screen := Screen(points, grid, team)).is_exact:
+    if grid is not None and (screen := Screen(points, grid, executor)).is_exact:
         return screen
     grid = fit_grid(sample)
     if grid is None or 0 < spacing < 16 * n_columns / grid.scale**2:
         return None
-    return Screen(points, grid, team)
+    return Screen(points, grid, executor)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from skmini._core.memory import frozen
-from skmini._core.parallel import Team
+from skmini._core.memory import as_readonly
+from skmini._core.parallel import Executor
 from skmini.neighbors._distances.metrics import Geometry
 from skmini.neighbors._primitives.rows import map_rows, rows_per_chunk, sample_of
 
@@ -24,10 +24,10 @@ class Points:
         """Return how many rows `locate` can take in a few megabytes."""
         return len(self.chosen) if self.geometry.embed is None else rows_per_chunk(self.rows)
 
-    def whole(self, team: Team) -> np.ndarray:
+    def whole(self, executor: Executor) -> np.ndarray:
         """Return every row's point, chosen or not."""
         embed = self.geometry.embed
-        return self.rows if embed is None else map_rows(embed, self.rows, team)
+        return self.rows if embed is None else map_rows(embed, self.rows, executor)
 
     def sample(self, size: int) -> np.ndarray:
         """Return up to `size` random points."""
@@ -35,4 +35,4 @@ class Points:
 
     def _take(self, numbers: np.ndarray) -> np.ndarray:
         rows = self.rows.take(numbers, axis=0)
-        return frozen(rows if self.geometry.embed is None else self.geometry.embed(rows))
+        return as_readonly(rows if self.geometry.embed is None else self.geometry.embed(rows))

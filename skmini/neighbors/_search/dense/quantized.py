@@ -17,8 +17,8 @@ import numpy as np
 
 from skmini._core.jit.integer_dot import TILE_ROWS
 from skmini._core.jit.vector import WIDTH
-from skmini._core.memory import aligned, frozen
-from skmini._core.parallel import Team
+from skmini._core.memory import aligned, as_readonly
+from skmini._core.parallel import Executor
 from skmini.neighbors._distances.exact import squared_distances
 from skmini.neighbors._primitives.top_k import Found, Neighbors
 from skmini.neighbors._search.brute import Sweep
@@ -33,7 +33,7 @@ _CELLS_PER_CHUNK = 1 << 19
 class Screen:
     """Lists a few candidates that include each query's k nearest points by Euclidean distance."""
 
-    def __init__(self, points: Points, grid: Grid, team: Team) -> None:
+    def __init__(self, points: Points, grid: Grid, executor: Executor) -> None:
         self._points, self._grid = points, grid
         chosen, n_columns = points.chosen, len(grid.centre)
         words = aligned(*words_for(grid, len(chosen), TILE_ROWS))
@@ -47,7 +47,7 @@ class Screen:
             return float(rows.errors.max())
 
         size = max(1, _CELLS_PER_CHUNK // ((n_columns + 8) * TILE_ROWS))
-        most_moved = max(team.map(fill, len(words), size))
+        most_moved = max(executor.map(fill, len(words), size))
         has_outsiders = bool(starts[: len(chosen)].max() == OUTSIDE)
         self.is_exact = not (most_moved or has_outsiders)
         roundings = 1e-6 + 1e-10 * n_columns
@@ -66,7 +66,7 @@ class Screen:
         if len(answered) < len(queries):
             offsets = np.append(offsets[answered], len(rows))
             rest = np.delete(np.arange(len(queries)), answered)
-            for which, found in Sweep(self._points).candidates(frozen(queries[rest]), k):
+            for which, found in Sweep(self._points).candidates(as_readonly(queries[rest]), k):
                 yield rest[which], found
         if len(answered):
             yield answered, Neighbors(offsets, scores, rows)

@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import inline, kernel, subroutine, unsigned
+from skmini._core.jit import inline, kernel, masks, subroutine, unsigned
 from skmini._core.jit import integer_dot as tiles
-from skmini._core.jit import vector as lanes
-from skmini._core.jit.integer_dot import RUN, TILE_QUERIES, TILE_ROWS
+from skmini._core.jit.integer_dot import TILE_QUERIES, TILE_ROWS
 from skmini._core.jit.vector import WIDTH
 from skmini._core.memory import aligned
 from skmini.neighbors._primitives.bounds import kth_bound, new_piles
@@ -60,9 +59,9 @@ def choose_sizes(n_rows: int, row_bytes: int, row_cost: float, k: int) -> Sizes:
     best = math.sqrt(n_rows * _NANOSECONDS_PER_BUNDLE / (k * row_cost))
     bundle = min(1 << max(round(math.log2(best)), 0), _LARGEST_BUNDLE)
     n_cached = _BYTES_PER_WINDOW // (row_bytes * bundle)
-    window = min(n_cached, max(_BUNDLES_PER_WINDOW, 16 * k), n_rows // bundle + RUN)
+    window = min(n_cached, max(_BUNDLES_PER_WINDOW, 16 * k), n_rows // bundle + masks.WIDE)
     room = 8 * k + min(128 + n_rows // 32, 1000) // bundle
-    return Sizes(bundle, max(1, window // RUN) * RUN, room)
+    return Sizes(bundle, max(1, window // masks.WIDE) * masks.WIDE, room)
 
 
 def list_candidates(
@@ -107,7 +106,7 @@ def _scan(
     limits, end = queries.limits, 0
     for query in range(len(limits)):
         limits[query] = _CLOSED if queries.norms[query] == OUTSIDE else OUTSIDE - 1
-    n_bundles = -(-len(rows.starts) // (bundle_size * RUN)) * RUN
+    n_bundles = -(-len(rows.starts) // (bundle_size * masks.WIDE)) * masks.WIDE
     for start in range(0, n_bundles, window):
         stop = min(start + window, n_bundles)
         for query in range(len(limits)):
@@ -120,10 +119,10 @@ def _scan(
             if start == 0:
                 bound = kth_bound(minima, line, line + stop, k, piles)
                 _lower_limit(queries, query, bound, rows.error)
-            for run in range(0, stop - start, RUN):
-                hits = tiles.within(minima, line + run, limits[query])
+            for run in range(0, stop - start, masks.WIDE):
+                hits = masks.integers_at_most(minima, line + run, limits[query])
                 while hits:
-                    at = run + lanes.first_lane(hits)
+                    at = run + masks.trailing_zeros(hits)
                     hits &= hits - 1
                     log[end, 0], log[end, 1], log[end, 2] = query, start + at, minima[slot, at]
                     end += 1

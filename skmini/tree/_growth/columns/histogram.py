@@ -1,12 +1,11 @@
 """Reads a COUNTED column of one node as entries, one for each pair of rank and class."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import overload
 
 from skmini._core.jit import inline, signed, unsigned
+from skmini._core.jit.masks import trailing_zeros
 from skmini.tree._growth.columns.binned import TILE
 from skmini.tree._growth.records import (
     COUNTED,
@@ -172,7 +171,7 @@ def _count_few_rows(
     for word in range((n_ranks << label_bits) // 64 + 1):
         marks, counter.is_used[word] = counter.is_used[word], 0
         while marks:
-            at = 64 * word + _lowest_bit(marks)
+            at = 64 * word + trailing_zeros(marks)
             marks &= marks - unsigned(1)
             weight = size = counter.weights[unsigned(at)]
             counter.weights[unsigned(at)] = 0
@@ -189,15 +188,3 @@ def _write_item(counter: Counter, item: int, rank: int, label: int, weight: int,
     at, items = unsigned(item), counter.items
     counter.entries[at] = rank << RANK_SHIFT | item
     items.labels[at], items.weights[at], items.sizes[at] = label, weight, size
-
-
-def _lowest_bit(word: Any) -> int:
-    return (int(word) & -int(word)).bit_length() - 1
-
-
-@overload(_lowest_bit, jit_options={"_nrt": False})  # type: ignore[typeddict-unknown-key]
-def _compile_lowest_bit(word: Any) -> Any:
-    def lowest_bit(word: Any) -> Any:
-        return signed(trailing_zeros(word))  # type: ignore[call-arg]
-
-    return lowest_bit

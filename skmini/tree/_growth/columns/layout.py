@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skmini._core.parallel import Team
+from skmini._core.parallel import Executor
 from skmini.tree._growth.columns.binned import MAX_RANKS, TILE, make_tiles, tile_codes, tile_numbers
 from skmini.tree._growth.columns.presorted import copy_columns, sort_codes, sort_numbers
 from skmini.tree._growth.columns.sparse import Stored, store_sparse
@@ -53,7 +53,7 @@ class _Dense(NamedTuple):
 
 
 def store_columns(
-    features: Features, n_classes: int, max_features: int, may_count: bool, team: Team
+    features: Features, n_classes: int, max_features: int, may_count: bool, executor: Executor
 ) -> Storage:
     """Store every column. Those with few values are COUNTED, if `may_count`."""
     cells, columns, stored = _make_records(features)
@@ -65,10 +65,10 @@ def store_columns(
 
     tiles, unsorted = make_tiles(0, 0), np.empty((0, 0))
     if may_count:
-        tiles = _store_counted(codes, numbers, min(MAX_RANKS, _MAX_BINS // n_classes), team)
+        tiles = _store_counted(codes, numbers, min(MAX_RANKS, _MAX_BINS // n_classes), executor)
     if max_features * DRAWN_RATIO <= len(features.is_category):
-        unsorted = _store_unsorted(numbers, team)
-    lists = _store_sorted(codes, numbers, team)
+        unsorted = _store_unsorted(numbers, executor)
+    lists = _store_sorted(codes, numbers, executor)
     (column_of_list,) = (columns["storage"] == SORTED).nonzero()
     columns["slot"][column_of_list] = np.arange(1, len(lists))
 
@@ -101,14 +101,16 @@ def _split_sparse(matrix: sparse.csc_array) -> tuple[np.ndarray, np.ndarray, Sto
     return matrix[:, dense].toarray(order="F"), columns, stored
 
 
-def _store_counted(codes: _Dense, numbers: _Dense, max_ranks: int, team: Team) -> np.ndarray:
+def _store_counted(
+    codes: _Dense, numbers: _Dense, max_ranks: int, executor: Executor
+) -> np.ndarray:
     """Store the columns of up to `max_ranks` values as COUNTED, and return the tiles."""
     n_rows, every = len(numbers.cells), np.arange(len(numbers.records))
     (coded,) = (codes.records["n_ranks"] <= max_ranks).nonzero()
     max_ranks = min(max_ranks, n_rows // _ROWS_PER_RANK)
 
     def tile(cells: np.ndarray, positions: np.ndarray, tiles: np.ndarray) -> np.ndarray:
-        results = team.map(
+        results = executor.map(
             lambda start, stop, _: tile_numbers(
                 cells, positions[start:stop], max_ranks, tiles, start
             ),
@@ -131,7 +133,7 @@ def _store_counted(codes: _Dense, numbers: _Dense, max_ranks: int, team: Team) -
 
     slots = len(tried) + np.arange(len(coded))
     codes.records["storage"][coded], codes.records["slot"][coded] = COUNTED, slots
-    team.map(
+    executor.map(
         lambda start, stop, _: tile_codes(
             codes.cells.T[coded[start:stop]], tiles, slots[start:stop]
         ),
@@ -141,23 +143,23 @@ def _store_counted(codes: _Dense, numbers: _Dense, max_ranks: int, team: Team) -
     return tiles
 
 
-def _store_unsorted(numbers: _Dense, team: Team) -> np.ndarray:
+def _store_unsorted(numbers: _Dense, executor: Executor) -> np.ndarray:
     """Store the columns that are left as UNSORTED, and return their values."""
     left, records, n_rows = numbers.left(), numbers.records, len(numbers.cells)
     records["storage"][left], records["slot"][left] = UNSORTED, np.arange(len(left))
     records["missing_rank"][left] = n_rows  # above any rank within a node
     values = np.empty((len(left), n_rows))
-    _copy(numbers.cells, left, values, team)
+    _copy(numbers.cells, left, values, executor)
     return values
 
 
-def _store_sorted(codes: _Dense, numbers: _Dense, team: Team) -> np.ndarray:
+def _store_sorted(codes: _Dense, numbers: _Dense, executor: Executor) -> np.ndarray:
     """Return the list of rows, and after it a list for each column that is left."""
     codes_left, numbers_left, n_rows = codes.left(), numbers.left(), len(codes.cells)
     lists = np.empty((1 + len(codes_left) + len(numbers_left), n_rows), np.int64)
     lists[0] = np.arange(n_rows)
     of_codes, of_numbers = lists[1 : 1 + len(codes_left)], lists[1 + len(codes_left) :]
-    _copy(numbers.cells, numbers_left, of_numbers.view(np.float64), team)
+    _copy(numbers.cells, numbers_left, of_numbers.view(np.float64), executor)
 
     def sort_some_codes(start: int, stop: int, _: int) -> None:
         sort_codes(codes.cells.T[codes_left[start:stop]], of_codes[start:stop])
@@ -167,13 +169,13 @@ def _store_sorted(codes: _Dense, numbers: _Dense, team: Team) -> np.ndarray:
             of_numbers[start:stop]
         )
 
-    team.map(sort_some_codes, len(codes_left), 1 + _CELLS_PER_SORT // n_rows)
-    team.map(sort_some_numbers, len(numbers_left), 1 + _CELLS_PER_SORT // n_rows)
+    executor.map(sort_some_codes, len(codes_left), 1 + _CELLS_PER_SORT // n_rows)
+    executor.map(sort_some_numbers, len(numbers_left), 1 + _CELLS_PER_SORT // n_rows)
     return lists
 
 
-def _copy(cells: np.ndarray, positions: np.ndarray, values: np.ndarray, team: Team) -> None:
-    team.map(
+def _copy(cells: np.ndarray, positions: np.ndarray, values: np.ndarray, executor: Executor) -> None:
+    executor.map(
         lambda start, stop, _: copy_columns(cells, positions[start:stop], values[start:stop]),
         len(positions),
         _whole_tiles(len(cells)),

@@ -11,17 +11,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from skmini._core.jit import integer_dot as _tiles
-from skmini._core.jit import vector as _lanes
+from skmini._core.jit import codegen, dot, integer_dot, masks, vector
 from skmini._core.jit.integer_dot import TILE_QUERIES, TILE_ROWS
 from skmini._core.jit.vector import WIDTH
 from skmini.neighbors._distances.accumulators import rough_power, rough_power_error
-from tests.reference import neighbors_lanes
+from tests.reference import simd
 
 pytestmark = pytest.mark.compiled
 
 
-def float_program(lanes):
+def float_program(lanes, masks):
     def run(narrow, wide, out):
         a, b = lanes.load(narrow, 3), lanes.load(wide, 1)
         lanes.store(out, 0, abs(a - b) * a / lanes.splat(3.0) + (a != b))
@@ -29,8 +28,14 @@ def float_program(lanes):
         lanes.store(out, 2 * WIDTH, lanes.from_high_word(lanes.high_word(abs(b))))
         lanes.store(out, 3 * WIDTH, lanes.maximum(a / (a - a) * (a - a), b))  # NaN loses
         mask = lanes.at_most(a, narrow[5])
-        masks = lanes.below(a, narrow[5]), lanes.first_lanes(lanes.count(mask) + 8)
-        return mask, masks, lanes.first_lane(mask), lanes.lowest(abs(b), mask), lanes.extremes(b)
+        others = lanes.below(a, narrow[5]), masks.first_lanes(masks.popcount(mask) + 8)
+        return (
+            mask,
+            others,
+            masks.trailing_zeros(mask),
+            lanes.lowest(abs(b), mask),
+            lanes.extremes(b),
+        )
 
     return run
 
@@ -46,20 +51,20 @@ def row_program(lanes):
     return run
 
 
-def tile_program(tiles):
+def tile_program(tiles, masks):
     def run(starts, rows, queries, limit, sums):
         first = tiles.start_tile(starts, 1)
         tile = tiles.add_products(first, rows, 2, queries, 3)
         minima = tiles.lower_minima(tiles.lower_minima(tiles.start_minima(), first), tile)
         tiles.store_sums(sums, 0, sums.shape[1], tile)
         tiles.store_sums(sums, TILE_ROWS, sums.shape[1], minima)
-        return tiles.within(sums, 1, limit)
+        return masks.integers_at_most(sums, 1, limit)
 
     return run
 
 
 def test_float_lanes():
-    compiled, plain = numba.njit(float_program(_lanes)), float_program(neighbors_lanes)
+    compiled, plain = numba.njit(float_program(vector, masks)), float_program(simd, simd)
     rng = np.random.default_rng(0)
     for _ in range(50):
         narrow, wide = rng.normal(size=WIDTH + 3).astype(np.float32), rng.normal(size=WIDTH + 1)
@@ -71,7 +76,7 @@ def test_float_lanes():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_reading_across_rows(dtype):
-    programs = numba.njit(row_program(_lanes)), row_program(neighbors_lanes)
+    programs = numba.njit(row_program(vector)), row_program(simd)
     rng = np.random.default_rng(0)
     for n_columns, n_numbers in product(range(1, 10), (3, 17, 18, 40)):
         rows = rng.integers(-128, 128, (9, n_columns)).astype(dtype)
@@ -83,9 +88,9 @@ def test_reading_across_rows(dtype):
         assert_array_equal(*out)
 
 
-@pytest.mark.parametrize("word", [np.int32, np.uint32][: 1 + _tiles.HAS_BYTE_PRODUCTS])
+@pytest.mark.parametrize("word", [np.int32, np.uint32][: 1 + integer_dot.HAS_BYTE_PRODUCTS])
 def test_integer_tiles(word):
-    programs = numba.njit(tile_program(_tiles)), tile_program(neighbors_lanes)
+    programs = numba.njit(tile_program(integer_dot, masks)), tile_program(simd, simd)
     rng = np.random.default_rng(0)
     for limit in np.linspace(-1e9, 1e9, 50).astype(np.int32):
         starts = rng.integers(0, 2**28, TILE_ROWS + 1, np.int32)
@@ -98,11 +103,55 @@ def test_integer_tiles(word):
         assert_array_equal(*sums)
 
 
+def block_program(floats, masks, dot):
+    def use(values, bytes_, grades, integers, rows, packed, lanes, scaled, combined, wide):
+        block = floats.load(values, 3)
+        above, below = floats.above(block, 0.0), floats.below(block, 0.0)
+        masks.compress(values, 3, above, packed, 1)
+        masks.compress_range(below, 70, lanes, 2)
+        dot.scale(bytes_, 1, -5, scaled, 0)
+        floats.prefetch(values, 10**9)
+        dot.combine_rows(values.reshape(4, -1), 3, rows, values, len(rows), combined, WIDTH)
+        dot.combine_rows(integers.reshape(4, -1), 1, rows, bytes_, len(rows), wide, WIDTH)
+        dot.combine_rows(bytes_.reshape(4, -1), 0, rows, integers, 1, scaled[WIDTH:], WIDTH)
+        halves = integers.view(np.int16)
+        dots = (
+            dot.dot(values, integers, 2 * WIDTH + 5),
+            dot.dot_bytes(bytes_, halves, halves[64:], 64),
+        )
+        return above, below, masks.popcount(above), masks.integers_at_least(grades, 2, 40_000), dots
+
+    return use
+
+
+@pytest.mark.parametrize("has_avx512", sorted({False, codegen.HAS_AVX512}))
+def test_masks_and_dot_products(has_avx512, monkeypatch):
+    monkeypatch.setattr(codegen, "HAS_AVX512", has_avx512)
+    rng = np.random.default_rng(0)
+    inputs = (
+        rng.integers(-2, 3, 128) / 4,
+        rng.integers(256, size=128, dtype=np.uint8),
+        rng.choice([0, 39_999, 40_000, 65_535], 40).astype(np.uint16),
+        np.append(-7, rng.integers(-(2**30), 2**30, 127)).astype(np.int32),
+        np.array([3, 0]),
+    )
+    answers = []
+    for function in (
+        block_program(simd, simd, simd),
+        numba.njit(block_program(vector, masks, dot)),
+    ):
+        packed, lanes, *rest = (np.zeros(2 * WIDTH, t) for t in ("f8", "u4", "i4", "f8", "i8"))
+        above, below, n_above, reached, dots = function(*inputs, packed, lanes, *rest)
+        kept = packed[: 1 + n_above], lanes[: 2 + below.bit_count()]
+        answers.append(np.concatenate([[above, below, reached], dots, *kept, *rest]))
+    assert_array_equal(*answers)
+
+
 def test_rough_powers_stay_within_their_bound():
     @numba.njit
     def raise_all(values, p, powers):
         for at in range(0, len(values), WIDTH):
-            _lanes.store(powers, at, rough_power(_lanes.load(values, at), p))
+            vector.store(powers, at, rough_power(vector.load(values, at), p))
 
     values, powers = np.geomspace(2.0**-9, 2.0**9, 20_000 * WIDTH), np.empty(20_000 * WIDTH)
     for p in (0.01, 0.5, 1.5, 3.0, 100.0):

@@ -3,11 +3,15 @@
 They also state what each intrinsic must compute: the real ones are tested against them.
 """
 
+import sys
+
 import numpy as np
 
-from skmini._core.jit import integer_dot as _tiles
-from skmini._core.jit import vector as _lanes
-from skmini._core.jit.integer_dot import RUN, TILE_QUERIES, TILE_ROWS
+from skmini._core.jit import dot as dot_module
+from skmini._core.jit import integer_dot, masks, vector
+from skmini._core.jit.dot import MOST_BYTES
+from skmini._core.jit.integer_dot import TILE_QUERIES, TILE_ROWS
+from skmini._core.jit.masks import WIDE
 from skmini._core.jit.vector import COLUMNS_PER_LOAD, WIDTH
 
 
@@ -89,6 +93,10 @@ def at_most(values, limit):
     return _mask(np.asarray(values) <= limit)
 
 
+def above(values, limit):
+    return _mask(np.asarray(values) > limit)
+
+
 def below(values, limit):
     return _mask(np.asarray(values) < limit)
 
@@ -98,11 +106,11 @@ def lowest(values, mask):
     return min((lane for lane in range(WIDTH) if int(mask) >> lane & 1), key=keys.__getitem__)
 
 
-def first_lane(mask):
+def trailing_zeros(mask):
     return (int(mask) & -int(mask)).bit_length() - 1
 
 
-def count(mask):
+def popcount(mask):
     return int(mask).bit_count()
 
 
@@ -134,21 +142,54 @@ def lower_minima(minima, tile):
     return np.minimum(minima, tile.reshape(TILE_QUERIES, -1, WIDTH).min(axis=1))
 
 
-def within(array, position, limit):
-    return _mask(_span(array, position, RUN) <= limit)
+def integers_at_most(array, position, limit):
+    return _mask(_span(array, position, WIDE) <= limit)
 
 
-STAND_INS = {
-    _lanes: (
-        load, store, store_words, row_starts, load_across, splat, minimum, maximum, extremes, floor,
-        high_word, from_high_word, at_most, below, shift, lowest, first_lane, count, first_lanes,
-    ),
-    _tiles: (start_tile, add_products, store_sums, start_minima, lower_minima, within),
-}  # fmt: skip
+def integers_at_least(array, position, limit):
+    return _mask(_span(array, position, WIDE) >= limit)
+
+
+def compress(source, start, mask, target, position):
+    marked = _span(source, start, WIDTH)[(mask >> np.arange(WIDTH)) & 1 > 0]
+    _span(target, position, WIDTH)[: len(marked)] = marked
+
+
+def compress_range(mask, first, target, position):
+    compress(first + np.arange(WIDTH), 0, mask, target, position)
+
+
+def scale(source, start, factor, target, position):
+    _span(target, position, WIDTH)[:] = _span(source, start, WIDTH).astype(np.int64) * factor
+
+
+def combine_rows(table, first, rows, factors, n, out, width):
+    cells = table[rows[:n], first : first + width].astype(out.dtype)
+    _span(out, 0, width)[:] = (factors[:n, None] * cells).sum(axis=0)
+
+
+def dot(left, right, n):
+    return left[:n] @ right[:n]
+
+
+def dot_bytes(values, low, high, n):
+    assert n % (2 * WIDTH) == 0 and n <= MOST_BYTES
+    return values[:n] @ (low[:n] + 65536 * high[:n].astype(np.int64))
+
+
+def prefetch(values, position):
+    pass
 
 
 def install():
     """Put the stand-ins in place of the intrinsics, for the rest of the process."""
-    for module, functions in STAND_INS.items():
-        for function in functions:
-            setattr(module, function.__name__, function)
+    stand_ins = {
+        id(real): globals()[name]
+        for module in (vector, masks, dot_module, integer_dot)
+        for name, real in vars(module).items()
+        if type(real) is type(vector.load)
+    }
+    for name, module in list(sys.modules.items()):
+        if name.startswith("skmini."):
+            for attribute, value in list(vars(module).items()):
+                setattr(module, attribute, stand_ins.get(id(value), value))
