@@ -4,7 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini.tree._growth.records import ITEM_MASK, NO_COLUMN, RANK_SHIFT, STAY
+NO_COLUMN = -1
+# A node's branches count from 1. Rows with no branch stay in the node.
+STAY, LEFT, RIGHT = 0, 1, 2
+# Two numbers packed in an int64, `high << LOW_BITS | low`, sort as a pair.
+LOW_BITS = 32
+LOW_MASK = 2**LOW_BITS - 1
 
 
 class Tree(NamedTuple):
@@ -75,15 +80,15 @@ def merge_counts(
     is_first[1:], is_first[starts] = classes[1:] != classes[:-1], True
     (firsts,) = is_first.nonzero()
     owners = np.bincount(starts, minlength=len(classes)).cumsum().take(firsts) - 1
-    keys = owners << RANK_SHIFT | classes.take(firsts)
+    keys = owners << LOW_BITS | classes.take(firsts)
     order = keys.argsort()
     keys, weights = keys.take(order), np.add.reduceat(weights, firsts).take(order)
 
     (firsts,) = np.concatenate([[True], keys[1:] != keys[:-1]]).nonzero()
     keys = keys.take(firsts)
-    offsets = keys.searchsorted(np.arange(len(starts) + 1) << RANK_SHIFT)
+    offsets = keys.searchsorted(np.arange(len(starts) + 1) << LOW_BITS)
     return (
         offsets.astype(np.int32),
-        (keys & ITEM_MASK).astype(np.int32),
+        (keys & LOW_MASK).astype(np.int32),
         np.add.reduceat(weights, firsts),
     )
