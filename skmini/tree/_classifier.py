@@ -20,7 +20,8 @@ from skmini._core.validation.targets import (
     read_sample_weight,
     read_target_columns,
 )
-from skmini.tree._export.formatting import Wording
+from skmini.tree._export.description import Description
+from skmini.tree._export.formatting import Formatter
 from skmini.tree._growth.assembly import assemble_tree
 from skmini.tree._growth.columns.layout import Features
 from skmini.tree._growth.grower import grow_tree
@@ -41,7 +42,7 @@ class _Runtime:
     tree: Tree
     categories: list[np.ndarray | None]
     probabilities: Probabilities
-    wording: Wording | None = None  # made by the first call of `explain`
+    formatter: Formatter | None = None  # made by the first call of `explain`
 
     @lazy_property
     def schema(self) -> Schema:
@@ -330,8 +331,8 @@ class ID3Classifier(ClassifierMixin, Estimator):
             leaf, the last condition names the column whose value matched no branch.
         """
         nodes, positions = np.unique(self.apply(X), return_inverse=True)
-        words = self._runtime.wording = self._runtime.wording or Wording(self)
-        return np.array(words.rules(nodes), dtype=object)[positions]
+        formatter = self._runtime.formatter = self._runtime.formatter or Formatter(self._describe())
+        return np.array(formatter.rules(nodes), dtype=object)[positions]
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Return the values of ``ccp_alpha`` at which the tree for these data changes.
@@ -377,6 +378,17 @@ class ID3Classifier(ClassifierMixin, Estimator):
     def _fitted(self) -> _Runtime:
         check_is_fitted(self)
         return self._runtime
+
+    def _describe(self) -> Description:
+        runtime = self._fitted()
+        names = getattr(self, "feature_names_in_", getattr(self, "_headers", None))
+        return Description(
+            runtime.tree,
+            runtime.probabilities,
+            runtime.schema,
+            None if names is None else list(names),
+            self.classes_,
+        )
 
     def _executor(self) -> Executor:
         return Executor(self.n_jobs, self.verbose)

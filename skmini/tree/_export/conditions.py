@@ -1,17 +1,16 @@
 """What a row must satisfy to take a branch, or to reach a node."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skmini._core.data.columns import MISSING
-from skmini.tree._growth.records import LEFT, RIGHT
-from skmini.tree._model.tree import Tree
+from skmini.tree._model.tree import LEFT, RIGHT, Tree
 
 
 class Interval(NamedTuple):
-    """A column's numbers above `low` and up to `high`, and perhaps the missing ones."""
+    """A feature's numbers above `low` and up to `high`, and perhaps the missing ones."""
 
     column: int
     low: float
@@ -19,19 +18,19 @@ class Interval(NamedTuple):
     has_missing: bool
 
 
-class Values(NamedTuple):
-    """Some of a column's categories, and perhaps the missing one."""
+class Categories(NamedTuple):
+    """Some of a feature's categories, and perhaps the missing one."""
 
     column: int
     codes: tuple[int, ...]
     has_missing: bool
 
     def look_up(self, categories: list[Any]) -> list[Any]:
-        """Return the values that the codes stand for, given each column's."""
+        """Return the values that the codes stand for, given each feature's."""
         return categories[self.column].take(self.codes).tolist()
 
 
-Condition = Interval | Values
+Condition = Interval | Categories
 
 
 def branch_conditions(tree: Tree) -> list[Condition]:
@@ -52,50 +51,42 @@ def branch_conditions(tree: Tree) -> list[Condition]:
         codes_of.setdefault(child, []).append(code)
     for child, codes in codes_of.items():
         has_missing = codes[0] == MISSING  # it sorts first
-        conditions[child] = Values(
+        conditions[child] = Categories(
             conditions[child].column, tuple(codes[has_missing:]), has_missing
         )
     return conditions
 
 
-def merged_conditions(
-    nodes: list[int],
-    parents: list[int],
-    conditions: list[Condition],
-    word: Callable[[Condition], str],
-) -> Iterator[list[str]]:
-    """Yield the conditions on the way to each node in words, one for each column tested.
+def path_conditions(
+    nodes: list[int], parents: list[int], conditions: list[Condition]
+) -> Iterator[list[Condition]]:
+    """Yield the conditions on the path to each node, merged into one for each feature.
 
-    The nodes are in rising order, so that each shares the start of its way with the last.
+    The nodes are in rising order, so that each reuses the start of the previous one's path.
     """
-    way: list[int] = [0]
-    undo: list[tuple[int, Condition | None, str]] = []  # for each step, what it replaced
+    path: list[tuple[int, Condition | None]] = [(0, None)]  # with the condition that each replaced
     merged: dict[int, Condition] = {}
-    words: dict[int, str] = {}
     for node in nodes:
         steps = []
-        while node != way[-1]:
-            if node > way[-1]:
+        while node != path[-1][0]:
+            if node > path[-1][0]:
                 steps.append(node)
                 node = parents[node]
                 continue
-            way.pop()
-            column, earlier, text = undo.pop()
+            step, earlier = path.pop()
             if earlier is None:
-                del merged[column], words[column]
+                del merged[conditions[step].column]
             else:
-                merged[column], words[column] = earlier, text
+                merged[earlier.column] = earlier
         for step in reversed(steps):
             condition = conditions[step]
-            column = condition.column
-            earlier = merged.get(column)
+            earlier = merged.get(condition.column)
             # A later set of categories is always a part of the earlier one.
             if type(earlier) is Interval and type(condition) is Interval:
                 condition = _intersect(condition, earlier)
-            way.append(step)
-            undo.append((column, earlier, words.get(column, "")))
-            merged[column], words[column] = condition, word(condition)
-        yield list(words.values())
+            path.append((step, earlier))
+            merged[condition.column] = condition
+        yield list(merged.values())
 
 
 def _intersect(one: Interval, other: Interval) -> Interval:

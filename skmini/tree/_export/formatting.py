@@ -2,20 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from skmini._core.validation.parameters import check_count
-from skmini.tree._export.conditions import Condition, Interval, branch_conditions, merged_conditions
-from skmini.tree._export.node_values import ClassWeights
-from skmini.tree._growth.records import NO_COLUMN
-from skmini.tree._model.tree import Tree
-
-if TYPE_CHECKING:
-    from skmini.tree._classifier import ID3Classifier
+from skmini.tree._export.conditions import Condition, Interval, branch_conditions, path_conditions
+from skmini.tree._export.counts import ClassCounts
+from skmini.tree._export.description import Description
+from skmini.tree._model.tree import NO_COLUMN
 
 # Text that could be taken for part of a rule is shown in double quotes.
 _AMBIGUOUS = re.compile(
@@ -27,20 +24,20 @@ _AMBIGUOUS = re.compile(
 Outcome = tuple[int, float, float]
 
 
-class Wording:
-    """A fitted model's tree, cut at a depth, with names for its columns and classes.
+class Formatter:
+    """A fitted tree, cut at a depth, with names for its features and classes.
 
     Nodes are numbered as in the cut `tree`, and `ids` has their numbers in the model.
     """
 
     def __init__(
         self,
-        model: "ID3Classifier",
+        description: Description,
         feature_names: Sequence[str] | None = None,
         class_names: Sequence[str] | None = None,
         max_depth: int | None = None,
     ) -> None:
-        self.tree = whole = fitted_tree(model)
+        self.tree = whole = description.tree
         check_count(max_depth, "max_depth", 0, optional=True)
         self.ids = np.arange(len(whole.parent))
         self.n_hidden = np.zeros(len(whole.parent), int)  # the leaves that were cut off below each
@@ -49,62 +46,53 @@ class Wording:
             self.tree, self.ids = whole.cut(is_cut), np.flatnonzero(whole.depth <= max_depth)
             self.n_hidden = (is_cut * (leaves_up_to[whole.end - 1] - leaves_up_to))[self.ids]
         self.conditions = branch_conditions(self.tree)
-        self.class_weights = ClassWeights(self.tree)
+        self.counts = ClassCounts(self.tree)
         self._parents = self.tree.parent.tolist()
-        self._probabilities = model._runtime.probabilities
+        self._probabilities = description.probabilities
 
-        self.categories = model.categories_
-        own_names = getattr(model, "feature_names_in_", getattr(model, "_headers", None))
-        if own_names is None:
-            own_names = [f"x{column}" for column in range(model.n_features_in_)]
-        self.columns = _choose_names(feature_names, own_names, "feature_names")
-        self.classes = _choose_names(class_names, model.classes_, "class_names")
-        # Many nodes share a condition or an outcome, which is worded only once.
-        self.test = cache(partial(_word_test, self.columns, self.categories))
-        self.verdict = cache(partial(_word_verdict, self.classes))
+        self.categories = description.schema.categories
+        own_names = description.feature_names or [f"x{at}" for at in range(len(self.categories))]
+        self.features = _choose_names(feature_names, own_names, "feature_names")
+        self.classes = _choose_names(class_names, description.classes, "class_names")
+        # Many nodes share a condition or an outcome, which is formatted only once.
+        self.condition = cache(partial(_format_condition, self.features, self.categories))
+        self._clause = cache(partial(_format_clause, self.condition))
+        self.outcome = cache(partial(_format_outcome, self.classes))
 
     def outcomes(self, nodes: np.ndarray) -> Iterator[Outcome]:
         """Yield what each node predicts."""
         classes, weight = self._probabilities.most_likely(self.ids[nodes]), self.tree.weight[nodes]
-        confidence = self.class_weights.of(nodes, classes) / weight
+        confidence = self.counts.of(nodes, classes) / weight
         return zip(classes.tolist(), weight.tolist(), confidence.tolist(), strict=True)
 
     def rules(self, nodes: np.ndarray) -> list[str]:
-        """Word the rules of nodes, which are in rising order. Tests of one column are merged.
+        """Return the rule of each node, given in rising order.
 
         The rule of a node that is not a leaf is for the rows that stop there.
         """
         rules = []
-        for tests, column, outcome, n_hidden in zip(
-            merged_conditions(nodes.tolist(), self._parents, self.conditions, self._clause),
+        for path, column, outcome, n_hidden in zip(
+            path_conditions(nodes.tolist(), self._parents, self.conditions),
             self.tree.column[nodes].tolist(),
             self.outcomes(nodes),
             self.n_hidden[nodes].tolist(),
             strict=True,
         ):
+            tests = list(map(self._clause, path))
             if column != NO_COLUMN:
-                tests.append(f"{quote(self.columns[column])} matches no branch")
+                tests.append(f"{quote(self.features[column])} matches no branch")
             premise = f"if {' and '.join(tests)} then" if tests else "always"
-            rules.append(f"{premise} {self.verdict(outcome)}{cut_mark(n_hidden)}")
+            rules.append(f"{premise} {self.outcome(outcome)}{cut_mark(n_hidden)}")
         return rules
 
-    def _clause(self, condition: Condition) -> str:
-        """Word a condition to stand between two `and`s."""
-        test = self.test(condition)
-        return f"({test})" if condition.has_missing and test.endswith(" or missing") else test
+
+def _format_clause(format_condition: Callable[[Condition], str], condition: Condition) -> str:
+    """Return a condition as it stands between two `and`s."""
+    text = format_condition(condition)
+    return f"({text})" if condition.has_missing and text.endswith(" or missing") else text
 
 
-def fitted_tree(model: "ID3Classifier") -> Tree:
-    """Return the tree of what a user passed as a fitted model."""
-    if not hasattr(model, "_fitted"):
-        raise TypeError(
-            f"Expected a fitted ID3Classifier; got a {type(model).__name__}. Take it out of a "
-            "pipeline with pipeline[-1], or out of a search with search.best_estimator_."
-        )
-    return model._fitted().tree
-
-
-def _word_test(columns: list[Any], categories: list[Any], condition: Condition) -> str:
+def _format_condition(columns: list[Any], categories: list[Any], condition: Condition) -> str:
     name = quote(columns[condition.column])
     if isinstance(condition, Interval):
         _, low, high, _ = condition
@@ -124,7 +112,7 @@ def _word_test(columns: list[Any], categories: list[Any], condition: Condition) 
     return f"{test} or missing" if condition.has_missing else test
 
 
-def _word_verdict(classes: list[Any], outcome: Outcome) -> str:
+def _format_outcome(classes: list[Any], outcome: Outcome) -> str:
     class_, support, confidence = outcome
     return f"{quote(classes[class_])} (support {amount(support)}, confidence {percent(confidence)})"
 

@@ -1,18 +1,14 @@
 """Draws a fitted tree with matplotlib."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import FancyBboxPatch
 
-from skmini._core.validation.parameters import check_number
-from skmini.tree._classifier import ID3Classifier
-from skmini.tree._export.layout import INK, LINE, Box, make_boxes
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from skmini.tree._export.fonts import Typeface
+from skmini.tree._export.boxes import INK, LINE, Box
+from skmini.tree._export.fonts import Typeface
 
 # All lengths are in font sizes.
 _LINE_HEIGHT = 1.25
@@ -34,52 +30,8 @@ class _Layout(NamedTuple):
     size: tuple[float, float]
 
 
-def plot_tree(
-    model: ID3Classifier,
-    *,
-    feature_names: Sequence[str] | None = None,
-    class_names: Sequence[str] | None = None,
-    max_depth: int | str | None = "auto",
-    ax: "Axes | None" = None,
-    fontsize: float = 12,
-) -> "Axes":
-    """Draw a tree, with room for every box and label. This needs matplotlib.
-
-    A leaf shows its class, its training rows, and the share of them in that class.
-
-    Parameters
-    ----------
-    model : ID3Classifier
-        A fitted model.
-    feature_names : list of str, default=None
-        Names for the columns. By default those seen in fit, or ``x0``, ``x1`` and so on.
-    class_names : list of str, default=None
-        Names for the classes, in the order of ``model.classes_``.
-    max_depth : int, "auto" or None, default="auto"
-        Cut the tree at this depth, with a dashed box for each cut. ``"auto"`` is the depth that
-        fits a slide, and None shows all of it.
-    ax : matplotlib.axes.Axes, default=None
-        Where to draw. By default, in a new figure of the tree's own size.
-    fontsize : float, default=12
-        The size of the text in points, reduced if the tree would not fit in ``ax``.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        The axes drawn in.
-
-    Examples
-    --------
-    >>> from skmini.tree import ID3Classifier, plot_tree
-    >>> model = ID3Classifier().fit([["red"], ["green"]], ["stop", "go"])
-    >>> figure = plot_tree(model, feature_names=["light"]).figure
-    """
-    import matplotlib.pyplot as plt
-
-    from skmini.tree._export.fonts import Typeface
-
-    check_number(fontsize, "fontsize", minimum=1)
-    boxes = make_boxes(model, feature_names, class_names, max_depth)
+def draw(boxes: list[Box], ax: Axes | None, fontsize: float) -> Axes:
+    """Draw a picture in the given axes, or in a new figure of its own size, and return the axes."""
     face = Typeface(line for box in boxes for line in box.branch + box.title + box.details)
     layout = _lay_out(boxes, face)
     size = np.array(layout.size)
@@ -97,7 +49,7 @@ def plot_tree(
     return ax
 
 
-def _lay_out(boxes: list[Box], face: "Typeface") -> _Layout:
+def _lay_out(boxes: list[Box], face: Typeface) -> _Layout:
     """Give each level a band of its own, and push subtrees as close together as they can go."""
     width = 2 * _PADDING + np.array(
         [max(face.width(box.title, bold=True), _SMALL * face.width(box.details)) for box in boxes]
@@ -144,11 +96,9 @@ def _offsets_from_parents(boxes: list[Box], reach: np.ndarray) -> np.ndarray:
 
 
 def _draw_box(
-    ax: "Axes", box: Box, at: int, layout: _Layout, face: "Typeface", fontsize: float
+    ax: Axes, box: Box, at: int, layout: _Layout, face: Typeface, fontsize: float
 ) -> None:
     """Draw a box, its text, and its branch's label above it."""
-    from matplotlib.patches import FancyBboxPatch
-
     x, top, width = layout.x[at], layout.top[at], layout.width[at]
 
     def write(lines: list[str], y: float, scale: float = 1, bold: bool = False) -> float:
@@ -172,7 +122,7 @@ def _draw_box(
     write(box.details, write(box.title, top + 0.75 * _PADDING, bold=True), _SMALL)
 
 
-def _draw_branches(ax: "Axes", boxes: list[Box], layout: _Layout, fontsize: float) -> None:
+def _draw_branches(ax: Axes, boxes: list[Box], layout: _Layout, fontsize: float) -> None:
     """Draw all the lines as one, so that they are no darker where they run together."""
     xs, ys = [], []
     for at, box in enumerate(boxes[1:], 1):

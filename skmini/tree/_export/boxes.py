@@ -7,19 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini.tree._classifier import ID3Classifier
 from skmini.tree._export.conditions import Interval
-from skmini.tree._export.formatting import (
-    Outcome,
-    Wording,
-    amount,
-    fitted_tree,
-    number,
-    percent,
-    quote,
-)
-from skmini.tree._growth.records import NO_COLUMN
-from skmini.tree._model.tree import Tree
+from skmini.tree._export.description import Description
+from skmini.tree._export.formatting import Formatter, Outcome, amount, number, percent, quote
+from skmini.tree._model.tree import NO_COLUMN, Tree
 
 MAX_BRANCHES = 50  # a node with more shows its heaviest few, and one box for the rest
 _SLIDE_LEAVES = 16  # as many boxes as can be read side by side
@@ -43,17 +34,17 @@ class Box(NamedTuple):
 
 
 def make_boxes(
-    model: ID3Classifier,
+    description: Description,
     feature_names: Sequence[str] | None,
     class_names: Sequence[str] | None,
     max_depth: int | str | None,
 ) -> list[Box]:
-    """Return the boxes of a tree cut at a depth, each after its parent and its elder siblings."""
+    """Return the boxes of a tree cut at a depth, in depth-first order."""
     if isinstance(max_depth, str) and max_depth != "auto":
         raise ValueError(f"max_depth must be a whole number, 'auto' or None; got {max_depth!r}.")
-    depth = _slide_depth(fitted_tree(model)) if isinstance(max_depth, str) else max_depth
-    words = Wording(model, feature_names, class_names, depth)
-    tree, outcomes = words.tree, list(words.outcomes(np.arange(len(words.ids))))
+    depth = _slide_depth(description.tree) if isinstance(max_depth, str) else max_depth
+    formatter = Formatter(description, feature_names, class_names, depth)
+    tree, outcomes = formatter.tree, list(formatter.outcomes(np.arange(len(formatter.ids))))
     boxes: list[Box] = []
     waiting = [(0, -1, 0)]  # a node, its parent's box, and how many branches it stands for
     while waiting:
@@ -61,7 +52,7 @@ def make_boxes(
         if n_branches:
             boxes.append(Box(parent, ["other"], ["…"], [f"{n_branches:,} branches"], PAPER, True))
             continue
-        boxes.append(_make_box(words, node, parent, outcomes[node]))
+        boxes.append(_make_box(formatter, node, parent, outcomes[node]))
         children = tree.children(node)
         if len(children) > MAX_BRANCHES:
             waiting.append((node, len(boxes) - 1, len(children) - _SLIDE_LEAVES))
@@ -77,22 +68,22 @@ def _slide_depth(tree: Tree) -> int:
     return int(np.clip(np.count_nonzero(widths <= _SLIDE_LEAVES) - 1, 1, 6))
 
 
-def _make_box(words: Wording, node: int, parent: int, outcome: Outcome) -> Box:
+def _make_box(formatter: Formatter, node: int, parent: int, outcome: Outcome) -> Box:
     class_, support, confidence = outcome
-    branch = _branch_lines(words, node) if node else []
+    branch = _branch_lines(formatter, node) if node else []
     rows = f"{amount(support)} row{'' if support == 1 else 's'}"
-    column, n_hidden = words.tree.column[node], int(words.n_hidden[node])
+    column, n_hidden = formatter.tree.column[node], int(formatter.n_hidden[node])
     if column != NO_COLUMN:
-        return Box(parent, branch, _wrap(quote(words.columns[column])), [rows], PAPER)
+        return Box(parent, branch, _wrap(quote(formatter.features[column])), [rows], PAPER)
     details = [rows, percent(confidence)]
     if n_hidden:
         details.append(f"… {n_hidden:,} leaves")
-    title = _wrap(quote(words.classes[class_]))
+    title = _wrap(quote(formatter.classes[class_]))
     return Box(parent, branch, title, details, _class_colour(class_, confidence), n_hidden > 0)
 
 
-def _branch_lines(words: Wording, node: int) -> list[str]:
-    condition = words.conditions[node]
+def _branch_lines(formatter: Formatter, node: int) -> list[str]:
+    condition = formatter.conditions[node]
     if isinstance(condition, Interval):
         _, low, high, _ = condition
         if low == -np.inf:
@@ -100,7 +91,7 @@ def _branch_lines(words: Wording, node: int) -> list[str]:
         else:
             lines = [] if low == np.inf else [f"> {number(low)}"]
     else:
-        lines = _list_lines([quote(value) for value in condition.look_up(words.categories)])
+        lines = _list_lines([quote(value) for value in condition.look_up(formatter.categories)])
     return [*lines, "or missing" if lines else "missing"] if condition.has_missing else lines
 
 
