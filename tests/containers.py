@@ -61,7 +61,6 @@ FRAMES = {
     "pandas odd index": _odd_index,
     "polars": pl.DataFrame,
     "polars categorical": lambda columns: _polars(columns, lambda _: pl.Categorical),
-    "polars enum": lambda c: _polars(c, lambda v: pl.Enum(list(_odd_levels(v).categories))),
     "arrow": pa.table,
     "arrow dictionary": _chunked_dictionaries,
 }

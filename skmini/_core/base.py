@@ -59,7 +59,7 @@ class Estimator(BaseEstimator):
     def _load(self, state: dict[str, Any], version: int, is_fitted: bool) -> None:
         if version < FORMAT_VERSION:
             self._migrate(state, version)
-        vars(self).update(state)
+        self.__dict__.update(state)
         if is_fitted:
             self._check_state()
             self._runtime = self._build_runtime()

@@ -22,7 +22,7 @@ def aligned(
 ) -> np.ndarray:
     """Like `np.empty`, starting on a cache line: a vector that straddles two loads slowly."""
     space = make(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(space))  # `space.ctypes` is slow
+    address = ctypes.addressof(ctypes.c_char.from_buffer(space.data))  # `space.ctypes` is slow
     return np.ndarray(shape, dtype, space, -address % CACHE_LINE)
 
 

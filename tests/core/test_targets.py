@@ -1,3 +1,5 @@
+import enum
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -81,3 +83,29 @@ def test_class_weights():
     for bad in ("even", {"z": 1}, {"a": -1}, dict.fromkeys("abc", 0)):
         with pytest.raises(ValueError, match="class_weight"):
             read_class_weight(bad, classes, codes, None)
+
+
+Size = enum.Enum("Size", "SMALL LARGE")
+DAYS = pd.to_datetime(["2024-03-02", "2024-03-01", "2024-03-02"])
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        np.array([b"y", b"n", b"y"]),
+        pd.cut(pd.Series([12, 7, 11]), [5, 10, 15]),
+        pd.Series([Size.SMALL, Size.LARGE, Size.SMALL]),
+        pd.Series([(2, "a"), (1, "b"), (2, "a")]),
+        pd.Series(DAYS),
+        pd.Series(DAYS.date),
+        pd.Series(DAYS.tz_localize("Asia/Tokyo")),
+        pd.Series(DAYS.to_period("D")),
+    ],
+    ids=["bytes", "intervals", "enums", "tuples", "datetime64", "dates", "zoned", "periods"],
+)
+def test_labels_of_any_type_come_back_equal(y):
+    classes, codes = encode_classes(*read_target_columns(y, 3))
+    assert codes.tolist() == [1, 0, 1]
+    assert (classes[codes] == y).all()
+    first = next(iter(y))
+    assert read_class_weight({first: 5}, classes, codes, None).tolist() == [1, 5]

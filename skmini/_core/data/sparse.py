@@ -21,6 +21,8 @@ def read_sparse(X: Any, min_rows: int = 1, *, copy: bool = True) -> sparse.csr_a
     matrix = sparse.csr_array(stored.astype(np.float64))
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
+    if stored.dtype == bool:
+        matrix.data[:] = 1  # True stored twice is still True
     return matrix
 
 
@@ -35,65 +37,30 @@ def read_stored(
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported, as in the sparse matrix X.")
     try:
-        return _READERS[X.format](X)
+        matrix = _rebuild(X)
     except (ValueError, OverflowError) as error:
         raise ValueError(f"X is not a valid {X.format.upper()} matrix: {error}") from error
+    if X.format in ("bsr", "dia"):
+        matrix = matrix.tocoo(copy=True)
+        matrix.eliminate_zeros()
+    return matrix
 
 
-def _read_compressed(X: Any) -> Any:
-    n_rows, n_columns = X.shape
-    if X.format == "csr":
-        return sparse.csr_array(_compressed_arrays(X, n_rows, n_columns), shape=X.shape)
-    return sparse.csc_array(_compressed_arrays(X, n_columns, n_rows), shape=X.shape)
-
-
-def _read_bsr(X: Any) -> Any:
-    height, width = X.blocksize
-    arrays = _compressed_arrays(X, X.shape[0] // height, X.shape[1] // width)
-    return _without_zeros(sparse.bsr_array(arrays, shape=X.shape))
-
-
-def _read_dia(X: Any) -> Any:
-    return _without_zeros(sparse.dia_array((X.data, X.offsets), shape=X.shape))
-
-
-def _read_coo(X: Any) -> Any:
-    return sparse.coo_array((as_array(X.data), X.coords), shape=X.shape)  # checks the indices
-
-
-def _read_lil(X: Any) -> Any:
-    if len(X.rows) != X.shape[0] or list(map(len, X.rows)) != list(map(len, X.data)):
-        raise ValueError("its lists of columns and of values differ in length.")
-    return _read_compressed(X.tocsr())
-
-
-def _compressed_arrays(X: Any, n_lines: int, line_length: int) -> tuple[np.ndarray, ...]:
-    data, indices, indptr = as_array(X.data), as_array(X.indices), as_array(X.indptr)
-    if indices.dtype.kind not in "iu" or indptr.dtype.kind not in "iu":
-        raise ValueError("indices and indptr must be integers.")
-    if indptr.shape != (n_lines + 1,) or indptr[0] != 0 or (indptr[1:] < indptr[:-1]).any():
-        raise ValueError(f"indptr must be {n_lines + 1} values that rise from 0.")
-    n_stored = indptr[-1]
-    if n_stored > min(len(indices), len(data)):
-        raise ValueError("indptr points past the end of indices or data.")
-    indices = indices[:n_stored]
-    if n_stored and not 0 <= indices.min() <= indices.max() < line_length:
-        raise ValueError(f"indices must lie between 0 and {line_length - 1}.")
-    return data[:n_stored], indices, indptr
-
-
-def _without_zeros(matrix: Any) -> sparse.coo_array:
-    entries = matrix.tocoo(copy=True)
-    entries.eliminate_zeros()
-    return entries
-
-
-_READERS = {
-    "csr": _read_compressed,
-    "csc": _read_compressed,
-    "bsr": _read_bsr,
-    "dia": _read_dia,
-    "coo": _read_coo,
-    "lil": _read_lil,
-    "dok": lambda X: _read_coo(X.tocoo()),
-}
+def _rebuild(X: Any) -> Any:
+    """Return a checked matrix of X's arrays. SciPy's checks may change the one that they run on."""
+    if X.format in ("coo", "dok"):
+        X = X.tocoo()
+        return sparse.coo_array((as_array(X.data), X.coords), shape=X.shape)
+    if X.format == "dia":
+        return sparse.dia_array((X.data, X.offsets), shape=X.shape)
+    if X.format == "lil":
+        if len(X.rows) != X.shape[0] or list(map(len, X.rows)) != list(map(len, X.data)):
+            raise ValueError("its lists of columns and of values differ in length.")
+        X = X.tocsr()
+    data, indices, indptr = map(as_array, (X.data, X.indices, X.indptr))
+    # SciPy would round such indices, and skips `indptr` if it ends at 0.
+    if {indices.dtype.kind, indptr.dtype.kind} - set("iu") or (indptr[1:] < indptr[:-1]).any():
+        raise ValueError("indices and indptr must be integers, and indptr must not fall.")
+    matrix = getattr(sparse, f"{X.format}_array")((data, indices, indptr), shape=X.shape)
+    matrix.check_format()
+    return matrix

@@ -2,21 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache
 from numbers import Integral
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import validate_data
 
 from skmini._core.data.arrays import as_array, as_matrix
-from skmini._core.data.columns import FEW_CELLS, Column, is_declared, read_column, read_list
+from skmini._core.data.columns import Column
+from skmini._core.data.containers import is_numpy_number, read_column
 from skmini._core.locks import lazy_property
 
 MAX_ROWS = 2**31 - 1  # rows and codes are numbered in int32
-NUMBERS, FLAG = "iuf", "b"
 
 
 class Table:
@@ -61,22 +59,31 @@ class Table:
         """Read every column, from left to right."""
         return map(self.column, range(self.n_columns))
 
-    @lazy_property
-    def kinds(self) -> str:
-        """A letter for each column's dtype: one of NUMBERS, FLAG for booleans of which none is
-        missing, or any other."""
-        return self.source.dtype.kind * self.n_columns
+    def slice_rows(self, start: int, stop: int) -> "Table":
+        """Return a table of some of the rows, without copying them."""
+        n_rows = len(range(self.n_rows)[start:stop])
+        return type(self)(self._rows(start, stop), (n_rows, self.n_columns), self.headers)
 
     def has_only(self, kinds: str) -> bool:
-        """Tell whether every column is of one of these kinds."""
-        return not self.kinds.strip(kinds)
+        """Tell whether each column has a NumPy dtype of one of these kinds, such as "iuf"."""
+        return self._kinds.issubset(kinds)
 
-    def to_matrix(self) -> np.ndarray:
-        """Return the cells as a 2-D array, in any numeric dtype and layout; NaN is missing."""
-        if self.has_only(NUMBERS + FLAG):
+    def to_matrix(self, advice: str = "Correct the cell, or leave it empty.") -> np.ndarray:
+        """Return the cells as a 2-D array, in any numeric dtype and layout; NaN is missing.
+
+        Text must spell numbers. The error for a cell that does not ends with the `advice`.
+        """
+        if self.has_only("iufb"):
             matrix = self._numeric_matrix()
             return matrix.astype(np.int8) if matrix.dtype == bool else matrix
-        return stack_columns([column.to_numbers() for column in self.columns()], self.n_rows)
+        return stack_columns([column.to_numbers(advice) for column in self.columns()], self.n_rows)
+
+    @property
+    def _kinds(self) -> set[str]:
+        return {self.source.dtype.kind}
+
+    def _rows(self, start: int, stop: int) -> Any:
+        return self.source[start:stop]
 
     def _cells(self, position: int) -> Any:
         return self.source[:, position]
@@ -85,108 +92,56 @@ class Table:
         return self.source
 
 
-class _PandasTable(Table):
-    @lazy_property
-    def kinds(self) -> str:
-        dtypes = self.source.dtypes.tolist()
-        return "".join([dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in dtypes])
+class _RecordTable(Table):
+    """A structured array, whose fields are the columns."""
 
     def _cells(self, position: int) -> Any:
         return self.source[self.headers[position]]
 
+
+class _PandasTable(_RecordTable):
+    @lazy_property
+    def _kinds(self) -> set[str]:
+        dtypes = set(self.source.dtypes.tolist())
+        return {dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in dtypes}
+
+    def _rows(self, start: int, stop: int) -> Any:
+        return self.source.iloc[start:stop]
+
     def _numeric_matrix(self) -> np.ndarray:
-        is_mixed = FLAG in self.kinds and not self.has_only(FLAG)  # pandas would give objects
+        is_mixed = "b" in self._kinds and not self.has_only("b")  # pandas would give objects
         return as_array(self.source.to_numpy(np.float64 if is_mixed else None))
 
 
 class _NarwhalsTable(Table):
-    """Any other frame. Wrapping one outlasts predicting a row, so it is put off until needed."""
-
-    @lazy_property
-    def kinds(self) -> str:
-        kinds = self._dtype_kinds()
-        if FLAG in kinds and any(nulls := self._null_counts()):
-            return "".join(
-                ["O" if n and k == FLAG else k for k, n in zip(kinds, nulls, strict=True)]
-            )
-        return kinds
-
-    def column(self, position: int) -> Column:
-        if self.n_rows > FEW_CELLS:
-            return super().column(position)
-        cells = self._lists[self.headers[position]]
-        return read_list(cells, self.label(position), is_declared(self._dtypes[position]))
-
-    def _dtype_kinds(self) -> str:
-        return "".join([_kind(type(dtype)) for dtype in self._dtypes])
-
-    def _null_counts(self) -> Sequence[int]:
-        return self._frame.null_count().row(0)
+    """A polars frame, an Arrow table, or any other that narwhals wraps."""
 
     @lazy_property
     def _frame(self) -> nw.DataFrame[Any]:
         return nw.from_native(self.source, eager_only=True)
 
     @lazy_property
-    def _dtypes(self) -> list[nw.dtypes.DType]:
-        return self._frame.schema.dtypes()
+    def _kinds(self) -> set[str]:
+        dtypes = set(self._frame.schema.dtypes())
+        if dtypes == {nw.Boolean()} and not self._frame.null_count().to_numpy().any():
+            return {"b"}
+        return {"f" if is_numpy_number(dtype) else "O" for dtype in dtypes}
 
-    @lazy_property
-    def _lists(self) -> dict[str, list[Any]]:
-        return self._frame.to_dict(as_series=False)
+    def _rows(self, start: int, stop: int) -> Any:
+        return self._frame[start:stop].to_native()
 
     def _cells(self, position: int) -> Any:
         return self._frame.get_column(self.headers[position]).to_native()
 
     def _numeric_matrix(self) -> np.ndarray:
-        return as_array(self._frame.to_numpy())
-
-
-class _PolarsTable(_NarwhalsTable):
-    def _dtype_kinds(self) -> str:
-        return "".join(map(_kind, map(type, self.source.dtypes)))
-
-    def _null_counts(self) -> Sequence[int]:
-        return self.source.null_count().row(0)
-
-    def _numeric_matrix(self) -> np.ndarray:
-        if self.n_rows == 1:
-            return np.array(self.source.rows(), np.float64)
-        return as_array(self.source.to_numpy())
-
-
-class _ArrowTable(_NarwhalsTable):
-    def _dtype_kinds(self) -> str:
-        return "".join([_arrow_kinds().get(dtype.id, "O") for dtype in self.source.schema.types])
-
-    def _null_counts(self) -> Sequence[int]:
-        return [column.null_count for column in self.source.columns]
-
-    def _numeric_matrix(self) -> np.ndarray:
-        batches = self.source.to_batches()
-        if len(batches) != 1 or FLAG in self.kinds:
-            return np.array([column.to_numpy() for column in self.source.columns]).T
-        return batches[0].to_tensor(null_to_nan=True, row_major=False).to_numpy()
-
-
-@cache
-def _kind(dtype: Any) -> str:
-    """Return the letter for a class of polars or narwhals dtypes."""
-    if dtype.__name__ == "Boolean":
-        return FLAG
-    is_number = dtype.is_float() or dtype.is_integer()
-    return "f" if is_number and not dtype.__name__.endswith("128") else "O"  # too wide for NumPy
-
-
-@cache
-def _arrow_kinds() -> dict[int, str]:
-    from pyarrow import from_numpy_dtype
-
-    return {from_numpy_dtype(dtype).id: dtype.kind for dtype in map(np.dtype, "?bBhHiIqQfd")}
+        if self._frame.implementation.is_polars():
+            return as_array(self._frame.to_numpy())
+        # narwhals would interleave the columns, which takes several times as long.
+        return as_array(np.array([series.to_numpy() for series in self._frame.iter_columns()]).T)
 
 
 def read_table(X: Any, min_rows: int = 1) -> Table:
-    """Wrap a 2-D array, a list of rows, or a pandas, polars or Arrow table."""
+    """Wrap a 2-D array, a structured one, a list of rows, or a pandas, polars or Arrow table."""
     table = _read_array(X) if isinstance(X, (np.ndarray, list)) else _read_frame(X)
     check_shape(table.shape, min_rows)
     return table
@@ -208,26 +163,6 @@ def check_shape(shape: tuple[int, ...], min_rows: int = 1) -> None:
             raise ValueError(f"X has {size:,} {unit}, past the limit of {MAX_ROWS:,}.")
 
 
-def check_columns(estimator: Any, X: Any, *, reset: bool) -> None:
-    """Record (`reset`) or check the number and names of a Table's or sparse matrix's columns."""
-    source, names, headers = (
-        (X.source, X.names, X.headers) if isinstance(X, Table) else (X, None, ())
-    )
-    if not reset:
-        fitted_names = getattr(estimator, "feature_names_in_", None)
-        same_names = names == (None if fitted_names is None else fitted_names.tolist())
-        if same_names and X.shape[1] == estimator.n_features_in_:
-            return
-    elif names is not None or not any(isinstance(header, str) for header in headers):
-        estimator.n_features_in_ = X.shape[1]
-        vars(estimator).pop("feature_names_in_", None)
-        if names is not None:
-            estimator.feature_names_in_ = np.array(names, dtype=object)
-        return
-    # Something is amiss. scikit-learn's check is slow, but words the errors that its users know.
-    validate_data(estimator, source, reset=reset, skip_check_array=True)
-
-
 def stack_columns(columns: Sequence[np.ndarray], n_rows: int) -> np.ndarray:
     """Return columns of numbers as one float64 matrix, stored column by column."""
     return np.array(columns, np.float64).reshape(len(columns), n_rows).T
@@ -236,11 +171,10 @@ def stack_columns(columns: Sequence[np.ndarray], n_rows: int) -> np.ndarray:
 def _read_frame(X: Any) -> Table:
     if nw.dependencies.is_pandas_dataframe(X):
         return _PandasTable(X, X.shape, _distinct_names(X.columns.tolist()))
-    if nw.dependencies.is_polars_dataframe(X):
-        return _PolarsTable(X, X.shape, X.columns)
-    if (arrow := nw.dependencies.get_pyarrow()) and isinstance(X, (arrow.Table, arrow.RecordBatch)):
-        table = X if isinstance(X, arrow.Table) else arrow.Table.from_batches([X])
-        return _ArrowTable(table, table.shape, _distinct_names(table.schema.names))
+    if (arrow := nw.dependencies.get_pyarrow()) and isinstance(X, arrow.RecordBatch):
+        X = arrow.Table.from_batches([X])
+    if nw.dependencies.is_pyarrow_table(X):
+        _distinct_names(X.column_names)
     if nw.dependencies.is_into_dataframe(X):
         frame = nw.from_native(X, eager_only=True)
         return _NarwhalsTable(X, frame.shape, frame.columns)
@@ -257,6 +191,8 @@ def _distinct_names(headers: list[Any]) -> list[Any]:
 
 
 def _read_array(X: Any) -> Table:
+    if isinstance(X, np.ndarray) and X.dtype.names and X.ndim == 1:
+        return _RecordTable(X, (len(X), len(X.dtype.names)), X.dtype.names)
     array = as_matrix(X)
     if not array.ndim:
         raise ValueError(
@@ -264,3 +200,11 @@ def _read_array(X: Any) -> Table:
             "or a data frame that is in memory."
         )
     return Table(array, array.shape)
+
+
+def __getattr__(name: str) -> Any:  # TEMPORARY: import check_columns from feature_names
+    if name != "check_columns":
+        raise AttributeError(name)
+    from skmini._core.validation.feature_names import check_columns
+
+    return check_columns

@@ -10,8 +10,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from skmini._core.data.arrays import as_array
-from skmini._core.data.columns import Column, read_column
+from skmini._core.data.arrays import as_array, object_array
+from skmini._core.data.cells import normalize
+from skmini._core.data.columns import Column
+from skmini._core.data.containers import read_column
 from skmini._core.data.encoding import Vocabulary
 from skmini._core.data.sparse import read_sparse
 from skmini._core.data.tables import read_table
@@ -42,12 +44,20 @@ def read_target_columns(y: Any, n_rows: int, *, multi_output: bool = False) -> l
             raise ValueError(
                 f"X and y have inconsistent numbers of samples: {n_rows} and {len(column.values)}."
             )
-        if column.may_lack_cells and (missing := column.missing()).any():
+        if (missing := column.missing()).any():
             raise ValueError(
                 f"Input y contains NaN or a missing value, first in row {missing.argmax()}. "
                 "Drop such rows."
             )
-    return columns
+    return list(map(_as_given, columns))
+
+
+def _as_given(column: Column) -> Column:
+    """Undo what reading did to bytes and time zones, so that labels come back equal."""
+    if column.from_bytes and column.levels is not None and column.kinds == {"text"}:
+        levels = object_array([level.encode() for level in column.levels])
+        return column._replace(levels=levels, kinds=frozenset(["bytes"]))
+    return column.with_levels() if column.time_zone else column
 
 
 def encode_classes(column: Column) -> tuple[np.ndarray, np.ndarray]:
@@ -115,7 +125,7 @@ def read_class_weight(
         return share / np.where(totals > 0, totals, share)
     if not isinstance(class_weight, Mapping):
         raise ValueError(f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}.")
-    labels = classes.tolist()
+    labels = list(map(normalize, classes)) if classes.dtype.kind in "mM" else classes.tolist()
     # A fold may lack a class, so an extra key is a mistake only if a class was left out too.
     extra, left_out = class_weight.keys() - labels, set(labels) - class_weight.keys()
     if extra and left_out:

@@ -1,8 +1,10 @@
+import uuid
+
 import numpy as np
 import pytest
 
 from skmini._core.data import factorize as distinct
-from skmini._core.data.columns import read_column
+from skmini._core.data.containers import read_column
 from skmini._core.data.encoding import UNSEEN, Vocabulary
 from tests.reference import codes as reference
 
@@ -64,3 +66,20 @@ def test_text_for_integers_names_both_types():
     vocabulary, _ = Vocabulary.learn(read_column([10], "users"))
     with pytest.raises(TypeError, match=r"users held integers .* strings"):
         vocabulary.encode(read_column(["10"], "users"))
+
+
+@pytest.mark.parametrize("make", ["user {}".format, lambda number: uuid.UUID(int=number)])
+def test_a_few_new_ids_join_many(make):
+    known, new = [make(2 * n) for n in range(2000)], [make(n) for n in (7, 4, 5001, 7)]
+    vocabulary, _ = Vocabulary.learn(read_column(known, "x"))
+    extended, moved, codes = vocabulary.extend(read_column(new, "x"))
+    assert extended.values.tolist() == sorted({*known, *new})
+    assert extended.values[codes].tolist() == new
+    assert extended.values[moved].tolist() == sorted(known)
+
+
+def test_ids_are_exact():
+    vocabulary, _ = Vocabulary.learn(read_column(["red", "7"], "x"))
+    assert vocabulary.encode(read_column(["Red", " red", "07"], "x")).tolist() == [UNSEEN] * 3
+    with pytest.raises(TypeError, match="both text and numbers in x"):
+        vocabulary.encode(read_column(["red", 7], "x"))

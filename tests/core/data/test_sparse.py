@@ -47,3 +47,7 @@ def test_complex_values_and_fractional_indices_are_refused():
     matrix.indices = matrix.indices + 0.5
     with pytest.raises(ValueError, match="must be integers"):
         read_sparse(matrix)
+
+
+def test_true_stored_twice_is_one():
+    assert read_sparse(sparse.coo_array(([True, True], ([0, 0], [1, 1])))).data.tolist() == [1]

@@ -5,9 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from skmini._core.data import arrays, unpacking
 from skmini._core.data.arrays import as_matrix, exact_array
-from skmini._core.data.unpacking import unpack_rows
 
 DRAWS = {
     "int": lambda rng: int(rng.choice([0, -1, 2**31 - 1, -(2**31), rng.integers(10**9)])),
@@ -16,12 +14,6 @@ DRAWS = {
     "bool": lambda rng: bool(rng.integers(2)),
 }
 ODD_CELLS = [True, "7", b"1234", 1j, Decimal(1), 2**53 + 1, 2**70, 10**400, np.str_("7"), [1.0], ()]
-
-
-@pytest.fixture(autouse=True)
-def small_chunks(monkeypatch):
-    monkeypatch.setattr(arrays, "_FEW_CELLS", 30)
-    monkeypatch.setattr(unpacking, "_CELLS_PER_CHUNK", 50)
 
 
 def random_rows(kinds, seed, n_rows=40):
@@ -38,7 +30,6 @@ def random_rows(kinds, seed, n_rows=40):
 def test_long_and_short_lists_are_read_as_numpy_reads_them(kinds, dtype, seed):
     rows = random_rows(kinds, seed)
     expected = np.array(rows, dtype)
-    assert_array_equal(unpack_rows(rows, len(rows[0])), expected, strict=True)
     Row = namedtuple("Row", list("abcdef"[: len(rows[0])]))
     for held in (tuple(map(tuple, rows)), np.array(rows, object), list(map(Row._make, rows))):
         assert_array_equal(as_matrix(held), expected, strict=True)

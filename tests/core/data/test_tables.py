@@ -1,4 +1,6 @@
 import datetime
+import io
+from contextlib import nullcontext
 from decimal import Decimal
 from itertools import combinations_with_replacement
 
@@ -6,16 +8,20 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from scipy.io import arff
 from sklearn.base import BaseEstimator
 
-from skmini._core.data.columns import MISSING, read_column
+from skmini._core.data.columns import MISSING
+from skmini._core.data.containers import read_column
 from skmini._core.data.encoding import UNSEEN
 from skmini._core.data.schema import Schema
-from skmini._core.data.tables import check_columns, read_table
+from skmini._core.data.tables import read_table
 from skmini._core.parallel import Executor
+from skmini._core.validation.feature_names import check_columns, column_names
 from tests.containers import ARRAYS, TABLES
 
 MIXED = {
@@ -72,7 +78,7 @@ def test_columns_of_any_two_dtypes_keep_their_values(frame, repeats):
 @pytest.mark.parametrize("repeats", [1, 3000])
 @pytest.mark.parametrize("with_numbers", [False, True])
 @pytest.mark.parametrize("container", TABLES)
-def test_flags_read_in_bulk_match_flags_read_one_by_one(container, with_numbers, repeats):
+def test_boolean_columns_are_categories(container, with_numbers, repeats):
     def table(cells):
         return read_table(TABLES[container]({k: v * repeats for k, v in cells.items()}))
 
@@ -93,7 +99,7 @@ def test_flags_read_in_bulk_match_flags_read_one_by_one(container, with_numbers,
     assert_array_equal(schema.encode(table(cells)).codes, codes)
 
 
-def test_coding_flags_leaves_the_input_alone():
+def test_coding_booleans_leaves_the_input_alone():
     flags = np.ones((3, 2), bool)
     assert not Schema.learn(read_table(flags))[1].codes.any()
     assert flags.all()
@@ -138,16 +144,17 @@ def test_numpy_text_dtypes(dtype):
 
 
 def test_decimals_are_numbers_and_intervals_are_text():
-    frame = pd.DataFrame({"price": [Decimal("1.5"), Decimal(2)], "band": pd.cut([1, 7], [0, 5, 9])})
+    frame = pd.DataFrame(
+        {"price": [Decimal("1.5"), Decimal(2)], "band": pd.cut([1, 7], [0, 5, 9]).as_unordered()}
+    )
     schema, encoded = Schema.learn(read_table(frame))
     assert encoded.numbers.tolist() == [[1.5], [2]]
     assert schema.categories[1].tolist() == ["(0, 5]", "(5, 9]"]
-    assert read_column(pd.cut([1], [0, 5]), "y").levels.tolist() == ["(0, 5]"]
 
 
 def test_booleans_among_numbers_are_numbers():
     column = read_column([True, 0, None, 1], "x")
-    assert not column.is_categorical
+    assert column.dtype != bool
     assert_array_equal(column.to_numbers(), [1, 0, np.nan, 1])
 
 
@@ -213,10 +220,10 @@ def test_columns_read_on_threads_keep_their_order():
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["a", 1], "both text and numbers in column 'odd'"),
+        (pd.Series([10**400, 1], dtype=object), "numbers in column 'odd', but row 0 holds 1000"),
+        (["1.5", "inf"], "infinity in column 'odd', row 1"),
+        ([object(), "a"], "object .* in column 'odd'"),
         ([1.0, np.inf], "infinity in column 'odd', row 1"),
-        ([datetime.date(2020, 1, 1)] * 2, "date .* in column 'odd'"),
-        (pd.to_datetime(["2020-01-01"] * 2), "column 'odd' of dtype datetime64"),
         ([{}, {}], "dict .* in column 'odd'"),
         ([b"caf\xe9"] * 2, "in column 'odd' is not UTF-8"),
         ([1j, 2j], "Complex data not supported, as in column 'odd'"),
@@ -234,7 +241,10 @@ def test_infinity_far_down_a_long_table_names_its_row():
         Schema.learn(read_table(cells), executor=Executor(2))
 
 
-@pytest.mark.parametrize(("before", "now"), [(["a"], [1]), ([1], ["a"]), ([True], ["True"])])
+@pytest.mark.parametrize(
+    ("before", "now"),
+    [([1], ["a"]), ([True], ["maybe"]), ([datetime.date.min], [3]), ([3], [datetime.date.min])],
+)
 def test_a_changed_type_names_its_column(before, now):
     schema, _ = Schema.learn(read_table(pd.DataFrame({"odd": before})))
     with pytest.raises(TypeError, match="column 'odd'"):
@@ -282,3 +292,75 @@ def test_names_are_recorded_checked_and_forgotten():
         check_columns(model, read_table([[1, 2]]), reset=False)
     with pytest.raises(TypeError, match="string names"):
         check_columns(model, read_table(pd.DataFrame({"a": [1], 0: [2]})), reset=True)
+
+
+@pytest.mark.parametrize(
+    ("fitted", "asked", "is_refused"),
+    [
+        ([10, 20], [20, 10], True),
+        ([10, 20], [10, 30], True),
+        ([0, 1], [1, 0], True),
+        ([1, 0], [0, 1], True),
+        ([10, 20], [10, 20], False),
+        ([10, 20], [0, 1], False),
+        ([0, 1], [5, 6], False),
+    ],
+)
+def test_names_that_are_not_text_are_checked_too(fitted, asked, is_refused):
+    model = BaseEstimator()
+    check_columns(model, read_table(pd.DataFrame([[1, 2]], columns=fitted)), reset=True)
+    assert column_names(model) == (None if fitted == [0, 1] else fitted)
+    with pytest.raises(ValueError, match="same order") if is_refused else nullcontext():
+        check_columns(model, read_table(pd.DataFrame([[1, 2]], columns=asked)), reset=False)
+
+
+def test_an_arff_file_is_a_table_with_named_columns():
+    text = "@relation r\n@attribute sky {sun,rain}\n@attribute wind numeric\n@data\nsun,3\nrain,?"
+    records, model = arff.loadarff(io.StringIO(text))[0], BaseEstimator()
+    check_columns(model, read_table(records), reset=True)
+    assert column_names(model) == ["sky", "wind"]
+    schema, encoded = Schema.learn(read_table(records))
+    assert schema.categories[0].tolist() == ["rain", "sun"]
+    assert_array_equal(encoded.numbers, [[3], [np.nan]])
+    check_columns(model, read_table(records), reset=False)
+    check_columns(model, read_table(pd.DataFrame(records)), reset=False)
+    with pytest.raises(ValueError, match="same order"):
+        check_columns(model, read_table(records[["wind", "sky"]]), reset=False)
+
+
+def run_end_encoded(cells):
+    return pa.table({name: pc.run_end_encode(pa.array(values)) for name, values in cells.items()})
+
+
+ODD_FRAMES = {
+    "Arrow from polars": lambda cells: pa.table(pl.DataFrame(cells)),
+    "Arrow from polars categories": lambda cells: pa.table(
+        pl.DataFrame(cells).cast({"text": pl.Categorical})
+    ),
+    "run-end encoded": run_end_encoded,
+    "a name like a pattern": lambda cells: pl.DataFrame(
+        {f"^{name}.*$": values for name, values in cells.items()}
+    ),
+}
+
+
+@pytest.mark.parametrize("repeats", [1, 700])
+@pytest.mark.parametrize("names", [list(MIXED), ["text"], ["count", "real"]])
+@pytest.mark.parametrize("container", ODD_FRAMES)
+def test_unusual_layouts_and_names(container, names, repeats):
+    cells = {name: MIXED[name] * repeats for name in names}
+    if "text" not in names and "categories" in container:
+        cells["text"] = ["a"] * 5 * repeats
+    _, expected = Schema.learn(read_table(pd.DataFrame(cells)))
+    table = read_table(ODD_FRAMES[container](cells))
+    np.testing.assert_equal(Schema.learn(table)[1], expected)
+    assert table.slice_rows(1, 4).shape == (3, len(cells))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_a_column_of_vectors_is_a_matrix(dtype):
+    vectors = np.arange(6, dtype=dtype).reshape(3, 2)
+    singles = list(vectors.astype(np.float32))
+    for held in (vectors, pd.Series(list(vectors)), pl.Series(singles), pa.array(singles)):
+        assert_array_equal(read_table(held).to_matrix(), np.float32(vectors), strict=True)
+    assert_array_equal(read_table(pd.Series(vectors.tolist())).to_matrix(), vectors)
