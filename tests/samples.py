@@ -3,14 +3,16 @@
 Nothing here needs an optional dependency.
 """
 
+import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pytest
+from scipy import sparse
 
-from skmini import ID3Classifier, KNNClassifier, KNNClassifierCV, UserCFRecommender
+from skmini import ID3Classifier, KNNClassifier, KNNClassifierCV, UserCFRecommender, tree
 from skmini.datasets import make_ratings
 
 
@@ -30,6 +32,26 @@ class Case:
 
     def answers(self, model, X=None):
         return answers(model, self.rows() if X is None else X)
+
+    def uses(self):
+        """Yield functions that between them reach every kernel of a model. Some do not apply."""
+        X, y = self.rows(), self.y
+        yield self.answers
+        yield lambda model: model.score(X, y)
+        yield lambda model: (model.kneighbors(), model.kneighbors_graph(X))
+        yield lambda model: model.radius_neighbors(X, 2.0)
+        yield lambda model: (model.apply(X), model.decision_path(X), model.feature_importances_)
+        yield lambda model: (tree.export_text(model), tree.export_graphviz(model))
+        yield lambda model: model.explain(X[0, 0], X[0, 1])
+        yield lambda model: model.similar_items(model.items_[:3])
+        yield lambda model: self.answers(model.partial_fit(X[:7], y[:7]))
+        yield lambda model: self.answers(model.forget(getattr(model, "users_", [0, 5])[:2]))
+        yield lambda model: self.answers(copy.deepcopy(model))
+
+
+class SparseCase(Case):
+    def rows(self):
+        return sparse.csr_array(super().rows())
 
 
 def answers(model, X):
@@ -68,6 +90,24 @@ def _cases():
 
 
 CASES = _cases()
+
+
+def _variants():
+    """Models whose saved states have parts that those of CASES lack."""
+    numeric, mixed, ratings = CASES["knn"], CASES["id3 mixed"], CASES["recommender"]
+    mahalanobis = partial(KNNClassifier, metric="mahalanobis", metric_params={"VI": np.eye(3)})
+    grouped = partial(ID3Classifier, pruning=None, group_categories=True, smoothing=2)
+    return {
+        "knn sparse": SparseCase(KNNClassifier, numeric.columns, numeric.y),
+        "knn mahalanobis": replace(numeric, make=mahalanobis),
+        "id3 grouped": replace(mixed, make=grouped),
+        "recommender implicit": replace(
+            ratings, make=partial(UserCFRecommender, feedback="implicit")
+        ),
+    }
+
+
+VARIANTS = _variants()
 NUMERIC = ["knn", "knn cv", "id3 numbers", "recommender"]
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 each_numeric_case = pytest.mark.parametrize("case", [CASES[name] for name in NUMERIC], ids=NUMERIC)
