@@ -9,18 +9,22 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skmini._core.base import Estimator, updates_model
+from skmini._core.csr import make_csr
 from skmini._core.data.columns import Column
 from skmini._core.data.encoding import Vocabulary
-from skmini._core.data.tables import Table, check_columns
+from skmini._core.data.tables import Table
 from skmini._core.parallel import Executor
+from skmini._core.validation.feature_names import check_columns
 from skmini._core.validation.parameters import check_choice, check_count, check_flag, check_n_jobs
 from skmini._core.validation.targets import read_sample_weight
 from skmini.recommender import _explanation
 from skmini.recommender._data import validation as _inputs
 from skmini.recommender._data.ids import Ids
-from skmini.recommender._data.interactions import build_matrix, make_rows, to_scipy
+from skmini.recommender._data.interactions import (
+    build_interactions,
+    renumber,
+)
 from skmini.recommender._data.params import Settings, read_settings
-from skmini.recommender._data.updates import renumber
 from skmini.recommender._evaluation.hold_out import HeldOut, hold_out_rows
 from skmini.recommender._evaluation.metrics import score_rankings, score_ratings
 from skmini.recommender._model import Model
@@ -185,7 +189,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
         self._from_matrix = _inputs.is_matrix(X, y)
         if self._from_matrix:
             ratings = _inputs.read_matrix(X, settings.is_implicit)
-            if not ratings.n_entries:
+            if not ratings.nnz:
                 raise ValueError(f"The matrix X, of shape {X.shape}, stores no rating.")
             check_columns(self, X, reset=True)
             users, items = (Vocabulary(np.arange(size)) for size in ratings.shape)
@@ -197,7 +201,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
             if y is None and not isinstance(self.user_col, str):
                 _inputs.refuse_dense_matrix(table, self._id_columns)
             (users, rows), (items, columns) = map(Vocabulary.learn, self._read_ids(table))
-            ratings = build_matrix(rows, columns, values, (len(users), len(items)))
+            ratings = build_interactions(rows, columns, values, (len(users), len(items))).matrix
         self._store(users, items, Model(ratings, settings))
         return self
 
@@ -240,7 +244,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
         if is_matrix:
             changes = renumber(matrix, rows, columns, shape)
         else:
-            changes = build_matrix(rows, columns, values, shape)
+            changes = build_interactions(rows, columns, values, shape).matrix
         self._store(users, items, model.updated(changes, (moved_users, moved_items), settings))
         return self
 
@@ -410,16 +414,16 @@ class UserCFRecommender(RegressorMixin, Estimator):
 
     def _store(self, users: Vocabulary, items: Vocabulary, model: Model) -> None:
         if not model.settings.is_implicit:
-            _inputs.check_scale(model.ratings.values)
+            _inputs.check_scale(model.ratings.data)
         self.users_, self.items_ = users.values, items.values
-        self.ratings_ = to_scipy(model.ratings)
+        self.ratings_ = model.ratings.to_scipy()
         self.ranking_neighbors_ = model.settings.count_ranking_neighbors(len(users))
         self._settings = model.settings._asdict()
         self._runtime = self._make_runtime(users, items, model)
 
     def _build_runtime(self) -> _Runtime:
         saved = self.ratings_
-        ratings = make_rows(saved.indptr, saved.indices, saved.data, len(self.items_))
+        ratings = make_csr(saved.indptr, saved.indices, saved.data, len(self.items_))
         model = Model(ratings, Settings(**self._settings))
         return self._make_runtime(Vocabulary(self.users_), Vocabulary(self.items_), model)
 
@@ -471,7 +475,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
         if _inputs.is_matrix(X, y):
             matrix = model.without_zero_counts(ids.read_new_users(X))
             weights = _read_weights(sample_weight, matrix.n_rows)
-            if not weights[matrix.sizes() > 0].any():
+            if not weights[matrix.row_sizes() > 0].any():
                 raise ValueError(f"The matrix X, of shape {X.shape}, stores no rating to score.")
             return hold_out_rows(model, matrix, weights)
         table = self._read_table(X)

@@ -6,15 +6,17 @@ estimator turns into ids.
 
 import numpy as np
 
-from skmini._core.jit import kernel
-from skmini.recommender._data.interactions import Rows, row_span
+from skmini._core.csr import CSR
+from skmini.recommender._data.interactions import (
+    find_entries,
+)
 from skmini.recommender._model import Model
 
 Columns = dict[str, np.ndarray]
 
 
 def list_neighbors(
-    model: Model, history: Rows | None, rows: np.ndarray, n: int, rank_by: str
+    model: Model, history: CSR | None, rows: np.ndarray, n: int, rank_by: str
 ) -> Columns:
     """Return the `n` most similar users to the only row, with ties by id."""
     if rank_by == "relevance":
@@ -28,39 +30,39 @@ def list_neighbors(
 
 
 def explain_relevance(
-    model: Model, history: Rows | None, rows: np.ndarray, item: np.ndarray
+    model: Model, history: CSR | None, rows: np.ndarray, item: np.ndarray
 ) -> Columns:
     """Return the neighbours who chose an item. The contributions add up to its relevance."""
     users, similarities, weights = model.ranker.neighbors(model.queries(history, rows))
-    choosers, likings, discount = model.ranker.opinions(item[0])
+    item_users, preferences, discount = model.ranker.opinions(item[0])
     users, among_neighbors, among_choosers = np.intersect1d(
-        users, choosers, assume_unique=True, return_indices=True
+        users, item_users, assume_unique=True, return_indices=True
     )
-    weights, likings = weights[among_neighbors], likings[among_choosers]
+    weights, preferences = weights[among_neighbors], preferences[among_choosers]
     return _largest_first(
         user=users,
         similarity=similarities[among_neighbors],
         weight=weights,
         rating=_ratings_of(model.ratings, users, item),
-        liking=likings,
-        contribution=weights * likings * discount,
+        liking=preferences,
+        contribution=weights * preferences * discount,
     )
 
 
 def explain_rating(
-    model: Model, history: Rows | None, rows: np.ndarray, item: np.ndarray
+    model: Model, history: CSR | None, rows: np.ndarray, item: np.ndarray
 ) -> tuple[Columns, dict[str, float]]:
     """Return the neighbours who rated an item, and the other terms of the prediction by name."""
-    evidence = model.predictor.explain(model.predictor.profiles(history), rows, item)
-    terms = {"baseline": evidence.base}
-    if evidence.clipping:
-        terms["clipping"] = evidence.clipping
+    parts = model.predictor.explain(model.predictor.profiles(history), rows, item)
+    terms = {"baseline": parts.base}
+    if parts.clipping:
+        terms["clipping"] = parts.clipping
     neighbors = _largest_first(
-        user=evidence.users,
-        similarity=evidence.similarities,
-        weight=evidence.weights,
-        rating=_ratings_of(model.ratings, evidence.users, item),
-        contribution=evidence.contributions,
+        user=parts.users,
+        similarity=parts.similarities,
+        weight=parts.weights,
+        rating=_ratings_of(model.ratings, parts.users, item),
+        contribution=parts.contributions,
     )
     return neighbors, terms
 
@@ -76,23 +78,8 @@ def add_terms(neighbors: Columns, terms: dict[str, float]) -> Columns:
     return {"source": np.array(["neighbor", *terms], object).repeat(counts), **joined}
 
 
-def _ratings_of(ratings: Rows, users: np.ndarray, item: np.ndarray) -> np.ndarray:
-    found = np.empty(len(users))
-    _find_ratings(ratings, users.astype(np.intp, copy=False), item[0], found)
-    return found
-
-
-@kernel
-def _find_ratings(ratings: Rows, users: np.ndarray, item: int, found: np.ndarray) -> None:
-    """Write the ratings of an item by users who all rated it, by bisection in each history."""
-    for at in range(len(users)):
-        entry, stop = row_span(ratings, users[at])
-        n_left = stop - entry
-        while n_left > 1:
-            half = n_left // 2
-            entry += half * (ratings.columns[entry + half] <= item)
-            n_left -= half
-        found[at] = ratings.values[entry]
+def _ratings_of(ratings: CSR, users: np.ndarray, item: np.ndarray) -> np.ndarray:
+    return ratings.data[find_entries(ratings, users, item.repeat(len(users)))[0]]
 
 
 def _largest_first(**columns: np.ndarray) -> Columns:

@@ -2,13 +2,15 @@
 
 import numpy as np
 
+from skmini._core.csr import CSR
 from skmini._core.locks import lazy_property
 from skmini._core.parallel import Executor
-from skmini.recommender._data.interactions import Rows
+from skmini.recommender._data.interactions import (
+    Patch,
+    renumber,
+)
 from skmini.recommender._data.params import Settings
-from skmini.recommender._data.updates import overwrite, renumber
-from skmini.recommender._primitives.lists import TopLists
-from skmini.recommender._primitives.queries import Queries
+from skmini.recommender._primitives.queries import Queries, TopLists
 from skmini.recommender._ranking.preferences import build_likings, update_likings
 from skmini.recommender._ranking.ranker import Ranker
 from skmini.recommender._rating.predictor import RatingPredictor
@@ -24,12 +26,12 @@ class Model:
     Negative rows and items are unknown ones.
     """
 
-    def __init__(self, ratings: Rows, settings: Settings) -> None:
+    def __init__(self, ratings: CSR, settings: Settings) -> None:
         self.ratings, self.settings = ratings, settings
-        self._indexed_size = np.array([ratings.n_rows, ratings.n_entries])
+        self._indexed_size = np.array([ratings.n_rows, ratings.nnz])
 
     @lazy_property
-    def choices(self) -> Rows:
+    def interactions(self) -> CSR:
         return self.without_zero_counts(self.ratings)
 
     @lazy_property
@@ -38,43 +40,43 @@ class Model:
 
     @lazy_property
     def ranker(self) -> Ranker:
-        likings = build_likings(self.choices, self.settings.is_implicit)
-        return Ranker(likings, self.choices.sizes(), self.settings)
+        preferences = build_likings(self.interactions, self.settings.is_implicit)
+        return Ranker(preferences, self.interactions.row_sizes(), self.settings)
 
     def updated(
-        self, changes: Rows, moves: tuple[np.ndarray, np.ndarray], settings: Settings
+        self, changes: CSR, moves: tuple[np.ndarray, np.ndarray], settings: Settings
     ) -> "Model":
         """Return the model with `changes` written over it, given its rows' and columns' moves."""
-        ratings = overwrite(renumber(self.ratings, *moves, changes.shape), changes)
+        ratings = Patch(renumber(self.ratings, *moves, changes.shape), changes).merged()
         model = Model(ratings, settings)
         can_patch = (
             "ranker" in vars(self)
             and (model._indexed_size <= _MOST_GROWTH * self._indexed_size).all()
-            and 0 < changes.n_entries == self.without_zero_counts(changes).n_entries
+            and 0 < changes.nnz == self.without_zero_counts(changes).nnz
         )
         if can_patch:
-            changed = np.flatnonzero(changes.sizes())
-            likings = update_likings(
-                self.ranker.likings, model.choices, changed, moves, settings.is_implicit
+            changed = np.flatnonzero(changes.row_sizes())
+            preferences = update_likings(
+                self.ranker.preferences, model.interactions, changed, moves, settings.is_implicit
             )
-            model.ranker = Ranker(likings, model.choices.sizes(), settings)
+            model.ranker = Ranker(preferences, model.interactions.row_sizes(), settings)
             model._indexed_size = self._indexed_size
         return model
 
-    def queries(self, histories: Rows | None, rows: np.ndarray) -> Queries:
+    def queries(self, histories: CSR | None, rows: np.ndarray) -> Queries:
         """Return the items that some users chose."""
         if histories is None:
-            return Queries(self.choices, rows, True)
+            return Queries(self.interactions, rows, True)
         return Queries(self.without_zero_counts(histories), rows, False)
 
-    def without_zero_counts(self, histories: Rows) -> Rows:
+    def without_zero_counts(self, histories: CSR) -> CSR:
         """Drop the entries that stand for no choice: a count of 0, though not a rating of 0."""
-        if self.settings.is_implicit and not histories.values.all():
-            return histories.keep(histories.values > 0)
+        if self.settings.is_implicit and not histories.data.all():
+            return histories.keep(histories.data > 0)
         return histories
 
     def predict(
-        self, histories: Rows | None, rows: np.ndarray, items: np.ndarray, executor: Executor
+        self, histories: CSR | None, rows: np.ndarray, items: np.ndarray, executor: Executor
     ) -> np.ndarray:
         """Return each pair's rating, or its relevance if the feedback is implicit."""
         if self.settings.is_implicit:
@@ -85,7 +87,7 @@ class Model:
 
     def recommend(
         self,
-        histories: Rows | None,
+        histories: CSR | None,
         rows: np.ndarray,
         n: int,
         executor: Executor,

@@ -52,7 +52,7 @@ def test_a_stored_zero_is_a_rating(layout):
     assert not len(UserCFRecommender().fit(R).recommend(0)["item"])
 
 
-def test_empty_rows_and_columns_are_strangers():
+def test_empty_rows_and_columns_are_cold_start_users():
     model = UserCFRecommender(center="mean").fit(sparse.csr_array([[5, 0, 1], [0, 0, 0]]))
     assert model.predict([[1, 0], [0, 1], [1, 1]]).tolist() == [5, 3, 3]
     assert model.recommend(1)["item"].tolist() == [0, 2, 1]
@@ -163,21 +163,6 @@ def test_ratings_too_small_to_compare_are_refused():
     assert_allclose(found, expected, atol=1e-199)
 
 
-def test_work_on_a_matrix_may_be_cut_into_any_chunks(monkeypatch):
-    def answers():
-        model = UserCFRecommender().fit(X[5:], y[5:])
-        model.recommend(0)
-        return model.partial_fit(X[:5], y[:5]), model.predict(X[:20]), model.recommend(range(9))
-
-    X, y = ratings()
-    whole = answers()
-    monkeypatch.setattr("skmini.recommender._data.interactions._ENTRIES_PER_CHUNK", 7)
-    model, predicted, lists = answers()
-    assert_same_ratings(model, whole[0])
-    assert_array_equal(predicted, whole[1])
-    assert_same_columns(lists, whole[2])
-
-
 def test_sorted_rows_give_the_same_model_and_share_no_memory():
     X, y = ratings()
     order = np.lexsort(X.T[::-1])
@@ -185,11 +170,10 @@ def test_sorted_rows_give_the_same_model_and_share_no_memory():
     model = UserCFRecommender().fit(pairs, values)
     pairs[:], values[:] = 0, 0
     assert_same_ratings(model, UserCFRecommender().fit(X, y))
-    assert model.ratings_.data.flags.writeable
 
 
 def test_too_many_ratings_are_refused(monkeypatch):
-    monkeypatch.setattr("skmini.recommender._data.interactions.MAX_RATINGS", 199)
+    monkeypatch.setattr("skmini._core.csr.MAX_ENTRIES", 199)
     X, y = ratings()
     for fit in (UserCFRecommender().fit, UserCFRecommender().fit(X[:9], y[:9]).partial_fit):
         with pytest.raises(ValueError, match="past the limit of 199"):

@@ -23,7 +23,7 @@ SCORERS = {"rmse": make_rating_scorer(), "ndcg": make_ranking_scorer(k=3)}
 
 def split():
     X, y = ratings()
-    odd_rows = [[0, 777], [0, 778], [999, 3], X[150]]  # unknown items, a stranger and a repeat
+    odd_rows = [[0, 777], [0, 778], [999, 3], X[150]]  # unknown items, an unknown user and a repeat
     return X[:150], y[:150], np.vstack([X[150:], odd_rows]), np.append(y[150:], [5, 5, 5, y[150]])
 
 

@@ -112,7 +112,7 @@ def test_rating_order(center, exclude_seen, user):
     assert lists["fallback"].tolist() == unbacked
 
 
-def test_rating_order_gives_strangers_popular_items():
+def test_rating_order_gives_cold_start_users_popular_items():
     model = fit_profiles({"a": {"x": 1, "y": 5}, "b": {"x": 2, "z": 4}, "c": {"x": 1, "z": 3}})
     lists = model.recommend("nobody", rank_by="rating")
     assert lists["item"].tolist() == ["x", "z", "y"]

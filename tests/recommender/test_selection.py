@@ -5,9 +5,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from skmini.recommender._primitives.padding import padded
-from skmini.recommender._primitives.quantized import grade, list_top_grades
-from skmini.recommender._primitives.top_k import make_shortlist, select_best, sort_best
+from skmini.recommender._primitives.top_k import (
+    list_top_keys,
+    make_top_k,
+    padded,
+    quantize,
+    select_best,
+    sort_best,
+)
 
 
 @numba.njit
@@ -35,30 +40,30 @@ def test_selection_equals_sorting(pattern, n):
     scores[:n] = pattern(rng, n)
     order = [at for at in np.lexsort((ids, -scores[:n])) if scores[at] > 0]
     for k in (1, 2, 16, 40, n + 1):
-        best = make_shortlist(n)
+        best = make_top_k(n)
         size = choose(scores, ids, n, k, best)
         assert_array_equal(best.ids[:size], ids[order[:k]])
         assert_array_equal(best.scores[:size], scores[order[:k]])
 
 
 @numba.njit
-def grade_and_list(similarities, k, grades, positions):
+def quantize_and_list(similarities, k, keys, positions):
     for at in range(len(similarities)):
-        grades[at] = grade(similarities[at])
-    return list_top_grades(grades, len(similarities), k, positions)
+        keys[at] = quantize(similarities[at])
+    return list_top_keys(keys, len(similarities), k, positions)
 
 
 @pytest.mark.parametrize("n", [0, 1, 31, 32, 33, 200])
-def test_the_top_grades_hold_the_best_similarities(n):
+def test_the_top_keys_hold_the_best_similarities(n):
     rng = np.random.default_rng(n)
     odd = rng.choice([0, 5e-324, 1e-30, 0.5, 0.5 + 1e-12, 1, 7], n)
     similarities = np.where(rng.random(n) < 0.5, odd, rng.random(n) ** 8)
     falling = np.sort(similarities[similarities > 0])[::-1]
     for k in (1, 5, 40, n + 1):
-        grades, positions = np.full(padded(n), 9999, np.uint16), np.empty(padded(n), np.uint32)
-        listed = positions[: grade_and_list(similarities, k, grades, positions)]
+        keys, positions = np.full(padded(n), 9999, np.uint16), np.empty(padded(n), np.uint32)
+        listed = positions[: quantize_and_list(similarities, k, keys, positions)]
         last = falling[:k].min(initial=np.inf)
         assert set(listed) >= set(np.flatnonzero(similarities >= last))
-        assert_array_equal(listed, np.flatnonzero(grades[:n] >= grades[listed].min(initial=65535)))
-        assert np.count_nonzero(grades[listed] > grades[listed].min(initial=65535)) < k
+        assert_array_equal(listed, np.flatnonzero(keys[:n] >= keys[listed].min(initial=65535)))
+        assert np.count_nonzero(keys[listed] > keys[listed].min(initial=65535)) < k
         assert similarities[listed].all()

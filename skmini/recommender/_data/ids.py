@@ -7,10 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skmini._core.data.columns import Column, read_column
+from skmini._core.csr import CSR
+from skmini._core.data.columns import Column
+from skmini._core.data.containers import read_column
 from skmini._core.data.encoding import Vocabulary
-from skmini.recommender._data.interactions import Rows, build_matrix
-from skmini.recommender._data.updates import renumber
+from skmini.recommender._data.interactions import (
+    build_interactions,
+    renumber,
+)
 from skmini.recommender._data.validation import check_ids, check_values, read_matrix
 
 # So many rows, with so many of their users unknown, suggest a split that separates users.
@@ -38,7 +42,7 @@ class Ids(NamedTuple):
             )
         return rows, self.items.encode(items)
 
-    def read_users(self, users: Any) -> tuple[Rows | None, np.ndarray, np.ndarray]:
+    def read_users(self, users: Any) -> tuple[CSR | None, np.ndarray, np.ndarray]:
         """Return the histories if the users are new, their rows, and their ids."""
         if sparse.issparse(users):
             histories = self.read_new_users(users.reshape(1, -1) if users.ndim == 1 else users)
@@ -55,7 +59,7 @@ class Ids(NamedTuple):
         numbers = np.arange(histories.n_rows)
         return histories, numbers.astype(np.int32), numbers
 
-    def read_one_user(self, user: Any) -> tuple[Rows | None, np.ndarray]:
+    def read_one_user(self, user: Any) -> tuple[CSR | None, np.ndarray]:
         """Return the history if the user is new, and an array that holds the row."""
         history, rows, _ = self.read_users(user)
         if len(rows) != 1:
@@ -77,7 +81,7 @@ class Ids(NamedTuple):
         mask[codes[codes >= 0]] = True
         return mask
 
-    def read_new_users(self, R: Any) -> Rows:
+    def read_new_users(self, R: Any) -> CSR:
         """Return a sparse matrix of histories, in the model's columns."""
         self.require_matrix_fit()
         matrix, ids = read_matrix(R, self.is_implicit, min_rows=0), self.items.values
@@ -101,7 +105,7 @@ class Ids(NamedTuple):
                 "ids. Pass (user, item) rows, or histories as {item: rating} dicts."
             )
 
-    def _read_histories(self, histories: Sequence[Mapping[Any, Any]]) -> Rows:
+    def _read_histories(self, histories: Sequence[Mapping[Any, Any]]) -> CSR:
         """Return new users' histories without the items that the model does not know."""
         for number, history in enumerate(histories):
             if not isinstance(history, Mapping):
@@ -116,9 +120,9 @@ class Ids(NamedTuple):
         check_values(values, self.is_implicit, lambda at: f"item {ids[at]!r} of history {rows[at]}")
         codes = self.items.encode(_read_ids(ids, "the histories' items"))
         known = codes >= 0
-        return build_matrix(
+        return build_interactions(
             rows[known], codes[known], values[known], (len(histories), len(self.items))
-        )
+        ).matrix
 
 
 def _read_ids(ids: Any, label: str) -> Column:

@@ -1,206 +1,177 @@
-"""Sparse matrices as plain arrays, in which a stored zero is an entry like any other.
+"""Builds and updates the users × items matrix of interactions, each with a value and maybe a time.
 
-SciPy's own take longer to construct than a small model to fit, and cannot be interrupted while
-they sort.
+A stored zero is an entry like any other.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy import sparse
 
-from skmini._core.csr import ranges
-from skmini._core.jit import inline, kernel, signed
+from skmini._core.csr import CSR, check_nnz, counts_to_indptr, from_scipy, make_csr, row_span
+from skmini._core.jit import inline, kernel, signed, unsigned
 from skmini._core.memory import as_readonly
 
-MAX_RATINGS = 2**31 - 1  # entries are numbered in int32
 
-_ENTRIES_PER_CHUNK = 1 << 21
-_ENTRIES_PER_PAGE = 512
+class Interactions(NamedTuple):
+    """A rating or count for each (user, item) pair, and the time of its latest event."""
 
+    matrix: CSR
+    times: np.ndarray | None = None  # one for each entry
 
-class Rows(NamedTuple):
-    """A CSR matrix with sorted columns. Build it with `make_rows`."""
-
-    starts: np.ndarray
-    columns: np.ndarray
-    values: np.ndarray
-    n_columns: int
-
-    @property
-    def n_rows(self) -> int:
-        return len(self.starts) - 1
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.starts) - 1, self.n_columns
-
-    @property
-    def n_entries(self) -> int:
-        return len(self.values)
-
-    def sizes(self) -> np.ndarray:
-        """Return the number of each row's entries."""
-        return (self.starts[1:] - self.starts[:-1]).view(np.int32)
-
-    def owners(self) -> np.ndarray:
-        """Return the row of each entry."""
-        return np.arange(self.n_rows, dtype=np.int32).repeat(self.sizes())
-
-    def sums(self, values: np.ndarray) -> np.ndarray:
-        """Sum one value for each entry, row by row."""
-        sums, is_filled = np.zeros(self.n_rows), self.sizes() > 0
-        sums[is_filled] = np.add.reduceat(values, self.starts[:-1][is_filled])
-        return sums
-
-    def with_values(self, values: np.ndarray) -> "Rows":
-        """Return a matrix with the same entries and other values."""
-        return Rows(self.starts, self.columns, as_readonly(values), self.n_columns)
-
-    def keep(self, mask: np.ndarray) -> "Rows":
-        """Return a matrix of the entries that a mask marks. It is quickest if most are."""
-        n_dropped = np.flatnonzero(~mask).searchsorted(self.starts)
-        starts = (self.starts - n_dropped).astype(np.int32)
-        return make_rows(starts, self.columns[mask], self.values[mask], self.n_columns)
-
-    def take(self, rows: np.ndarray) -> "Rows":
-        """Return a matrix of some of the rows."""
-        sizes = self.sizes()[rows]
-        starts, entries = _starts_of(sizes), ranges(self.starts[rows], sizes)
-        return make_rows(starts, self.columns[entries], self.values[entries], self.n_columns)
-
-    def chunks(self) -> Iterator[tuple[int, int]]:
-        """Yield ranges of rows that a kernel goes through in a few milliseconds."""
-        step = 1 + self.n_rows // (1 + self.n_entries // _ENTRIES_PER_CHUNK)
-        return ((at, min(at + step, self.n_rows)) for at in range(0, self.n_rows, step))
+    def keep(self, mask: np.ndarray) -> "Interactions":
+        """Return the entries that a mask marks."""
+        return Interactions(self.matrix.keep(mask), take(self.times, mask))
 
 
-def make_rows(starts: np.ndarray, columns: np.ndarray, values: np.ndarray, n_columns: int) -> Rows:
-    """Wrap 32-bit indices and their values.
+def take(values: np.ndarray | None, index: np.ndarray) -> np.ndarray | None:
+    """Return a read-only `values[index]`, or None for None."""
+    return None if values is None else as_readonly(values[index])
 
-    Unsigned indices spare kernels the test for negative ones. The views are read-only, so that a
-    memory-mapped model needs no kernels of its own.
+
+def sort_pairs(
+    rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]
+) -> tuple[CSR, np.ndarray]:
+    """Sort (row, column) pairs, repeats and all.
+
+    Returns a matrix whose values are the pairs' positions, and a mask of its entries that do not
+    repeat the one before.
     """
-    return Rows(_as_indices(starts), _as_indices(columns), as_readonly(values), n_columns)
+    check_nnz(n := len(rows))
+    rows, columns = rows.astype(np.int32, copy=False), columns.astype(np.int32, copy=False)
+    positions = np.arange(n + 1, dtype=np.int32)
+    if (rows[1:] >= rows[:-1]).all():  # as in most files
+        indptr = rows.searchsorted(np.arange(shape[0] + 1, dtype=np.int32))
+        matrix = make_csr(indptr, columns.copy(), positions[:-1], shape[1])
+        if not ((columns[1:] >= columns[:-1]) | (rows[1:] > rows[:-1])).all():
+            matrix = matrix.transpose().transpose()
+    else:  # a transpose is a counting sort, and two are faster than sorting each row
+        by_column = sparse.csr_array((rows, columns, positions), shape=(n, shape[1])).tocsc()
+        arrays = by_column.indices, by_column.data, by_column.indptr
+        matrix = from_scipy(sparse.csr_array(arrays, shape=shape[::-1]).tocsc().T)
+    is_first = np.ones(n + 1, bool)
+    is_first[1:n] = matrix.indices[1:] != matrix.indices[:-1]
+    is_first[matrix.indptr] = True
+    return matrix, is_first[:n]
 
 
-def to_scipy(matrix: Rows) -> csr_array:
-    """Return a matrix that shares these arrays, which must not be memory maps, and may write."""
-    arrays = matrix.values.view(), matrix.columns.view(np.int32), matrix.starts.view(np.int32)
-    for array in arrays:
-        array.setflags(write=True)
-    return csr_array(arrays, shape=matrix.shape)
+def build_interactions(
+    rows: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    shape: tuple[int, int],
+    times: np.ndarray | None = None,
+) -> Interactions:
+    """Return the interactions that some events make. Values for the same pair are averaged."""
+    pairs, is_first = sort_pairs(rows, columns, shape)
+    values, times = values[pairs.data], take(times, pairs.data)
+    if is_first.all():
+        return Interactions(pairs.with_data(values), times)
+    firsts = np.flatnonzero(is_first)
+    sizes = np.diff(firsts, append=len(values))
+    # Measured from each pair's first value, so that equal repeats average to exactly that value.
+    shifts = np.add.reduceat(values - values[firsts].repeat(sizes), firsts)
+    merged = pairs.keep(is_first).with_data(values[firsts] + shifts / sizes)
+    return Interactions(merged, None if times is None else np.maximum.reduceat(times, firsts))
 
 
 @inline
-def row_span(matrix: Rows, row: int) -> tuple[int, int]:
-    """Return where a row's entries start and stop. A negative row has none."""
-    if row < 0:
-        return 0, 0
-    return signed(matrix.starts[row]), signed(matrix.starts[row + 1])
-
-
-@inline
-def row_size(matrix: Rows, row: int) -> int:
-    """Return the number of a row's entries."""
+def row_size(matrix: CSR, row: int) -> int:
+    """Return the number of a row's entries. A negative row has none."""
     start, stop = row_span(matrix, row)
     return stop - start
 
 
-def build_matrix(
-    rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int]
-) -> Rows:
-    """Return a new matrix of some entries. Values for the same cell are averaged."""
-    check_size(len(values))
-    rows, columns = rows.astype(np.int32, copy=False), columns.astype(np.int32, copy=False)
-    if _follows(rows, columns).all():  # as in most files
-        starts = rows.searchsorted(np.arange(shape[0] + 1, dtype=np.int32)).astype(np.int32)
-        return make_rows(starts, columns.copy(), values.copy(), shape[1])
-    # Two counting sorts are several times faster than sorting each row.
-    matrix = transpose(_sort_into_rows(columns, rows, values, shape[::-1]))
-    is_first = starts_pair(matrix.owners(), matrix.columns)
-    return matrix if is_first.all() else _average_repeats(matrix, is_first)
+def find_entries(
+    matrix: CSR, rows: np.ndarray, columns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return where each (row, column) pair is or would be inserted, and whether it is there."""
+    positions, is_stored = np.empty(len(rows), np.int64), np.empty(len(rows), bool)
+    _bisect(
+        matrix.indptr, matrix.indices, np.array([rows, columns], np.int64), positions, is_stored
+    )
+    return positions, is_stored
 
 
-def transpose(matrix: Rows) -> Rows:
-    """Return a new matrix whose rows are this one's columns."""
-    return _sort_into_rows(matrix.columns, matrix.owners(), matrix.values, matrix.shape[::-1])
+def renumber(
+    matrix: CSR, new_rows: np.ndarray, new_columns: np.ndarray, shape: tuple[int, int]
+) -> CSR:
+    """Spread a matrix over a larger shape, given each row's and column's new, rising, number."""
+    if shape == matrix.shape:
+        return matrix
+    sizes = np.zeros(shape[0], np.int32)
+    sizes[new_rows] = matrix.row_sizes()
+    indices = renumber_indices(matrix.indices, new_columns)
+    return make_csr(counts_to_indptr(sizes), indices, matrix.data, shape[1])
 
 
-def starts_pair(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Mark the first of each run of equal pairs, in (row, column) pairs that are sorted."""
-    return np.concatenate([[True], _follows(rows, columns)])
+def renumber_indices(indices: np.ndarray, new_numbers: np.ndarray) -> np.ndarray:
+    """Return `new_numbers[indices]`, for new numbers that rise."""
+    if new_numbers[-1] == len(new_numbers) - 1:
+        return indices
+    renumbered = np.empty(len(indices), np.uint32)
+    _look_up(new_numbers.astype(np.int32), indices, renumbered)
+    return as_readonly(renumbered)
 
 
-def check_size(n_ratings: int) -> None:
-    """Refuse more ratings than can be numbered."""
-    if n_ratings > MAX_RATINGS:
-        raise ValueError(f"{n_ratings:,} ratings are past the limit of {MAX_RATINGS:,}.")
+class Patch:
+    """Writes the entries of `changes` into copies of a matrix, or of arrays that go with it."""
 
+    def __init__(self, matrix: CSR, changes: CSR) -> None:
+        self._matrix, self._changes, rows = matrix, changes, changes.row_indices()
+        self.positions, self.is_stored = find_entries(matrix, rows, changes.indices)
+        added = np.bincount(rows[~self.is_stored], minlength=matrix.n_rows)
+        self._indptr = matrix.indptr + counts_to_indptr(added)
+        check_nnz(self._indptr[-1])
 
-def _as_indices(array: np.ndarray) -> np.ndarray:
-    return as_readonly(array).view(np.uint32)
+    def apply(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """Merge a value for each entry of the matrix with one for each change, which wins."""
+        merged = np.empty(self._indptr[-1], old.dtype)
+        _splice(as_readonly(old), as_readonly(new), self.positions, self.is_stored, merged)
+        return as_readonly(merged)
 
-
-def _starts_of(sizes: np.ndarray) -> np.ndarray:
-    starts = np.zeros(len(sizes) + 1, np.int32)
-    np.add.accumulate(sizes, out=starts[1:], dtype=np.int32)
-    return starts
-
-
-def _follows(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Tell of each (row, column) pair but the first whether it is above the one before."""
-    return (rows[1:] > rows[:-1]) | ((rows[1:] == rows[:-1]) & (columns[1:] > columns[:-1]))
-
-
-def _average_repeats(matrix: Rows, is_first: np.ndarray) -> Rows:
-    firsts, repeats = matrix.keep(is_first), np.flatnonzero(~is_first)
-    cells, values = repeats - np.arange(1, len(repeats) + 1), firsts.values.copy()
-    is_new = np.diff(cells, prepend=-1) > 0
-    groups = is_new.cumsum() - 1
-    # Measured from each cell's first value, so that equal repeats average to exactly that value.
-    shifts = np.bincount(groups, matrix.values[repeats] - values[cells])
-    values[cells[is_new]] += shifts / (np.bincount(groups) + 1)
-    return firsts.with_values(values)
-
-
-def _sort_into_rows(
-    rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int]
-) -> Rows:
-    """Group entries by row. Those of one row keep their order."""
-    rows, columns, values = _as_indices(rows), _as_indices(columns), as_readonly(values)
-    n = len(values)
-    chunks = [slice(at, at + _ENTRIES_PER_CHUNK) for at in range(0, n, _ENTRIES_PER_CHUNK)]
-    sizes, out = np.zeros(shape[0], np.int32), (np.empty(n, np.uint32), np.empty(n, values.dtype))
-    for chunk in chunks:
-        _count(rows[chunk], sizes)
-    for chunk in chunks[1:]:  # or placing the first chunk would wait for every page of memory
-        out[0][chunk][::_ENTRIES_PER_PAGE] = out[1][chunk][::_ENTRIES_PER_PAGE] = 0
-    starts = _starts_of(sizes)
-    cursors = starts.astype(np.uint32)
-    for chunk in chunks:
-        _place(rows[chunk], columns[chunk], values[chunk], cursors, *out)
-    return make_rows(starts, *out, shape[1])
+    def merged(self) -> CSR:
+        """Return the matrix with the changes."""
+        old, new = self._matrix, self._changes
+        indices, data = self.apply(old.indices, new.indices), self.apply(old.data, new.data)
+        return make_csr(self._indptr, indices, data, old.n_columns)
 
 
 @kernel
-def _count(rows: np.ndarray, sizes: np.ndarray) -> None:
-    for entry in range(len(rows)):
-        sizes[rows[entry]] += 1
-
-
-@kernel
-def _place(
-    rows: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
-    cursors: np.ndarray,
-    sorted_columns: np.ndarray,
-    sorted_values: np.ndarray,
+def _bisect(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    pairs: np.ndarray,
+    positions: np.ndarray,
+    is_stored: np.ndarray,
 ) -> None:
-    """Write each entry where its row's cursor points, and move that on."""
-    for entry in range(len(rows)):
-        at = cursors[rows[entry]]
-        cursors[rows[entry]] = at + 1
-        sorted_columns[at], sorted_values[at] = columns[entry], values[entry]
+    for pair in range(len(positions)):
+        row, column = pairs[0, pair], pairs[1, pair]
+        low, stop = (signed(indptr[row]), signed(indptr[row + 1])) if row >= 0 else (0, 0)
+        high = stop
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if indices[middle] < column else (low, middle)
+        positions[pair], is_stored[pair] = low, low < stop and indices[low] == column
+
+
+@kernel
+def _look_up(table: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
+    """Write `table[positions]`. NumPy would first widen the positions, which is slower."""
+    for at in range(len(positions)):
+        out[at] = table[positions[at]]
+
+
+@kernel
+def _splice(
+    old: np.ndarray, new: np.ndarray, positions: np.ndarray, replaces: np.ndarray, out: np.ndarray
+) -> None:
+    """Like `np.insert`, several times faster. A new value may replace the old one after it."""
+    n_read = n_written = 0
+    for change in range(len(new) + 1):
+        n = (positions[change] if change < len(new) else len(old)) - n_read
+        for at in range(n):
+            out[unsigned(n_written + at)] = old[unsigned(n_read + at)]
+        if change < len(new):
+            out[n_written + n] = new[change]
+            n_read, n_written = n_read + n + replaces[change], n_written + n + 1

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from skmini._core.validation.parameters import check_choice, check_count, check_number
-from skmini.recommender._similarity.weighted import SIMILARITIES
+from skmini.recommender._similarity.measures import SIMILARITIES
 
 CENTERS = ("baseline", "mean", "zscore", None)
 

@@ -7,7 +7,8 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from skmini._core.data.columns import Column, read_column
+from skmini._core.data.columns import Column
+from skmini._core.data.containers import read_column
 from skmini._core.data.tables import Table
 
 _DATES = (date, np.datetime64)

@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skmini._core.csr import CSR, check_nnz, make_csr
 from skmini._core.data.columns import MISSING, Column, ColumnTypeError
 from skmini._core.data.sparse import read_sparse, read_stored
 from skmini._core.data.tables import Table, read_table
 from skmini._core.validation.targets import read_target_columns
-from skmini.recommender._data.interactions import Rows, build_matrix, check_size, make_rows
+from skmini.recommender._data.interactions import (
+    build_interactions,
+)
 
 MAX_RATING = 1e100  # leaves room to sum squares in float64
 MIN_SCALE = 1e-100  # below this, the squares of their differences may round to 0
@@ -51,8 +54,8 @@ def matrix_to_pairs(R: Any) -> tuple[np.ndarray, np.ndarray]:
     if not sparse.issparse(R):
         raise TypeError(f"Expected a SciPy sparse matrix; got {type(R).__name__}. {_HOW_TO_PASS}")
     matrix = read_matrix(R, is_implicit=False)
-    pairs = np.stack([matrix.owners(), matrix.columns], axis=1, dtype=np.int64)
-    return pairs, matrix.values.copy()
+    pairs = np.stack([matrix.row_indices(), matrix.indices], axis=1, dtype=np.int64)
+    return pairs, matrix.data.copy()
 
 
 def is_matrix(X: Any, y: Any) -> bool:
@@ -60,10 +63,10 @@ def is_matrix(X: Any, y: Any) -> bool:
     return y is None and sparse.issparse(X)
 
 
-def read_matrix(R: Any, is_implicit: bool, min_rows: int = 1) -> Rows:
+def read_matrix(R: Any, is_implicit: bool, min_rows: int = 1) -> CSR:
     """Return a checked float64 copy of a sparse users × items matrix."""
     stored = read_stored(R, min_rows)
-    check_size(stored.nnz)
+    check_nnz(stored.nnz)
     if max(R.shape) > stored.nnz + MAX_EMPTY_LINES:
         raise ValueError(
             f"A matrix of shape {R.shape} with {stored.nnz:,} ratings is past the limit of "
@@ -74,11 +77,11 @@ def read_matrix(R: Any, is_implicit: bool, min_rows: int = 1) -> Rows:
         starts, columns = stored.indptr.astype(np.int32), stored.indices.astype(np.int32)
         values = stored.data.astype(np.float64)
         check_values(values, is_implicit, lambda at: _cell(stored.tocoo(), at))
-        return make_rows(starts, columns, values, int(R.shape[1]))
+        return make_csr(starts, columns, values, int(R.shape[1]))
     entries = stored.tocoo()
     values = entries.data.astype(np.float64)
     check_values(values, is_implicit, lambda at: _cell(entries, at))
-    return build_matrix(entries.row, entries.col, values, R.shape)
+    return build_interactions(entries.row, entries.col, values, R.shape).matrix
 
 
 def read_pairs(X: Any, min_rows: int = 1) -> Table:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini.recommender._data.interactions import Rows
+from skmini._core.csr import CSR
 from skmini.recommender._model import Model
 
 N_PARTS = 5
@@ -18,7 +18,7 @@ class HeldOut(NamedTuple):
     """
 
     model: Model
-    histories: Rows | None
+    histories: CSR | None
     rows: np.ndarray
     items: np.ndarray
     values: np.ndarray
@@ -29,38 +29,38 @@ class HeldOut(NamedTuple):
         return HeldOut(self.model, self.histories, *(column[mask] for column in self[2:]))
 
 
-def hold_out_rows(model: Model, matrix: Rows, weights: np.ndarray) -> Iterator[HeldOut]:
+def hold_out_rows(model: Model, matrix: CSR, weights: np.ndarray) -> Iterator[HeldOut]:
     """Deal each row's ratings into N_PARTS parts, and hold out one part at a time.
 
     A row that equals one of the model's users is taken for that user. Its ratings are then in the
     model too, as a neighbour's and in the items' biases, and must be taken out of there.
     """
-    twins = _find_equal_rows(matrix, model.choices)
-    is_new = twins < 0
+    duplicates = _find_equal_rows(matrix, model.interactions)
+    is_new = duplicates < 0
     for held, *ratings in _deal(matrix, weights * is_new, staggered=False):
         yield HeldOut(model, matrix.keep(~held), *ratings)
 
-    member_weights = np.bincount(twins[~is_new], weights[~is_new], model.choices.n_rows)
+    training_weights = np.bincount(duplicates[~is_new], weights[~is_new], model.interactions.n_rows)
     # Staggered, or an item that comes first in every history would lose all its ratings at once.
-    for held, *ratings in _deal(model.choices, member_weights, staggered=True):
+    for held, *ratings in _deal(model.interactions, training_weights, staggered=True):
         if held.all():
             raise ValueError("X holds the model's own users, who have too few ratings to split.")
-        yield HeldOut(Model(model.choices.keep(~held), model.settings), None, *ratings)
+        yield HeldOut(Model(model.interactions.keep(~held), model.settings), None, *ratings)
 
 
-def _deal(matrix: Rows, weights: np.ndarray, staggered: bool) -> Iterator[tuple[np.ndarray, ...]]:
+def _deal(matrix: CSR, weights: np.ndarray, staggered: bool) -> Iterator[tuple[np.ndarray, ...]]:
     """Yield each part of the rows with a weight: its mask, rows, items, values and weights."""
     if not weights.any():
         return
-    rows, items = matrix.owners(), matrix.columns.view(np.int32)
-    turns = np.arange(matrix.n_entries) - matrix.starts[rows] + rows * staggered
+    rows, items = matrix.row_indices(), matrix.indices.view(np.int32)
+    turns = np.arange(matrix.nnz) - matrix.indptr[rows] + rows * staggered
     parts = np.where(weights[rows] > 0, turns % N_PARTS, -1)
     for part in range(N_PARTS):
         if (held := parts == part).any():
-            yield held, rows[held], items[held], matrix.values[held], weights[rows[held]]
+            yield held, rows[held], items[held], matrix.data[held], weights[rows[held]]
 
 
-def _find_equal_rows(matrix: Rows, others: Rows) -> np.ndarray:
+def _find_equal_rows(matrix: CSR, others: CSR) -> np.ndarray:
     """Return for each row of `matrix` the number of an equal row of `others`, or -1."""
     ours, theirs = _fingerprints(matrix), _fingerprints(others)
     suspects = np.flatnonzero(np.isin(theirs, ours)).tolist()
@@ -71,11 +71,11 @@ def _find_equal_rows(matrix: Rows, others: Rows) -> np.ndarray:
     return found
 
 
-def _fingerprints(matrix: Rows) -> np.ndarray:
+def _fingerprints(matrix: CSR) -> np.ndarray:
     """Return a number for each row, which few rows with other columns share."""
-    return matrix.sums(np.random.default_rng(0).random(matrix.n_columns)[matrix.columns])
+    return matrix.row_sums(np.random.default_rng(0).random(matrix.n_columns)[matrix.indices])
 
 
-def _row_bytes(matrix: Rows, row: int) -> bytes:
-    entries = slice(matrix.starts[row], matrix.starts[row + 1])
-    return matrix.columns[entries].tobytes() + (matrix.values[entries] + 0.0).tobytes()  # no -0.0
+def _row_bytes(matrix: CSR, row: int) -> bytes:
+    entries = slice(matrix.indptr[row], matrix.indptr[row + 1])
+    return matrix.indices[entries].tobytes() + (matrix.data[entries] + 0.0).tobytes()  # no -0.0

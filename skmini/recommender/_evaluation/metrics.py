@@ -8,7 +8,7 @@ from skmini._core.data.columns import Column
 from skmini._core.data.encoding import Vocabulary
 from skmini._core.parallel import Executor
 from skmini.recommender._evaluation.hold_out import HeldOut
-from skmini.recommender._primitives.lists import TopLists
+from skmini.recommender._primitives.queries import TopLists
 
 
 def _r2(truth: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> float:
@@ -99,7 +99,7 @@ def score_rankings(
 
 def _keep_relevant(part: HeldOut, min_rating: float | None) -> HeldOut:
     histories = part.model.queries(part.histories, part.rows).histories
-    keep = (part.rows >= 0) & (histories.sizes() > 0)[np.maximum(part.rows, 0)]
+    keep = (part.rows >= 0) & (histories.row_sizes() > 0)[np.maximum(part.rows, 0)]
     if part.model.settings.is_implicit:
         keep &= part.values > 0
     if min_rating is not None:

@@ -11,7 +11,9 @@ from sklearn.utils import check_random_state
 from skmini._core.data.encoding import Vocabulary
 from skmini._core.data.tables import Table, read_table
 from skmini._core.validation.parameters import check_count, check_flag
-from skmini.recommender._data.interactions import starts_pair
+from skmini.recommender._data.interactions import (
+    sort_pairs,
+)
 from skmini.recommender._data.times import rank_times
 from skmini.recommender._data.validation import check_ids, find_id_columns
 from skmini.recommender._primitives.queries import stable_order
@@ -215,13 +217,13 @@ def _read_table(splitter: Any, X: Any) -> Table:
 def _number_pairs(splitter: Any, table: Table) -> tuple[np.ndarray, np.ndarray]:
     """Sort the distinct (user, item) pairs; return each pair's user and each row's pair."""
     positions = find_id_columns(table, splitter.user_col, splitter.item_col)
-    users, items = (Vocabulary.learn(check_ids(table.column(at)))[1] for at in positions)
-    order = _order_by(users, items)
-    users, items = users[order], items[order]
-    is_new = starts_pair(users, items)
-    pair_of_row = np.empty_like(order)
-    pair_of_row[order] = is_new.cumsum() - 1
-    return users[is_new], pair_of_row
+    (users, rows), (items, columns) = (
+        Vocabulary.learn(check_ids(table.column(at))) for at in positions
+    )
+    pairs, is_first = sort_pairs(rows, columns, (len(users), len(items)))
+    pair_of_row = np.empty(len(rows), np.intp)
+    pair_of_row[pairs.data] = is_first.cumsum() - 1
+    return pairs.row_indices()[is_first], pair_of_row
 
 
 def _order_by(major: np.ndarray, minor: np.ndarray) -> np.ndarray:

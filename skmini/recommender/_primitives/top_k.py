@@ -7,13 +7,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import subroutine, unsigned
-from skmini._core.jit.masks import compress, compress_range, first_lanes, popcount
+from skmini._core.jit import inline, signed, subroutine, unsigned
+from skmini._core.jit.masks import (
+    WIDE,
+    compress,
+    compress_range,
+    first_lanes,
+    integers_at_least,
+    popcount,
+)
 from skmini._core.jit.vector import WIDTH, above, below, load
-from skmini.recommender._primitives.padding import padded
+
+_N_KEYS = 1 << 16
+_SHIFT = 52 - 11  # keeps 11 bits of the mantissa, which leaves 5 for 32 exponents
+_ORIGIN = (int(np.float64(2).view(np.int64)) >> _SHIFT) - _N_KEYS
 
 
-class Shortlist(NamedTuple):
+class TopK(NamedTuple):
     """Room for the chosen scores and their ids, and twice as much to work in."""
 
     scores: np.ndarray
@@ -21,15 +31,15 @@ class Shortlist(NamedTuple):
     spare: np.ndarray
 
 
-def make_shortlist(n_candidates: int) -> Shortlist:
+def make_top_k(n_candidates: int) -> TopK:
     """Return room to choose among so many candidates."""
     size = padded(n_candidates)
-    return Shortlist(np.empty(size), np.empty(size, np.uint32), np.empty(2 * size))
+    return TopK(np.empty(size), np.empty(size, np.uint32), np.empty(2 * size))
 
 
 @subroutine
 def select_best(
-    scores: np.ndarray, ids: np.ndarray, n: int, k: int, lowest: float, best: Shortlist
+    scores: np.ndarray, ids: np.ndarray, n: int, k: int, lowest: float, best: TopK
 ) -> int:
     """Copy to `best` the `k` highest of `scores[:n]` that exceed `lowest`; return how many.
 
@@ -53,7 +63,7 @@ def select_best(
 
 
 @subroutine
-def sort_best(best: Shortlist, n: int) -> None:
+def sort_best(best: TopK, n: int) -> None:
     """Order the first `n` by falling score, then by rising id: a merge sort without branches."""
     scores, ids = best.spare, best.spare[len(best.spare) // 2 :]
     run = 1
@@ -85,8 +95,8 @@ def _guess_floor(scores: np.ndarray, n: int, k: int, spare: np.ndarray) -> float
 
 
 @subroutine
-def trim(best: Shortlist, n: int, k: int) -> int:
-    """Cut a shortlist of `n` down to its best `k`."""
+def trim(best: TopK, n: int, k: int) -> int:
+    """Keep the best `k` of the first `n` in `best`; return `k`."""
     scores, ids, spare = best
     last_score = _kth_highest(scores, n, k, spare)
     n_kept = 0
@@ -138,3 +148,58 @@ def _kth_highest(values: np.ndarray, n: int, k: int, spare: np.ndarray) -> float
         n_above = popcount(above(load(values, start), values[at]) & first_lanes(n))
         answer = min(answer, values[at] if n_above < k else np.inf)
     return answer
+
+
+def padded(size: int) -> int:
+    """Return the length of an array that holds `size` values and a block to spare after them."""
+    return size + WIDE
+
+
+def with_padding(values: np.ndarray) -> np.ndarray:
+    """Return a copy with a block of zeros after each row."""
+    padding = np.zeros((*values.shape[:-1], padded(0)), values.dtype)
+    return np.concatenate([values, padding], axis=-1)
+
+
+@inline
+def quantize(similarity: float) -> int:
+    """Return a 16-bit key, of which SIMD compares 32 at a time. Only 0 gets 0.
+
+    A higher key means a higher similarity, so only ties for the last key need an exact comparison.
+    """
+    bits = signed(np.float64(similarity).view(np.int64))
+    return min(max((bits >> _SHIFT) - _ORIGIN, signed(bits > 0)), _N_KEYS - 2)
+
+
+@subroutine
+def list_top_keys(keys: np.ndarray, n: int, k: int, positions: np.ndarray) -> int:
+    """List where the `k` highest positive `keys[:n]` are, and any tied with the last.
+
+    Returns their number. Both arrays need the spare elements that `padded` allows for.
+    """
+    for at in range(WIDE):
+        keys[unsigned(n + at)] = 0
+    floor, step = signed(1), _N_KEYS // 2
+    n_reaching = _count_reaching(keys, n, floor)
+    while n_reaching > k and step:  # bisection
+        n_higher = _count_reaching(keys, n, floor + step)
+        is_enough = n_higher >= k
+        floor += step * is_enough
+        n_reaching += (n_higher - n_reaching) * is_enough
+        step >>= 1
+    n_listed = 0
+    for at in range(0, n, WIDE):
+        mask = integers_at_least(keys, at, floor)
+        for half in range(2):
+            lanes = (mask >> half * WIDTH) & ((1 << WIDTH) - 1)
+            compress_range(lanes, at + half * WIDTH, positions, n_listed)
+            n_listed += popcount(lanes)
+    return n_listed
+
+
+@inline
+def _count_reaching(keys: np.ndarray, n: int, floor: int) -> int:
+    count = 0
+    for at in range(0, n, WIDE):
+        count += popcount(integers_at_least(keys, at, floor))
+    return count

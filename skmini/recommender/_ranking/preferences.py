@@ -2,7 +2,7 @@
 
 The popular items, the *head*, account for nearly all the work. They are kept dense, in blocks of
 64: a bit for "chose it" and a byte for the liking. The rest, the *tail*, stay sparse. A block is
-admitted only if it is well filled, so memory stays proportional to the ratings. Likings and the
+admitted only if it is well filled, so memory stays proportional to the ratings. Preferences and the
 sums made of them are integers, so no result depends on where the head ends.
 """
 
@@ -10,11 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skmini._core.csr import CSR, make_csr
 from skmini._core.jit import kernel, subroutine
 from skmini._core.jit.dot import MOST_BYTES
 from skmini._core.memory import aligned_zeros
-from skmini.recommender._data.interactions import Rows, make_rows, transpose
-from skmini.recommender._data.updates import overwrite, renumber
+from skmini.recommender._data.interactions import (
+    Patch,
+    renumber,
+)
 
 FULL_LIKING = 64
 BLOCK = 64
@@ -22,40 +25,40 @@ BLOCK = 64
 _HEAD_SHARE = 1 / 32  # the least that a block of the head is filled
 
 
-class Likings(NamedTuple):
-    """The likings of all users, from 0 to FULL_LIKING."""
+class Preferences(NamedTuple):
+    """The preferences of all users, from 0 to FULL_LIKING."""
 
-    by_item: Rows  # items × users, the head included
+    by_item: CSR  # items × users, the head included
     head_items: np.ndarray  # the item in each slot of the head; the last block may be short
     chosen: np.ndarray  # blocks × users: a bit for each slot
     head: np.ndarray  # users × slots
-    tail: Rows  # users × items
+    tail: CSR  # users × items
 
 
-def build_likings(histories: Rows, is_implicit: bool) -> Likings:
+def build_likings(histories: CSR, is_implicit: bool) -> Preferences:
     """Lay out a users × items matrix of ratings or counts."""
-    likings = _measure_likings(histories, is_implicit)
-    by_item = transpose(likings)
-    head_items = _choose_head(by_item.sizes(), histories.n_rows)
-    return Likings(by_item, head_items, *_split(likings, head_items))
+    preferences = _measure_likings(histories, is_implicit)
+    by_item = preferences.transpose()
+    head_items = _choose_head(by_item.row_sizes(), histories.n_rows)
+    return Preferences(by_item, head_items, *_split(preferences, head_items))
 
 
 def update_likings(
-    old: Likings,
-    histories: Rows,
+    old: Preferences,
+    histories: CSR,
     changed: np.ndarray,
     moves: tuple[np.ndarray, np.ndarray],
     is_implicit: bool,
-) -> Likings:
-    """Return the likings of `histories`, given those from before some users' rows `changed`.
+) -> Preferences:
+    """Return the preferences of `histories`, given those from before some users' rows `changed`.
 
-    `moves` holds the new numbers of the old users and items. Rows may not have lost an entry.
+    `moves` holds the new numbers of the old users and items. CSR may not have lost an entry.
     """
     new_users, new_items = moves
     n_users, n_items = shape = histories.shape
     head_items = new_items[old.head_items].astype(np.uint32)
-    likings = _measure_likings(histories.take(changed), is_implicit)
-    changed_chosen, changed_head, changed_tail = _split(likings, head_items)
+    preferences = _measure_likings(histories.take(changed), is_implicit)
+    changed_chosen, changed_head, changed_tail = _split(preferences, head_items)
 
     sources = np.zeros(n_users, np.intp)  # a new user is a changed one, so any row will do
     sources[new_users] = np.arange(len(new_users))
@@ -63,15 +66,15 @@ def update_likings(
     chosen[:, changed], head[changed] = changed_chosen, changed_head
 
     all_items = np.arange(n_items)
-    tail = overwrite(
+    tail = Patch(
         renumber(old.tail, new_users, new_items, shape),
         renumber(changed_tail, changed, all_items, shape),
-    )
-    by_item = overwrite(
+    ).merged()
+    by_item = Patch(
         renumber(old.by_item, new_items, new_users, (n_items, n_users)),
-        transpose(renumber(likings, changed, all_items, shape)),
-    )
-    return Likings(by_item, head_items, chosen, head, tail)
+        renumber(preferences, changed, all_items, shape).transpose(),
+    ).merged()
+    return Preferences(by_item, head_items, chosen, head, tail)
 
 
 def find_slots(head_items: np.ndarray, n_items: int) -> np.ndarray:
@@ -88,43 +91,41 @@ def _choose_head(popularity: np.ndarray, n_users: int) -> np.ndarray:
     return ranked[: min(n_blocks * BLOCK, MOST_BYTES)].astype(np.uint32)
 
 
-def _measure_likings(histories: Rows, is_implicit: bool) -> Rows:
-    likings = np.empty(histories.n_entries, np.uint8)
-    for start, stop in histories.chunks():
-        _fill_likings(histories, start, stop, is_implicit, likings)
-    return histories.with_values(likings)
+def _measure_likings(histories: CSR, is_implicit: bool) -> CSR:
+    preferences = np.empty(histories.nnz, np.uint8)
+    _fill_likings(histories, 0, histories.n_rows, is_implicit, preferences)
+    return histories.with_data(preferences)
 
 
-def _split(likings: Rows, head_items: np.ndarray) -> tuple[np.ndarray, np.ndarray, Rows]:
-    n_users, n_items = likings.shape
+def _split(preferences: CSR, head_items: np.ndarray) -> tuple[np.ndarray, np.ndarray, CSR]:
+    n_users, n_items = preferences.shape
     n_blocks = -(-len(head_items) // BLOCK)
     chosen = np.zeros((n_blocks, n_users), np.uint64)
     head = aligned_zeros((n_users, n_blocks * BLOCK), np.uint8)
-    room = likings.n_entries
+    room = preferences.nnz
     starts, items = np.zeros(n_users + 1, np.uint32), np.empty(room, np.uint32)
-    tail = Rows(starts, items, np.empty(room, np.uint8), n_items)
+    tail = CSR(starts, items, np.empty(room, np.uint8), n_items)
     slots = find_slots(head_items, n_items)
-    for start, stop in likings.chunks():
-        _deal_likings(likings, start, stop, slots, chosen, head, tail)
+    _deal_likings(preferences, 0, preferences.n_rows, slots, chosen, head, tail)
     n = starts[-1]
-    return chosen, head, make_rows(starts, items[:n].copy(), tail.values[:n].copy(), n_items)
+    return chosen, head, make_csr(starts, items[:n].copy(), tail.data[:n].copy(), n_items)
 
 
 @kernel
 def _fill_likings(
-    histories: Rows, start: int, stop: int, is_implicit: bool, likings: np.ndarray
+    histories: CSR, start: int, stop: int, is_implicit: bool, preferences: np.ndarray
 ) -> None:
     """Write the liking of each entry of some rows. It depends on that row alone."""
     for user in range(start, stop):
-        first, last = histories.starts[user], histories.starts[user + 1]
+        first, last = histories.indptr[user], histories.indptr[user + 1]
         if first < last and is_implicit:
-            _like_counts(histories.values[first:last], likings[first:last])
+            _like_counts(histories.data[first:last], preferences[first:last])
         elif first < last:
-            _like_ratings(histories.values[first:last], likings[first:last])
+            _like_ratings(histories.data[first:last], preferences[first:last])
 
 
 @subroutine
-def _like_ratings(ratings: np.ndarray, likings: np.ndarray) -> None:
+def _like_ratings(ratings: np.ndarray, preferences: np.ndarray) -> None:
     """A liking rises from 0 to 1 as the rating's z-score goes from -4/3 to -2/3."""
     # Measured from the first rating, so that equal ratings have a spread of exactly 0.
     origin, total, squares = ratings[0], 0.0, 0.0
@@ -136,11 +137,11 @@ def _like_ratings(ratings: np.ndarray, likings: np.ndarray) -> None:
     inverse_spread = 1 / np.sqrt(variance) if variance > 0 else 0.0
     for at in range(len(ratings)):
         liking = min(max((ratings[at] - origin - mean) * (1.5 * inverse_spread) + 2, 0.0), 1.0)
-        likings[at] = np.int32(liking * FULL_LIKING + 0.5)
+        preferences[at] = np.int32(liking * FULL_LIKING + 0.5)
 
 
 @subroutine
-def _like_counts(counts: np.ndarray, likings: np.ndarray) -> None:
+def _like_counts(counts: np.ndarray, preferences: np.ndarray) -> None:
     """A liking rises from 1/2 to 1 with log(1 + count), up to the user's highest count."""
     highest = 0.0
     for at in range(len(counts)):
@@ -148,29 +149,29 @@ def _like_counts(counts: np.ndarray, likings: np.ndarray) -> None:
     ceiling = np.log1p(highest)
     for at in range(len(counts)):
         share = 1.0 if counts[at] == highest else np.log1p(counts[at]) / ceiling
-        likings[at] = np.int32((1 + share) * FULL_LIKING / 2 + 0.5)
+        preferences[at] = np.int32((1 + share) * FULL_LIKING / 2 + 0.5)
 
 
 @kernel
 def _deal_likings(
-    likings: Rows,
+    preferences: CSR,
     start: int,
     stop: int,
     slots: np.ndarray,
     chosen: np.ndarray,
     head: np.ndarray,
-    tail: Rows,
+    tail: CSR,
 ) -> None:
     """Copy each entry of some rows either to the head, or to the end of the tail."""
-    n_tail = np.int64(tail.starts[start])
+    n_tail = np.int64(tail.indptr[start])
     for user in range(start, stop):
-        for entry in range(likings.starts[user], likings.starts[user + 1]):
-            item, liking = likings.columns[entry], likings.values[entry]
+        for entry in range(preferences.indptr[user], preferences.indptr[user + 1]):
+            item, liking = preferences.indices[entry], preferences.data[entry]
             slot = slots[item]
             if slot < 0:
-                tail.columns[n_tail], tail.values[n_tail] = item, liking
+                tail.indices[n_tail], tail.data[n_tail] = item, liking
                 n_tail += 1
             else:
                 chosen[slot // BLOCK, user] |= np.uint64(1) << np.uint64(slot % BLOCK)
                 head[user, slot] = liking
-        tail.starts[user + 1] = n_tail
+        tail.indptr[user + 1] = n_tail

@@ -5,17 +5,27 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skmini._core.csr import CSR, row_span
 from skmini._core.locks import lazy_property
 from skmini._core.memory import aligned_zeros
 from skmini._core.parallel import Executor, ScratchPool
-from skmini.recommender._data.interactions import Rows, row_size, row_span
+from skmini.recommender._data.interactions import (
+    row_size,
+)
 from skmini.recommender._data.params import Settings
-from skmini.recommender._primitives.accumulator import Tally, make_tally
-from skmini.recommender._primitives.lists import Candidates, TopLists, make_top_lists
-from skmini.recommender._primitives.padding import with_padding
-from skmini.recommender._primitives.queries import Queries, chunk_size, group_pairs, stable_order
+from skmini.recommender._primitives.accumulator import Accumulator, make_accumulator
+from skmini.recommender._primitives.queries import (
+    Candidates,
+    Queries,
+    TopLists,
+    chunk_size,
+    group_pairs,
+    make_top_lists,
+    stable_order,
+)
+from skmini.recommender._primitives.top_k import with_padding
 from skmini.recommender._ranking.batches import Batch, make_batch
-from skmini.recommender._ranking.preferences import FULL_LIKING, Likings, find_slots
+from skmini.recommender._ranking.preferences import FULL_LIKING, Preferences, find_slots
 from skmini.recommender._ranking.ridge import Ridge
 from skmini.recommender._ranking.scores import ItemSums, LikingIndex, list_best_items, score_items
 from skmini.recommender._similarity.overlap import (
@@ -26,47 +36,53 @@ from skmini.recommender._similarity.overlap import (
     make_neighborhoods,
 )
 
-_RIDGE_PASSES = 4  # ridge weights take about as long as so many passes over all likings, at worst
+_RIDGE_PASSES = (
+    4  # ridge weights take about as long as so many passes over all preferences, at worst
+)
 
 
 class _Scratch(NamedTuple):
     """One thread's space for the kernels."""
 
     masks: np.ndarray
-    by_user: Tally
+    by_user: Accumulator
     by_item: ItemSums
 
 
 class Ranker:
-    """Ranks items for users, given all users' likings and the sizes of their histories."""
+    """Ranks items for users, given all users' preferences and the sizes of their histories."""
 
-    def __init__(self, likings: Likings, user_sizes: np.ndarray, settings: Settings) -> None:
-        self.likings = likings
+    def __init__(
+        self, preferences: Preferences, user_sizes: np.ndarray, settings: Settings
+    ) -> None:
+        self.preferences = preferences
         self._settings, self._user_sizes = settings, user_sizes
-        n_users, n_items = likings.tail.shape
+        n_users, n_items = preferences.tail.shape
         self._n_neighbors = settings.count_ranking_neighbors(n_users)
         self._is_ridge = settings.ranking_weights == "ridge"
         n_passes = _RIDGE_PASSES if self._is_ridge else 1
-        self._steps_per_query = n_passes * (likings.by_item.n_entries + n_items)
+        self._steps_per_query = n_passes * (preferences.by_item.nnz + n_items)
         self._steps_per_query += 64 * self._n_neighbors
 
         all_ids = np.arange(max(n_users, n_items), dtype=np.uint32)
         user_scales = (np.maximum(user_sizes, 1) + settings.ranking_shrinkage) ** -SIZE_POWER
-        slots = find_slots(likings.head_items, n_items)
+        slots = find_slots(preferences.head_items, n_items)
         self._choices = ChoiceIndex(
-            likings.by_item,
+            preferences.by_item,
             slots,
-            likings.chosen,
+            preferences.chosen,
             user_scales,
             all_ids,
             settings.min_overlap,
         )
-        starts, items, values, _ = likings.tail
-        tail = Rows(starts, with_padding(items), with_padding(values), n_items)
-        self._index = LikingIndex(likings.head_items, likings.head, tail, likings.by_item, all_ids)
-        self._scratch = ScratchPool(partial(_make_scratch, likings))
+        starts, items, values, _ = preferences.tail
+        tail = CSR(starts, with_padding(items), with_padding(values), n_items)
+        self._index = LikingIndex(
+            preferences.head_items, preferences.head, tail, preferences.by_item, all_ids
+        )
+        self._scratch = ScratchPool(partial(_make_scratch, preferences))
 
-        popularity = likings.by_item.sizes()
+        popularity = preferences.by_item.row_sizes()
         self._popular = stable_order(-popularity).astype(np.uint32)
         discount = 0.0 if self._is_ridge else settings.popularity_discount
         self._discounts = 1 / (1 + popularity / max(1, np.count_nonzero(user_sizes)) * discount)
@@ -122,17 +138,17 @@ class Ranker:
         return found.users[0, :n], similarities, found.weights[0, :n] * found.units[0]
 
     def opinions(self, item: int) -> tuple[np.ndarray, np.ndarray, float]:
-        """Return who chose an item, in order, their likings from 0 to 1, and its discount."""
-        choosers = self.likings.by_item
-        entries = slice(*row_span(choosers, item))
-        likings = choosers.values[entries] / FULL_LIKING
-        return choosers.columns[entries], likings, self._discounts[max(item, 0)]
+        """Return who chose an item, in order, their preferences from 0 to 1, and its discount."""
+        item_users = self.preferences.by_item
+        entries = slice(*row_span(item_users, item))
+        preferences = item_users.data[entries] / FULL_LIKING
+        return item_users.indices[entries], preferences, self._discounts[max(item, 0)]
 
     def _find(self, queries: Queries, scratch: _Scratch) -> tuple[Neighborhoods, Batch]:
         """Return the weighted neighbourhoods, and the room that suits summing over them."""
         found = make_neighborhoods(len(queries.rows), self._n_neighbors)
         find_neighborhoods(self._choices, queries, scratch.masks, scratch.by_user, found)
-        batch = make_batch(self.likings, found)
+        batch = make_batch(self.preferences, found)
         if self._is_ridge:
             self._ridge.solve(queries, found, scratch.by_item, batch)
         return found, batch
@@ -142,8 +158,10 @@ class Ranker:
         return Ridge(self._index, self._user_sizes, self._settings.ridge_penalty)
 
 
-def _make_scratch(likings: Likings) -> _Scratch:
-    n_users, n_items = likings.tail.shape
-    masks = np.zeros(len(likings.chosen), np.uint64)
-    head_sums = aligned_zeros(likings.head.shape[1:], np.int32)
-    return _Scratch(masks, make_tally(n_users), ItemSums(make_tally(n_items), head_sums))
+def _make_scratch(preferences: Preferences) -> _Scratch:
+    n_users, n_items = preferences.tail.shape
+    masks = np.zeros(len(preferences.chosen), np.uint64)
+    head_sums = aligned_zeros(preferences.head.shape[1:], np.int32)
+    return _Scratch(
+        masks, make_accumulator(n_users), ItemSums(make_accumulator(n_items), head_sums)
+    )

@@ -4,32 +4,44 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skmini._core.csr import CSR, row_span
 from skmini._core.jit import inline, kernel, subroutine, unsigned
 from skmini._core.memory import aligned_zeros
-from skmini.recommender._data.interactions import row_size, row_span
-from skmini.recommender._primitives.padding import padded
-from skmini.recommender._primitives.quantized import grade, list_top_grades
+from skmini.recommender._data.interactions import (
+    row_size,
+)
 from skmini.recommender._primitives.queries import Queries, Targets, history_span
-from skmini.recommender._primitives.top_k import Shortlist, make_shortlist, trim
+from skmini.recommender._primitives.top_k import (
+    TopK,
+    list_top_keys,
+    make_top_k,
+    padded,
+    quantize,
+    trim,
+)
 from skmini.recommender._similarity.dense import (
     TILE,
-    DenseItems,
+    DenseColumns,
     DenseSums,
     make_dense_sums,
-    sum_dense_items,
+    sum_dense_columns,
 )
+from skmini.recommender._similarity.measures import Norms, Overlaps
 from skmini.recommender._similarity.weighted import (
-    PEARSON,
-    Extent,
-    Measure,
-    Overlaps,
-    RaterIndex,
-    add_history,
-    clear_history,
-    is_many,
-    measure_everyone,
+    SimilarityIndex,
+    add_query,
+    all_similarities,
+    clear_query,
     similarity,
 )
+
+
+class RaterIndex(NamedTuple):
+    """Each item's raters with their residuals, and how to choose neighbours among them."""
+
+    raters: CSR
+    similarity: SimilarityIndex
+    n_neighbors: int
 
 
 class Workspace(NamedTuple):
@@ -38,14 +50,16 @@ class Workspace(NamedTuple):
     sums: DenseSums  # without dense items, one row that is 0 between queries
     moments: np.ndarray
     similarities: np.ndarray  # by user
-    grades: np.ndarray  # of those similarities
+    keys: np.ndarray  # those similarities, quantized
     closest: np.ndarray  # the users most similar to the query
-    closest_grades: np.ndarray
-    ballot: np.ndarray  # the grades of one item's candidates: its raters, or the closest users
-    chosen: Shortlist  # the positions of its neighbours among those candidates
+    closest_keys: np.ndarray
+    candidate_keys: (
+        np.ndarray
+    )  # the keys of one item's candidates: its raters, or the closest users
+    chosen: TopK  # the positions of its neighbours among those candidates
 
 
-class Votes(NamedTuple):
+class Aggregates(NamedTuple):
     """For each pair: its neighbours' number, total similarity and weighted residuals."""
 
     counts: np.ndarray
@@ -53,65 +67,66 @@ class Votes(NamedTuple):
     totals: np.ndarray
 
 
-def make_workspace(index: RaterIndex, dense: DenseItems) -> Workspace:
-    """Return what one thread needs to call `vote`."""
+def make_workspace(index: RaterIndex, dense: DenseColumns) -> Workspace:
+    """Return what one thread needs to call `aggregate`."""
     n_users = index.raters.n_columns
     room = padded(n_users)
     return Workspace(
-        make_dense_sums(dense, index.measure.sizes.max()),
-        np.zeros((n_users if index.measure.kind == PEARSON else 0, 4)),
+        make_dense_sums(dense, index.similarity.norms.size.max()),
+        np.zeros((n_users, index.similarity.measure.n_moments)),
         aligned_zeros((n_users,), np.float64),
         aligned_zeros((room,), np.uint16),
         np.empty(room, np.uint32),
         np.empty(n_users, np.uint16),
         aligned_zeros((room,), np.uint16),
-        make_shortlist(n_users),
+        make_top_k(n_users),
     )
 
 
-def make_votes(n_pairs: int) -> Votes:
-    """Return so many pairs without a vote."""
-    return Votes(np.zeros(n_pairs, np.int32), np.zeros(n_pairs), np.zeros(n_pairs))
+def make_aggregates(n_pairs: int) -> Aggregates:
+    """Return so many pairs without a neighbour."""
+    return Aggregates(np.zeros(n_pairs, np.int32), np.zeros(n_pairs), np.zeros(n_pairs))
 
 
 @kernel
-def vote(
+def aggregate(
     index: RaterIndex,
-    dense: DenseItems | None,
+    dense: DenseColumns | None,
     queries: Queries,
     targets: Targets,
     work: Workspace,
-    votes: Votes,
+    aggregates: Aggregates,
 ) -> None:
-    """Fill `votes` at the places of the queries' targets.
+    """Fill `aggregates` at the places of the queries' targets.
 
     A lone target's neighbours are left in `work.chosen`, as positions among its raters, and their
     similarities in `work.similarities`. A query without targets leaves everyone's there.
     """
     n_users = index.raters.n_columns
+    speedup = 8 if index.similarity.measure.is_dot_product else 2  # of comparing users in order
     for query in range(len(queries.rows)):
         row = query % len(work.sums.counts)
         if dense is not None:  # noqa: SIM102 (Numba prunes only a bare test for None)
             if row == 0:
-                sum_dense_items(dense, queries, query, work.sums)
+                sum_dense_columns(dense, queries, query, work.sums)
         sums = Overlaps(work.sums.counts[row], work.sums.products[row], work.moments)
         start, stop = history_span(queries, query)
         first, last = targets.starts[query], targets.starts[query + 1]
-        if start == stop and first < last:  # a stranger has no neighbours
+        if start == stop and first < last:  # a cold-start user has no neighbours
             continue
-        n_met, inverse_norm = add_history(index, queries.histories, start, stop, sums)
-        if queries.are_members and start < stop:
+        n_added, norms = add_query(index.similarity, queries.histories, start, stop, sums)
+        if queries.are_training_users and start < stop:
             sums.counts[queries.rows[query]] = 0
 
         n_asked = 0
         for target in range(first, last):
             n_asked += row_size(index.raters, targets.items[targets.places[target]])
-        knows_everyone = first == last or is_many(index.measure, n_asked)
-        extent, n_closest = (np.float64(stop - start), inverse_norm), 0
-        if knows_everyone:
-            measure_everyone(index.measure, sums, extent, work.similarities)
+        compares_all = first == last or n_asked * speedup > n_users
+        n_closest = 0
+        if compares_all:
+            all_similarities(index.similarity, sums, norms, work.similarities)
             for user in range(n_users):
-                work.grades[user] = grade(work.similarities[user])
+                work.keys[user] = quantize(work.similarities[user])
             if dense is not None:
                 n_closest = _list_closest(index, targets, query, work)
 
@@ -119,33 +134,32 @@ def vote(
             place = unsigned(targets.places[target])
             item, n, weight, total = targets.items[place], 0, 0.0, 0.0
             if dense is not None:
-                n, weight, total = _poll_closest(index, dense, item, n_closest, work)
+                n, weight, total = _sum_closest(index, dense, item, n_closest, work)
             if n < index.n_neighbors:
-                n, weight, total = _poll_raters(index, item, knows_everyone, sums, extent, work)
-            votes.counts[place], votes.weights[place], votes.totals[place] = n, weight, total
+                n, weight, total = _sum_raters(index, item, compares_all, sums, norms, work)
+            aggregates.counts[place], aggregates.weights[place], aggregates.totals[place] = (
+                n,
+                weight,
+                total,
+            )
         if dense is None:
-            clear_history(index, queries.histories, start, stop, n_met, sums)
+            clear_query(index.raters, queries.histories, start, stop, n_added, sums)
 
 
 @inline
-def _poll_raters(
-    index: RaterIndex,
-    item: int,
-    knows_everyone: bool,
-    sums: Overlaps,
-    extent: Extent,
-    work: Workspace,
+def _sum_raters(
+    index: RaterIndex, item: int, compares_all: bool, sums: Overlaps, norms: Norms, work: Workspace
 ) -> tuple[int, float, float]:
-    """Return the votes of an item's most similar raters."""
+    """Return the number, total similarity and weighted residuals of an item's nearest raters."""
     start, stop = row_span(index.raters, item)
-    raters, residuals = index.raters.columns[start:stop], index.raters.values[start:stop]
-    if not knows_everyone:
-        _measure_raters(index.measure, raters, sums, extent, work)
+    raters, residuals = index.raters.indices[start:stop], index.raters.data[start:stop]
+    if not compares_all:
+        _compare_raters(index.similarity, raters, sums, norms, work)
     elif len(raters) <= index.n_neighbors:
-        return _poll_all(raters, residuals, work)
+        return _sum_all(raters, residuals, work)
     else:
         for at in range(len(raters)):
-            work.ballot[at] = work.grades[raters[at]]
+            work.candidate_keys[at] = work.keys[raters[at]]
     n, weight, total = _choose(raters, index.n_neighbors, work), 0.0, 0.0
     for at in range(n):
         position = work.chosen.ids[at]
@@ -156,10 +170,10 @@ def _poll_raters(
 
 
 @inline
-def _poll_all(
+def _sum_all(
     raters: np.ndarray, residuals: np.ndarray, work: Workspace
 ) -> tuple[int, float, float]:
-    """Return the votes of all of an item's raters. A similarity of 0 adds nothing."""
+    """Like `_sum_raters`, for an item whose raters all count if their similarity is above 0."""
     n, weight, total = 0, 0.0, 0.0
     for at in range(len(raters)):
         work.chosen.ids[unsigned(n)] = at
@@ -170,25 +184,25 @@ def _poll_all(
 
 
 @inline
-def _measure_raters(
-    measure: Measure, raters: np.ndarray, sums: Overlaps, extent: Extent, work: Workspace
+def _compare_raters(
+    index: SimilarityIndex, raters: np.ndarray, sums: Overlaps, norms: Norms, work: Workspace
 ) -> None:
-    """Write the similarities of an item's raters alone, and their ballot."""
+    """Write the similarities of an item's raters alone, and their keys."""
     sharers, n_sharers = work.chosen.ids, unsigned(0)
     for at in range(len(raters)):  # most share no item; listing the others avoids a hard branch
-        work.ballot[at], sharers[n_sharers] = 0, at
+        work.candidate_keys[at], sharers[n_sharers] = 0, at
         n_sharers += unsigned(sums.counts[raters[at]] > 0)
     for sharer in range(n_sharers):
         at = sharers[sharer]
         user = unsigned(raters[at])
-        work.similarities[user] = similarity(measure.kind, measure, sums, user, extent)
-        work.ballot[at] = grade(work.similarities[user])
+        work.similarities[user] = similarity(index, sums, user, norms)
+        work.candidate_keys[at] = quantize(work.similarities[user])
 
 
 @inline
 def _choose(candidates: np.ndarray, k: int, work: Workspace) -> int:
-    """Put in `work.chosen` the positions of up to `k` candidates, given their ballot."""
-    n = list_top_grades(work.ballot, len(candidates), k, work.chosen.ids)
+    """Put in `work.chosen` the positions of up to `k` candidates, given `work.candidate_keys`."""
+    n = list_top_keys(work.candidate_keys, len(candidates), k, work.chosen.ids)
     if n <= k:
         return n
     for at in range(n):
@@ -206,13 +220,13 @@ def _list_closest(index: RaterIndex, targets: Targets, query: int, work: Workspa
     for target in range(targets.starts[query], targets.starts[query + 1]):
         item = targets.items[targets.places[target]]
         n_raters, needed = row_size(index.raters, item), _closest_needed(index, item)
-        if 3 * needed < n_raters and index.dense_slots[item] >= 0:
+        if 3 * needed < n_raters and index.similarity.dense_slots[item] >= 0:
             wanted, saved = max(wanted, needed), saved + n_raters
     if saved < n_users + 8 * wanted:
         return 0
-    n_closest = list_top_grades(work.grades, n_users, wanted, work.closest)
+    n_closest = list_top_keys(work.keys, n_users, wanted, work.closest)
     for at in range(n_closest):
-        work.closest_grades[at] = work.grades[work.closest[at]]
+        work.closest_keys[at] = work.keys[work.closest[at]]
     return n_closest
 
 
@@ -224,10 +238,10 @@ def _closest_needed(index: RaterIndex, item: int) -> int:
 
 
 @inline
-def _poll_closest(
-    index: RaterIndex, dense: DenseItems, item: int, n_closest: int, work: Workspace
+def _sum_closest(
+    index: RaterIndex, dense: DenseColumns, item: int, n_closest: int, work: Workspace
 ) -> tuple[int, float, float]:
-    """Return the votes of an item's raters among the closest users. Only a full set is right."""
+    """Like `_sum_raters`, among the closest users. It holds only if `n_neighbors` are found."""
     if (
         not n_closest
         or item < 0
@@ -236,11 +250,11 @@ def _poll_closest(
     ):
         return 0, 0.0, 0.0
     slot, users = dense.slots[item], work.closest[:n_closest]
-    rated, bit = dense.rated[slot // 64], unsigned(slot % 64)
+    rated, bit = dense.stored[slot // 64], unsigned(slot % 64)
     for at in range(n_closest):
-        work.ballot[at] = (rated[users[at]] >> bit) & unsigned(1)
+        work.candidate_keys[at] = (rated[users[at]] >> bit) & unsigned(1)
     for at in range(n_closest):  # apart from the loop above, where it would become a branch
-        work.ballot[at] *= work.closest_grades[at]
+        work.candidate_keys[at] *= work.closest_keys[at]
     n, weight, total = _choose(users, index.n_neighbors, work), 0.0, 0.0
     for at in range(n):
         user = unsigned(users[work.chosen.ids[at]])

@@ -4,10 +4,21 @@ import numpy as np
 
 from skmini._core.jit import kernel
 from skmini._core.parallel import Executor
-from skmini.recommender._primitives.lists import Candidates, TopLists, make_top_lists
-from skmini.recommender._primitives.padding import with_padding
-from skmini.recommender._primitives.queries import Queries, chunk_size, history_span
-from skmini.recommender._primitives.top_k import Shortlist, make_shortlist, select_best, sort_best
+from skmini.recommender._primitives.queries import (
+    Candidates,
+    Queries,
+    TopLists,
+    chunk_size,
+    history_span,
+    make_top_lists,
+)
+from skmini.recommender._primitives.top_k import (
+    TopK,
+    make_top_k,
+    select_best,
+    sort_best,
+    with_padding,
+)
 from skmini.recommender._rating.predictor import Profiles, RatingPredictor
 
 _STEPS_PER_PAIR = 2000  # overstated, so that a chunk is small enough to stay in the cache
@@ -41,7 +52,7 @@ def list_by_rating(
             seen_places,
             popular,
             all_ids,
-            make_shortlist(len(items)),
+            make_top_k(len(items)),
             lists.part(start, stop),
         )
 
@@ -59,7 +70,7 @@ def _list_highest(
     seen_places: np.ndarray,
     popular: np.ndarray,
     all_ids: np.ndarray,
-    best: Shortlist,
+    best: TopK,
     lists: TopLists,
 ) -> None:
     """Fill the lists from queries × candidates of ratings, whose columns stand for `items`.
@@ -71,7 +82,7 @@ def _list_highest(
     for query in range(len(queries.rows)):
         start, stop = history_span(queries, query)
         for entry in range(start, stop):
-            place = seen_places[queries.histories.columns[entry]]
+            place = seen_places[queries.histories.indices[entry]]
             if place >= 0:
                 ratings[query, place] = -np.inf
         if start < stop:
