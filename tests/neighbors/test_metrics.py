@@ -9,6 +9,9 @@ from sklearn.neighbors import VALID_METRICS, KNeighborsClassifier, KNeighborsTra
 from sklearn.pipeline import make_pipeline
 
 from skmini import KNNClassifier
+from skmini._core.jit import kernel, vector
+from skmini._core.jit.vector import WIDTH
+from skmini.neighbors._distances.accumulators import rough_power, rough_power_error
 from tests.neighbors.data import COMPILED, make
 from tests.reference import neighbors as reference
 
@@ -234,3 +237,16 @@ def test_a_singular_mahalanobis_matrix_puts_no_row_infinitely_far():
     )  # all at a distance of 0, but for rounding
     model = KNNClassifier(40, metric="mahalanobis", metric_params={"VI": precision})
     assert model.fit(unseen, np.arange(40) % 2).kneighbors(unseen)[0].max() < 1e-6
+
+
+@pytest.mark.compiled
+def test_rough_powers_stay_within_their_bound():
+    @kernel
+    def raise_all(values, p, powers):
+        for at in range(0, len(values), WIDTH):
+            vector.store(powers, at, rough_power(vector.load(values, at), p))
+
+    values, powers = np.geomspace(2.0**-9, 2.0**9, 20_000 * WIDTH), np.empty(20_000 * WIDTH)
+    for p in (0.01, 0.5, 1.5, 3.0, 100.0):
+        raise_all(values, p, powers)
+        assert np.abs(np.log2(powers) - p * np.log2(values)).max() < rough_power_error(p)

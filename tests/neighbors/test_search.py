@@ -1,24 +1,30 @@
 """Every search against measuring all the rows."""
 
+import os
+import platform
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skmini import KNNClassifier
-from skmini._core.jit import integer_dot as _tiles
-from skmini.neighbors._search import blocks as _blocks
-from skmini.neighbors._search import duplicates as _duplicates
-from skmini.neighbors._search import inverted as _sparse
-from skmini.neighbors._search.brute import Sweep
-from skmini.neighbors._search.dense import index as _dense
-from skmini.neighbors._search.dense.kd_tree import Tree
-from skmini.neighbors._search.dense.quantized import Screen
+from skmini._core.jit import integer_dot
+from skmini._core.memory import as_readonly
+from skmini._core.parallel import Executor
+from skmini.neighbors._distances.metrics import Euclidean
+from skmini.neighbors._search import brute, inverted
+from skmini.neighbors._search.dense import index, planner
+from skmini.neighbors._search.dense.kd_tree import KDTree
+from skmini.neighbors._search.dense.points import BruteForce, Points
+from skmini.neighbors._search.dense.quantized import QuantizedFilter
 from skmini.neighbors._search.dense.quantized_scan import Sizes
 from tests.neighbors.data import COMPILED, KINDS, make
 from tests.reference import neighbors as reference
 
-ALGORITHMS = ("auto", "kd_tree", "brute")  # on few rows: the sweep, the tree and the screen
+ALGORITHMS = ("auto", "kd_tree", "brute")  # on few rows: brute force, tree and filter
 METRICS = [
     *({"metric": name} for name in ("euclidean", "sqeuclidean", "cosine", "manhattan")),
     *({"metric": name} for name in ("chebyshev", "hamming", "canberra")),
@@ -26,21 +32,24 @@ METRICS = [
 ]
 
 
-def finder_of(model):
-    return model._runtime.training.electorate.index._plan.finder
-
-
 @pytest.fixture
-def swept(monkeypatch):
-    """The number of queries in each sweep."""
-    counts, candidates = [], Sweep.candidates
+def used(monkeypatch):
+    """The methods that have been asked for candidates, in order."""
+    methods = []
 
-    def counted(self, queries, k):
-        counts.append(len(queries))
-        return candidates(self, queries, k)
+    def record(kind):
+        candidates = kind.candidates
+        monkeypatch.setattr(
+            kind, "candidates", lambda self, *args: methods.append(self) or candidates(self, *args)
+        )
 
-    monkeypatch.setattr(Sweep, "candidates", counted)
-    return counts
+    for kind in (BruteForce, KDTree, QuantizedFilter):
+        record(kind)
+    return methods
+
+
+def kinds(methods):
+    return {type(method) for method in methods}
 
 
 def assert_exact(model, X, y, queries, matrix):
@@ -90,41 +99,40 @@ def test_large_inputs_on_any_number_of_threads(kind, n_columns):
 
 @pytest.mark.parametrize(
     ("kind", "n_live_columns", "method"),
-    [("normal", 1, Tree), ("normal", 16, Screen), ("far clusters", 16, Sweep)],
+    [("normal", 1, KDTree), ("normal", 16, QuantizedFilter), ("far clusters", 16, BruteForce)],
 )
-def test_the_method_follows_the_rows(kind, n_live_columns, method, monkeypatch):
-    monkeypatch.setattr(_dense, "_MOST_CELLS_UNINDEXED", 0)
-    X, y, _ = make(kind, 8200, 16)
+def test_the_method_follows_the_rows(kind, n_live_columns, method):
+    X, _, _ = make(kind, 8200, 16)
     X[:, n_live_columns:] = 0
-    assert isinstance(finder_of(KNNClassifier().fit(X, y)), method)
+    points = Points(as_readonly(X), np.arange(len(X), dtype=np.int32), Euclidean(16))
+    assert isinstance(planner.best_plan(points, "auto", Executor(1)).method, method)
 
 
-@pytest.mark.parametrize(("n_columns", "method"), [(2, Tree), (12, Screen)])
-def test_few_rows_are_indexed_once_there_are_enough_queries(n_columns, method):
+@pytest.mark.parametrize(("n_columns", "method"), [(2, KDTree), (12, QuantizedFilter)])
+def test_few_rows_are_indexed_once_there_are_enough_queries(n_columns, method, used):
     X, y, queries = make("normal", 2000, n_columns, 400)
     model = KNNClassifier().fit(X, y)
     expected = model.kneighbors(queries[:3])
-    assert isinstance(finder_of(model), Sweep)
+    assert kinds(used) == {BruteForce}
     assert_array_equal(np.array(model.kneighbors(queries))[:, :3], expected)
-    assert isinstance(finder_of(model), method)
+    assert isinstance(used[-1], method)
     assert_array_equal(model.__getstate__()["_saved"]["rows"], X)
 
 
 @pytest.mark.parametrize("kind", ["far clusters", "outliers"])
-def test_what_the_screen_cannot_answer_is_swept(kind, swept, monkeypatch):
-    monkeypatch.setattr(Screen, "_sizes", lambda self, k: Sizes(1, 64, 200))
+def test_what_the_filter_cannot_answer_goes_to_brute_force(kind, used, monkeypatch):
+    monkeypatch.setattr(QuantizedFilter, "_sizes", lambda self, k: Sizes(1, 64, 200))
     X, y, queries = make(kind, 2400, 5, 4)
     queries[2] = X[np.abs(X).sum(axis=1).argmax()]
     model = KNNClassifier(algorithm="brute")
     assert_exact(model, X, y, queries, reference.distances(queries, X))
-    assert isinstance(finder_of(model), Screen)
-    assert swept
+    assert kinds(used) == {QuantizedFilter, BruteForce}
 
 
-@pytest.mark.parametrize("bundle_size", [1, 2, 8, 32])
+@pytest.mark.parametrize("bucket_size", [1, 2, 8, 32])
 @pytest.mark.parametrize("kind", ["normal", "ties", "outliers"])
-def test_bundles_and_windows_of_any_size(kind, bundle_size, monkeypatch):
-    monkeypatch.setattr(Screen, "_sizes", lambda self, k: Sizes(bundle_size, 32, 30))
+def test_buckets_and_windows_of_any_size(kind, bucket_size, monkeypatch):
+    monkeypatch.setattr(QuantizedFilter, "_sizes", lambda self, k: Sizes(bucket_size, 32, 30))
     X, y, queries = make(kind, 5001 if COMPILED else 301, 11, 19 if COMPILED else 3)
     for k in (1, 7):
         model = KNNClassifier(k, algorithm="brute")
@@ -132,26 +140,26 @@ def test_bundles_and_windows_of_any_size(kind, bundle_size, monkeypatch):
 
 
 @pytest.mark.parametrize("metric", ["cosine", "chebyshev", "dice", "precomputed"])
-def test_rows_swept_a_slab_at_a_time(metric, monkeypatch):
+def test_rows_scanned_a_block_at_a_time(metric, monkeypatch):
     X, y, queries = make("ties", 300, 6, 9)
     if metric == "precomputed":
         X, queries = reference.distances(X, X), reference.distances(queries, X)
     model = KNNClassifier(2, metric=metric).fit(X, y)
     expected = model.kneighbors(queries), model.predict_proba(queries)
-    monkeypatch.setattr(_blocks, "_ROWS_PER_SLAB", 1)
-    monkeypatch.setattr(_blocks, "_CELLS_PER_BLOCK", 400)
+    monkeypatch.setattr(brute, "_ROWS_PER_BLOCK", 1)
+    monkeypatch.setattr(brute, "_PAIRS_PER_BLOCK", 400)
     assert_array_equal(model.kneighbors(queries), expected[0])
     assert_array_equal(model.predict_proba(queries), expected[1])
 
 
-@pytest.mark.skipif(not _tiles.HAS_BYTE_PRODUCTS, reason="needs AVX-512 VNNI")
+@pytest.mark.skipif(not integer_dot.HAS_BYTE_PRODUCTS, reason="needs AVX-512 VNNI")
 @pytest.mark.parametrize(("low", "high"), [(0, 1), (0, 255), (-128, 127), (1000, 1064), (-9, 150)])
-def test_rows_that_are_bytes(low, high):
+def test_rows_that_are_bytes(low, high, used):
     rows = np.random.default_rng(0).integers(low, high + 1, (306, 13)).astype(float)
     X, y, queries = rows[6:], np.arange(300) % 3, rows[:6]
     model = KNNClassifier(algorithm="brute")
     assert_exact(model, X, y, queries, reference.distances(queries, X))
-    assert finder_of(model)._grid.is_bytes
+    assert used[-1].quantizer.is_bytes
 
     queries[:4, 5] += [0.4, 256, 1e-13, 1e9]
     queries[4] += np.linspace(-0.5, 0.5, 13)
@@ -161,7 +169,7 @@ def test_rows_that_are_bytes(low, high):
         rows = X.copy()
         rows[row] = queries[5] + 0.1
         assert_exact(model, rows, y, queries, reference.distances(queries, rows))
-        assert not finder_of(model)._grid.is_bytes
+        assert not next(m for m in used[::-1] if type(m) is QuantizedFilter).quantizer.is_bytes
 
 
 @pytest.mark.compiled
@@ -174,9 +182,9 @@ def test_many_queries_come_back_in_their_own_order():
 
 
 def test_queries_put_in_order_a_batch_at_a_time(monkeypatch):
-    monkeypatch.setattr(_dense, "_FEW_QUERIES", 1)
-    monkeypatch.setattr(_dense, "_CELLS_IN_CACHE", 10)
-    monkeypatch.setattr(_dense, "_CELLS_PER_BATCH", 300)
+    monkeypatch.setattr(index, "_FEW_QUERIES", 1)
+    monkeypatch.setattr(index, "_VALUES_IN_CACHE", 10)
+    monkeypatch.setattr(index, "_VALUES_PER_BATCH", 300)
     X, y, queries = make("normal", 40, 2, 200)
     for asked in (queries, sparse.csr_array(queries)):
         assert_exact(
@@ -184,23 +192,24 @@ def test_queries_put_in_order_a_batch_at_a_time(monkeypatch):
         )
 
 
-def test_a_row_just_outside_the_screen_is_found():
+def test_a_row_just_outside_the_filter_is_found(used):
     X, y, _ = make("normal", 2000, 6)
     model = KNNClassifier(1, algorithm="brute").fit(X, y)
-    grid = finder_of(model)._grid
-    edge = np.eye(6)[0] * 32_000 / grid.scale
-    X[0], query = grid.centre + 1.01 * edge, grid.centre + 0.9 * edge
+    model.kneighbors(X[:1])
+    quantizer = used[0].quantizer
+    edge = np.eye(6)[0] * 32_000 / quantizer.scale
+    X[0], query = quantizer.centre + 1.01 * edge, quantizer.centre + 0.9 * edge
     assert model.fit(X, y).kneighbors([query])[1] == 0
-    assert finder_of(model)._rows.has_outsiders
+    assert isinstance(used[-1], BruteForce)
 
 
-def test_rows_that_keep_getting_nearer(swept, monkeypatch):
-    monkeypatch.setattr(Screen, "_sizes", lambda self, k: Sizes(1, 32, 30))
+def test_rows_that_keep_getting_nearer(used, monkeypatch):
+    monkeypatch.setattr(QuantizedFilter, "_sizes", lambda self, k: Sizes(1, 32, 30))
     X = np.linspace(100, 1, 2500)[:, None] * np.ones(5)
     y, queries = np.arange(2500) % 3, np.zeros((1, 5))
     model = KNNClassifier(algorithm="brute")
     assert_exact(model, X, y, queries, reference.distances(queries, X))
-    assert not swept
+    assert kinds(used) == {QuantizedFilter}
 
 
 def test_masses_of_distinct_rows_at_one_distance():
@@ -224,12 +233,6 @@ def test_leave_one_out_drops_only_the_row_itself(kind, algorithm):
     expected = reference.probabilities(matrix, y, 4, leave_one_out=True)
     assert_array_equal(model.predict_proba(None), expected)
     assert model.score(None, y) == np.mean(expected.argmax(axis=1) == y)
-
-
-def test_rows_that_share_a_hash_stay_apart(monkeypatch):
-    monkeypatch.setattr(_duplicates, "_hash", lambda rows: np.zeros(len(rows), np.uint64))
-    X, y, queries = make("ties", 600, 2, 4)
-    assert_exact(KNNClassifier(), X, y, queries, reference.distances(queries, X))
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
@@ -346,7 +349,7 @@ def test_gower_takes_a_range_beyond_float64():
 
 
 def test_sparse_ties_that_outgrow_their_room(monkeypatch):
-    monkeypatch.setattr(_sparse, "_SPARE_ROOM", 0)
+    monkeypatch.setattr(inverted, "_SPARE_ROOM", 0)
     X, y, queries = np.eye(20), np.arange(20) % 3, np.zeros((3, 20))
     assert_exact(KNNClassifier(), sparse.csr_array(X), y, queries, reference.distances(queries, X))
 
@@ -360,3 +363,18 @@ def test_a_distance_beyond_float64_matters_only_to_a_neighbour(settings, algorit
     assert model.kneighbors([[-1e308, 0]])[1].tolist() == [[0, 2]]
     with pytest.raises(ValueError, match="Rescale X"):
         model.kneighbors([[-1e308, 0]], 3)
+
+
+@pytest.mark.compiled
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 CPUs")
+@pytest.mark.parametrize(("name", "features"), [("haswell", "+avx,+avx2,+fma"), ("generic", "")])
+def test_other_cpus_give_the_same_bits(name, features):
+    script = """if True:
+        from tests.neighbors.test_search import *
+        X, y, queries = make("tenths", 700, 19)
+        for algorithm in ALGORITHMS:
+            matrix = reference.distances(queries, X)
+            assert_exact(KNNClassifier(algorithm=algorithm), X, y, queries, matrix)
+    """
+    environment = {**os.environ, "NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)

@@ -99,6 +99,29 @@ def concatenate(builder: Any, a: Any, b: Any) -> Any:
     return builder.shuffle_vector(a, b, ir.VectorType(I32, size)(list(range(size))))
 
 
+def reduce_lanes(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """Return the scalar that is left when a vector's halves are combined again and again."""
+    while half := vector.type.count // 2:
+        vector = combine(*(pick(builder, vector, range(at, at + half)) for at in (0, half)))
+    return builder.extract_element(vector, I32(0))
+
+
+def winner(builder: Any, relation: str, a: Any, b: Any) -> Any:
+    """Return `a` in the lanes where `a relation b` holds, and `b` in the rest, as for NaN."""
+    compare = builder.icmp_signed if a.type.element == I32 else builder.fcmp_ordered
+    return builder.select(compare(relation, a, b), a, b)
+
+
+def add_pair_products(builder: Any, sums: Any, a: Any, b: Any) -> Any:
+    """Return int32 `sums` plus the products of two vectors twice as long, summed in pairs.
+
+    For factors widened from 16 bits, LLVM makes this one vpdpwssd, or pmaddwd on older x86.
+    """
+    products = builder.mul(a, b)
+    even, odd = (pick(builder, products, range(first, a.type.count, 2)) for first in (0, 1))
+    return builder.add(sums, builder.add(even, odd))
+
+
 def as_mask(builder: Any, flags: Any) -> Any:
     """Pack a vector of comparisons into an int64, one bit each."""
     return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), I64)

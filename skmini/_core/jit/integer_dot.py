@@ -31,18 +31,10 @@ def _per_query(builder: Any, data: Any, position: Any) -> list[Any]:
     return [codegen.repeat(builder, builder.load(address), TILE_ROWS) for address in addresses]
 
 
-def _lesser(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.icmp_signed("<", a, b), a, b)
-
-
 def _add_pair_products(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
-    """LLVM turns this pattern into one instruction: vpdpwssd, or pmaddwd on older x86."""
     narrow, wide = (ir.VectorType(kind, 2 * TILE_ROWS) for kind in (_I16, I32))
-    products = builder.mul(*(builder.sext(builder.bitcast(v, narrow), wide) for v in (rows, query)))
-    even, odd = (
-        codegen.pick(builder, products, range(first, 2 * TILE_ROWS, 2)) for first in (0, 1)
-    )
-    return builder.add(sums, builder.add(even, odd))
+    factors = (builder.sext(builder.bitcast(words, narrow), wide) for words in (rows, query))
+    return codegen.add_pair_products(builder, sums, *factors)
 
 
 def _add_byte_products(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
@@ -122,7 +114,7 @@ def lower_minima(_: Any, minima: Any, tile: Any) -> Any:
             runs = (range(first, first + WIDTH) for first in range(0, TILE_ROWS, WIDTH))
             parts = [codegen.pick(builder, sums, run) for run in runs]
             least = builder.extract_value(minima, at)
-            lowered.append(reduce(partial(_lesser, builder), parts, least))
+            lowered.append(reduce(partial(codegen.winner, builder, "<"), parts, least))
         return codegen.make_tuple(builder, lowered)
 
     return emits(_minima, _minima, _tile)(emit)

@@ -41,26 +41,22 @@ def first_lanes(_: Any, n_lanes: Any) -> Any:
     return emits(_INT, _INT)(emit)
 
 
-def _integer_comparison(relation: str, array: Any) -> Any:
-    def emit(builder: Any, data: Any, position: Any, limit: Any) -> Any:
-        values = codegen.read(builder, data, position, WIDE)
-        compare = builder.icmp_signed if array.dtype.signed else builder.icmp_unsigned
-        flags = compare(relation, values, codegen.repeat(builder, limit, WIDE))
-        return codegen.as_mask(builder, flags)
+def _integer_comparison(relation: str) -> Any:
+    """Return an intrinsic that gives the mask of an array's next WIDE integers in a relation."""
 
-    return emits(_INT, array, _INT, array.dtype)(emit)
+    def compare_integers(_: Any, array: Any, position: Any, limit: Any) -> Any:
+        def emit(builder: Any, data: Any, position: Any, limit: Any) -> Any:
+            values = codegen.read(builder, data, position, WIDE)
+            compare = builder.icmp_signed if array.dtype.signed else builder.icmp_unsigned
+            flags = compare(relation, values, codegen.repeat(builder, limit, WIDE))
+            return codegen.as_mask(builder, flags)
+
+        return emits(_INT, array, _INT, array.dtype)(emit)
+
+    return intrinsic(compare_integers)
 
 
-@intrinsic
-def integers_at_most(_: Any, array: Any, position: Any, limit: Any) -> Any:
-    """Return the mask of the next WIDE integers of an array that do not exceed a limit."""
-    return _integer_comparison("<=", array)
-
-
-@intrinsic
-def integers_at_least(_: Any, array: Any, position: Any, limit: Any) -> Any:
-    """Return the mask of the next WIDE integers of an array that are not below a limit."""
-    return _integer_comparison(">=", array)
+integers_at_most, integers_at_least = map(_integer_comparison, ("<=", ">="))
 
 
 @intrinsic

@@ -7,6 +7,7 @@ arrays count elements from the start of a C-contiguous array of any shape.
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -34,26 +35,20 @@ _OPERATORS: dict[Any, Callable[..., Any]] = {
 _lanes = Registers("Lanes", _FLOATS, _OPERATORS)
 
 
-def _halve(builder: Any, vector: Any, comparison: str) -> Any:
-    """Compare a vector's two halves, and keep the winners."""
-    half = vector.type.count // 2
-    a, b = (codegen.pick(builder, vector, range(start, start + half)) for start in (0, half))
-    return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
-
-
-def _define_operator(function: Any, arity: int, emit: Callable[..., Any]) -> None:
+def _define_operator(function: Any, emit: Callable[..., Any]) -> None:
     def unary(a: Any) -> Any:
         return _lanes if a == _lanes else None
 
     def binary(a: Any, b: Any) -> Any:
         return _lanes if a == b == _lanes else None
 
-    type_callable(function)(lambda context: unary if arity == 1 else binary)
+    typer, arity = (unary, 1) if function is abs else (binary, 2)
+    type_callable(function)(lambda context: typer)
     lower_builtin(function, *[_lanes] * arity)(lambda _, builder, __, args: emit(builder, *args))
 
 
-for _function, _emit in _OPERATORS.items():
-    _define_operator(_function, 1 if _function is abs else 2, _emit)
+for _operator in _OPERATORS.items():
+    _define_operator(*_operator)
 
 
 @intrinsic
@@ -117,7 +112,7 @@ def row_starts(_: Any, numbers: Any, first: Any, stop: Any, n_columns: Any) -> A
 def load_across(_: Any, array: Any, starts: Any, column: Any, n_columns: Any) -> Any:
     """Read COLUMNS_PER_LOAD columns of the rows at `starts`, as lanes. Past the last come zeros.
 
-    The same columns of the next rows are sent for, since no CPU foresees so many streams.
+    The same columns of the next rows are prefetched, since no CPU foresees so many streams.
     """
 
     def emit(builder: Any, data: Any, starts: Any, column: Any, n_columns: Any) -> Any:
@@ -154,31 +149,26 @@ def load_across(_: Any, array: Any, starts: Any, column: Any, n_columns: Any) ->
 @intrinsic
 def prefetch(_: Any, values: Any, position: Any) -> Any:
     """Start loading an element into the cache. It may lie past the end."""
-
-    def emit(builder: Any, values: Any, position: Any) -> None:
-        codegen.prefetch(builder, builder.gep(values, [position]))
-
-    return emits(types.void, values, types.int64)(emit)
+    signature = emits(types.void, values, types.int64)
+    return signature(lambda b, data, at: codegen.prefetch(b, b.gep(data, [at])))
 
 
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
     """Put one number in every lane."""
-    return emits(_lanes, types.float64)(
-        lambda builder, value: codegen.repeat(builder, value, WIDTH)
-    )
+    return emits(_lanes, types.float64)(lambda b, value: codegen.repeat(b, value, WIDTH))
 
 
 @intrinsic
 def minimum(_: Any, a: Any, b: Any) -> Any:
     """Take the smaller value in each lane."""
-    return emits(_lanes, _lanes, _lanes)(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
+    return emits(_lanes, _lanes, _lanes)(lambda b, x, y: codegen.winner(b, "<", x, y))
 
 
 @intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
     """Take the larger value in each lane."""
-    return emits(_lanes, _lanes, _lanes)(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
+    return emits(_lanes, _lanes, _lanes)(lambda b, x, y: codegen.winner(b, ">", x, y))
 
 
 @intrinsic
@@ -193,12 +183,8 @@ def extremes(_: Any, values: Any) -> Any:
     """Return the least and the greatest of the lanes."""
 
     def emit(builder: Any, values: Any) -> Any:
-        ends = []
-        for comparison in "<>":
-            left = values
-            while left.type.count > 1:
-                left = _halve(builder, left, comparison)
-            ends.append(builder.extract_element(left, I32(0)))
+        picks = (partial(codegen.winner, builder, relation) for relation in "<>")
+        ends = [codegen.reduce_lanes(builder, values, pick) for pick in picks]
         return codegen.make_tuple(builder, ends)
 
     return emits(types.UniTuple(types.float64, 2), _lanes)(emit)
@@ -215,11 +201,7 @@ def floor(_: Any, values: Any) -> Any:
 @intrinsic
 def high_word(_: Any, values: Any) -> Any:
     """Read each lane's upper 32 bits as an integer: the sign, the exponent and 20 more."""
-
-    def emit(builder: Any, values: Any) -> Any:
-        return builder.sitofp(_high_words(builder, values), _FLOATS)
-
-    return emits(_lanes, _lanes)(emit)
+    return emits(_lanes, _lanes)(lambda b, values: b.sitofp(_high_words(b, values), _FLOATS))
 
 
 @intrinsic
@@ -240,29 +222,16 @@ def _high_words(builder: Any, values: Any) -> Any:
 
 
 def _comparison(relation: str) -> Any:
+    """Return an intrinsic `(values, limit)` that gives the mask of the lanes in that relation."""
+
     def emit(builder: Any, values: Any, limit: Any) -> Any:
         limits = codegen.repeat(builder, limit, WIDTH)
         return codegen.as_mask(builder, builder.fcmp_ordered(relation, values, limits))
 
-    return emits(types.int64, _lanes, types.float64)(emit)
+    return intrinsic(lambda _, values, limit: emits(types.int64, _lanes, types.float64)(emit))
 
 
-@intrinsic
-def at_most(_: Any, values: Any, limit: Any) -> Any:
-    """Return the mask of the lanes that do not exceed a number."""
-    return _comparison("<=")
-
-
-@intrinsic
-def above(_: Any, values: Any, limit: Any) -> Any:
-    """Return the mask of the lanes that are greater than a number."""
-    return _comparison(">")
-
-
-@intrinsic
-def below(_: Any, values: Any, limit: Any) -> Any:
-    """Return the mask of the lanes that are less than a number."""
-    return _comparison("<")
+at_most, above, below = map(_comparison, ("<=", ">", "<"))
 
 
 @intrinsic

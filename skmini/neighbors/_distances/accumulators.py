@@ -1,8 +1,10 @@
-"""How each tuned metric scores dense rows: one column at a time, from left to right.
+"""Accumulators, which compute a metric's *reduced distance*, such as a sum before its root.
 
-A fold is a named tuple, whose type picks the compiled code. Its `step` adds one column to the
-scores of a lane of rows. A step must never lower a score, nor give a lower one when `values` moves
-away from `target`: then the nearest point of a box scores no more than any row inside it.
+An accumulator is a named tuple, whose type picks the compiled code. Its `step` returns the totals
+of a vector of rows after one more column; `target` is the query's value in that column.
+
+Under the kd-tree, a step must never lower a total, nor give a lower one when `values` moves away
+from `target`: then the nearest point of a box is no further than any row inside it.
 """
 
 from typing import Any, NamedTuple
@@ -19,38 +21,38 @@ _BIAS = 1023.0
 class Squares(NamedTuple):
     """The sum of squared differences."""
 
-    def step(self, scores: Any, values: Any, target: Any, column: int) -> Any:
+    def step(self, totals: Any, values: Any, target: Any, column: int) -> Any:
         gaps = values - target
-        return scores + gaps * gaps
+        return totals + gaps * gaps
 
 
 class Absolutes(NamedTuple):
     """The sum of absolute differences."""
 
-    def step(self, scores: Any, values: Any, target: Any, column: int) -> Any:
-        return scores + abs(values - target)
+    def step(self, totals: Any, values: Any, target: Any, column: int) -> Any:
+        return totals + abs(values - target)
 
 
 class Largest(NamedTuple):
     """The largest absolute difference."""
 
-    def step(self, scores: Any, values: Any, target: Any, column: int) -> Any:
-        return lanes.maximum(scores, abs(values - target))
+    def step(self, totals: Any, values: Any, target: Any, column: int) -> Any:
+        return lanes.maximum(totals, abs(values - target))
 
 
 class Mismatches(NamedTuple):
     """The number of columns that differ."""
 
-    def step(self, scores: Any, values: Any, target: Any, column: int) -> Any:
-        return scores + (values != target)
+    def step(self, totals: Any, values: Any, target: Any, column: int) -> Any:
+        return totals + (values != target)
 
 
-class Ratios(NamedTuple):
+class RelativeGaps(NamedTuple):
     """The sum of absolute differences, each over the sum of the two magnitudes; 0 / 0 is 0."""
 
-    def step(self, scores: Any, values: Any, target: Any, column: int) -> Any:
+    def step(self, totals: Any, values: Any, target: Any, column: int) -> Any:
         sizes = lanes.maximum(abs(values) + abs(target), lanes.splat(5e-324))
-        return scores + abs(values - target) / sizes
+        return totals + abs(values - target) / sizes
 
 
 class RoughPowers(NamedTuple):
@@ -59,17 +61,59 @@ class RoughPowers(NamedTuple):
     p: float
     weights: np.ndarray
 
-    def step(self, scores: Any, values: Any, target: Any, column: int) -> Any:
+    def step(self, totals: Any, values: Any, target: Any, column: int) -> Any:
         if not self.weights[column]:  # a power may be infinite
-            return scores
+            return totals
         powers = rough_power(abs(values - target), self.p)
-        return scores + lanes.splat(self.weights[column]) * powers
+        return totals + lanes.splat(self.weights[column]) * powers
+
+
+class Magnitudes(NamedTuple):
+    """The sum of both rows' magnitudes."""
+
+    def step(self, totals: Any, values: Any, target: Any, column: int) -> Any:
+        return totals + (abs(values) + abs(target))
+
+
+class Union(NamedTuple):
+    """The number of ones in either row."""
+
+    def step(self, totals: Any, values: Any, target: Any, column: int) -> Any:
+        return totals + lanes.maximum(values, target)
+
+
+class Present(NamedTuple):
+    """The number of columns present in both rows. As below, `maximum` turns NaN into 0."""
+
+    def step(self, totals: Any, values: Any, target: Any, column: int) -> Any:
+        zero = lanes.splat(0.0)
+        return totals + lanes.maximum(values * (target * zero) + lanes.splat(1.0), zero)
+
+
+class PresentSquares(NamedTuple):
+    """The sum of squared differences, over the columns present in both rows."""
+
+    def step(self, totals: Any, values: Any, target: Any, column: int) -> Any:
+        gaps = values - target
+        return totals + lanes.maximum(gaps * gaps, lanes.splat(0.0))
+
+
+class PresentShares(NamedTuple):
+    """The sum of absolute differences, each over its column's span and at most its cap."""
+
+    spans: np.ndarray
+    caps: np.ndarray
+
+    def step(self, totals: Any, values: Any, target: Any, column: int) -> Any:
+        shares = abs(values - target) / lanes.splat(self.spans[column])
+        shares = lanes.maximum(shares, lanes.splat(0.0))
+        return totals + lanes.minimum(shares, lanes.splat(self.caps[column]))
 
 
 @method_call
-def step(fold: Any, scores: Any, values: Any, target: Any, column: int) -> Any:
-    """Call `fold.step`, which compiled code cannot do by itself."""
-    return fold.step(scores, values, target, column)
+def step(accumulator: Any, totals: Any, values: Any, target: Any, column: int) -> Any:
+    """Return `accumulator.step(...)`, which compiled code cannot call by itself."""
+    return accumulator.step(totals, values, target, column)
 
 
 def rough_power_error(p: float) -> float:
@@ -79,7 +123,7 @@ def rough_power_error(p: float) -> float:
 
 @inline
 def rough_power(values: Any, p: float) -> Any:
-    """Raise lanes to a power, roughly, and some fifty times sooner than `pow`.
+    """Return lanes to a power, roughly, and some fifty times sooner than `pow`.
 
     A float's bits, read as an integer, are its log2 with log2(1 + f) replaced by f between powers
     of two. Adding 0.346 f (1 - f) leaves an error below 0.0078, which p multiplies. The way back

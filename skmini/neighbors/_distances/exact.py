@@ -1,8 +1,7 @@
 """Exact distances between pairs of dense rows, summed in float64 from the first column to the last.
 
-A metric's kernel takes candidate `rows`, the `queries`, and for each row the query that `owners`
-pairs it with, and writes one distance for each row: infinity if it is too large for float64, and
-NaN if it is too small.
+A metric's kernel writes the distance from each of `rows` to the query that `query_of` gives for it:
+infinity if that is too large for float64, and NaN if it is too small.
 """
 
 import math
@@ -12,34 +11,45 @@ import numpy as np
 from skmini._core.jit import inline, kernel, subroutine
 from skmini._core.jit import vector as lanes
 from skmini._core.jit.vector import COLUMNS_PER_LOAD, WIDTH
-from skmini.neighbors._primitives.packing import padded
+from skmini.neighbors._primitives.rows import padded
 
 # A sum of powers below this may have lost digits to underflow.
 TINY = 1e-290
 
+#: `rows`, `queries`, `query_of`, and room for the `distances`.
+Pairs = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+
+def out_of_range() -> ValueError:
+    """Return the error for distances that float64 cannot hold."""
+    return ValueError(
+        "Some distances are too large or too small for float64. Rescale X, for example with "
+        "sklearn.preprocessing.MaxAbsScaler."
+    )
+
 
 def squared_distances(
-    rows: np.ndarray, numbers: np.ndarray, queries: np.ndarray, owners: np.ndarray
+    rows: np.ndarray, indices: np.ndarray, queries: np.ndarray, query_of: np.ndarray
 ) -> np.ndarray:
-    """Return the score that `Squares` gives each pair of `rows[numbers]`, `queries[owners]`."""
-    squares = np.empty(padded(len(numbers)))
-    _write_squares(rows, numbers, queries, owners, squares)
-    return squares[: len(numbers)]
+    """Return the squared distance for each pair of `rows[indices]`, `queries[query_of]`."""
+    squares = np.empty(padded(len(indices)))
+    _write_squares(rows, indices, queries, query_of, squares)
+    return squares[: len(indices)]
 
 
 @kernel
 def _write_squares(
     rows: np.ndarray,
-    numbers: np.ndarray,
+    indices: np.ndarray,
     queries: np.ndarray,
-    owners: np.ndarray,
+    query_of: np.ndarray,
     squares: np.ndarray,
 ) -> None:
     """Give each lane one pair, since a single sum in column order would wait on every addition."""
-    n_pairs, n_columns = len(numbers), rows.shape[1]
+    n_pairs, n_columns = len(indices), rows.shape[1]
     for first in range(0, n_pairs, WIDTH):
-        row_starts = lanes.row_starts(numbers, first, n_pairs, n_columns)
-        query_starts = lanes.row_starts(owners, first, n_pairs, n_columns)
+        row_starts = lanes.row_starts(indices, first, n_pairs, n_columns)
+        query_starts = lanes.row_starts(query_of, first, n_pairs, n_columns)
         total = lanes.splat(0.0)
         for column in range(0, n_columns, COLUMNS_PER_LOAD):
             values = lanes.load_across(rows, row_starts, column, n_columns)
@@ -51,21 +61,14 @@ def _write_squares(
 
 
 @kernel
-def minkowski(
-    rows: np.ndarray,
-    queries: np.ndarray,
-    owners: np.ndarray,
-    distances: np.ndarray,
-    p: float,
-    weights: np.ndarray,
-    root: bool,
-) -> None:
-    """The p-th root of the weighted sum of differences to the power p, or that sum itself.
+def minkowski(pairs: Pairs, p: float, weights: np.ndarray, root: bool) -> None:
+    """Write the p-th root of the weighted sum of differences to the power p, or the sum itself.
 
     Where the sum leaves float64's range, the root is taken in units of the largest difference.
     """
+    rows, queries, query_of, distances = pairs
     for pair in range(len(rows)):
-        query, unit, total = owners[pair], 1.0, 0.0
+        query, unit, total = query_of[pair], 1.0, 0.0
         for column in range(rows.shape[1]):
             gap = rows[pair, column] - queries[query, column]
             total += weights[column] * (gap * gap if p == 2 else abs(gap) ** p)
@@ -85,12 +88,11 @@ def minkowski(
 
 
 @kernel
-def cosine(
-    rows: np.ndarray, queries: np.ndarray, owners: np.ndarray, distances: np.ndarray
-) -> None:
-    """One less the cosine of the angle."""
+def cosine(pairs: Pairs) -> None:
+    """Write one less the cosine of the angle."""
+    rows, queries, query_of, distances = pairs
     for pair in range(len(rows)):
-        query = owners[pair]
+        query = query_of[pair]
         row_scale, query_scale = _safe_scale(rows, pair), _safe_scale(queries, query)
         product = row_square = query_square = 0.0
         for column in range(rows.shape[1]):
@@ -103,7 +105,7 @@ def cosine(
 
 @inline
 def cosine_distance(product: float, row_square: float, query_square: float) -> float:
-    """Exactly 0 for equal rows and 1 for orthogonal ones. Zeros are 1 from all but zeros."""
+    """Return 1 - cosine. A row of zeros is at 0 from another, and at 1 from any other row."""
     if row_square * query_square == 0:
         return 0.0 if row_square == query_square else 1.0
     distance = 1 - product / math.sqrt(row_square * query_square)
@@ -137,12 +139,11 @@ def _safe_scale(rows: np.ndarray, row: int) -> float:
 
 
 @kernel
-def haversine(
-    rows: np.ndarray, queries: np.ndarray, owners: np.ndarray, distances: np.ndarray
-) -> None:
-    """The angle between two (latitude, longitude) points, all in radians."""
+def haversine(pairs: Pairs) -> None:
+    """Write the angle between two (latitude, longitude) points, all in radians."""
+    rows, queries, query_of, distances = pairs
     for pair in range(len(rows)):
-        latitude, longitude = queries[owners[pair], 0], queries[owners[pair], 1]
+        latitude, longitude = queries[query_of[pair], 0], queries[query_of[pair], 1]
         north = math.sin((latitude - rows[pair, 0]) / 2)
         east = math.sin((longitude - rows[pair, 1]) / 2)
         narrowing = math.cos(latitude) * math.cos(np.float64(rows[pair, 0]))
@@ -151,16 +152,11 @@ def haversine(
 
 
 @kernel
-def mahalanobis(
-    rows: np.ndarray,
-    queries: np.ndarray,
-    owners: np.ndarray,
-    distances: np.ndarray,
-    precision: np.ndarray,
-) -> None:
-    """The root of gaps @ precision @ gaps."""
+def mahalanobis(pairs: Pairs, precision: np.ndarray) -> None:
+    """Write the root of gaps @ precision @ gaps."""
+    rows, queries, query_of, distances = pairs
     for pair in range(len(rows)):
-        query, total, differ = owners[pair], 0.0, False
+        query, total, differ = query_of[pair], 0.0, False
         for left in range(rows.shape[1]):
             inner, gap = 0.0, rows[pair, left] - queries[query, left]
             for right in range(rows.shape[1]):

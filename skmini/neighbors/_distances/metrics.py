@@ -1,4 +1,4 @@
-"""The metrics that the tree or the screen can search, each as one small class."""
+"""The metrics that have compiled code for dense rows, each as one small class."""
 
 import math
 from collections.abc import Callable
@@ -7,119 +7,117 @@ from typing import Any
 import numpy as np
 
 from skmini._core.memory import as_readonly
-from skmini.neighbors._distances import accumulators as folds
-from skmini.neighbors._distances import exact as measures
-from skmini.neighbors._distances.exact import TINY
+from skmini.neighbors._distances import accumulators, exact
+from skmini.neighbors._distances.exact import TINY, Pairs, out_of_range
 from skmini.neighbors._primitives.rows import largest_magnitude
-from skmini.neighbors._primitives.top_k import Slack
+from skmini.neighbors._primitives.top_k import Cutoff
 
-# Candidate rows, queries, each row's query, and room for their distances.
-Pairs = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
-
-# Scores this close, in proportion, may round to the same distance.
-_ROUNDING = 1 + 1e-9
 _NO_POSITIONS = np.empty(0, np.intp)
+# Between these magnitudes, squared differences neither overflow nor vanish.
+_SMALLEST, _LARGEST = 1e-135, 1e140
 
 
-class Geometry:
-    """A metric whose distance is the score that its fold gives a row."""
+class DistanceMetric:
+    """A metric whose distance rises with its accumulator's total, the reduced distance."""
 
-    slack = Slack(_ROUNDING, 0.0)
-    #: If not, scores only find the candidates, and `measure` gives all their distances.
-    has_exact_scores = True
-    #: The fold is `Squares`, so that the screen can stand in for the tree.
-    is_euclidean = False
+    accumulator: Any
+    #: How far above the k-th reduced distance a row may be, and still tie or beat it.
+    rtol, atol = 1e-9, 0.0
+    #: If not, reduced distances only find the candidates, and `write_exact` gives their distances.
+    has_exact_rdist = True
     #: Maps rows to the points that are searched in their place, if those differ.
-    embed: Callable[[np.ndarray], np.ndarray] | None = None
+    transform: Callable[[np.ndarray], np.ndarray] | None = None
     #: How far the distance between two such points may be from what it stands for.
-    tolerance = 0.0
-    #: How long a step of the fold takes, compared with one of `Squares`.
+    point_error = 0.0
+    #: How long a step of the accumulator takes, compared with one of `Squares`.
     step_cost = 1
     #: The largest magnitude that a value may have.
     largest = np.inf
 
-    def __init__(self, fold: Any) -> None:
-        self.fold = fold
+    def __init__(self, n_columns: int) -> None:
+        self.n_columns = n_columns
 
-    def distances(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Convert exact scores; also return the positions that `measure` must settle."""
-        return scores, _NO_POSITIONS
+    def reduced_cutoff(self, cutoff: Cutoff) -> Cutoff:
+        """Return a cutoff on reduced distances that lists every row that `cutoff` would."""
+        return Cutoff(cutoff.k, self.rtol, self.atol)
 
-    def measure(self, pairs: Pairs) -> None:
-        """Run this metric's kernel from `_measures`."""
+    def from_rdist(self, rdist: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return distances, and the positions of any that `write_exact` must compute again."""
+        return rdist, _NO_POSITIONS
+
+    def write_exact(self, pairs: Pairs) -> None:
+        """Write the distances of some pairs, with this metric's kernel from `exact`."""
         raise NotImplementedError
 
 
-class Canberra(Geometry):
-    step_cost = 3
+class Manhattan(DistanceMetric):
+    accumulator = accumulators.Absolutes()
+
+
+class Chebyshev(DistanceMetric):
+    accumulator = accumulators.Largest()
+
+
+class Canberra(DistanceMetric):
+    accumulator, step_cost = accumulators.RelativeGaps(), 3
     largest = 8e307  # so that two magnitudes can be added
 
-    def __init__(self) -> None:
-        super().__init__(folds.Ratios())
+
+class Hamming(DistanceMetric):
+    accumulator = accumulators.Mismatches()
+
+    def from_rdist(self, rdist: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return rdist / self.n_columns, _NO_POSITIONS
 
 
-class Hamming(Geometry):
-    def __init__(self, n_columns: int) -> None:
-        super().__init__(folds.Mismatches())
-        self._n_columns = n_columns
+class Euclidean(DistanceMetric):
+    accumulator, atol = accumulators.Squares(), 2 * TINY
+    takes_root = True
 
-    def distances(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return scores / self._n_columns, _NO_POSITIONS
+    def from_rdist(self, rdist: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        (unsure,) = ((rdist < TINY) | (rdist == np.inf)).nonzero()
+        return np.sqrt(rdist) if self.takes_root else rdist, unsure
 
-
-class Euclidean(Geometry):
-    slack = Slack(_ROUNDING, 2 * TINY)
-    is_euclidean = True
-
-    def __init__(self, n_columns: int, *, root: bool = True) -> None:
-        super().__init__(folds.Squares())
-        self._n_columns, self._root = n_columns, root
-
-    def distances(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        (unsure,) = ((scores < TINY) | (scores == np.inf)).nonzero()
-        return np.sqrt(scores) if self._root else scores, unsure
-
-    def measure(self, pairs: Pairs) -> None:
-        measures.minkowski(*pairs, 2.0, as_readonly(np.ones(self._n_columns)), self._root)
+    def write_exact(self, pairs: Pairs) -> None:
+        exact.minkowski(pairs, 2.0, as_readonly(np.ones(self.n_columns)), self.takes_root)
 
 
-class Minkowski(Geometry):
-    """Scored with rough powers, each within a factor F of the true one, and so is their sum.
+class SquaredEuclidean(Euclidean):
+    takes_root = False
 
-    The true k-th sum is at most F times the k-th score, and a row or box that reaches it scores
-    at most F times that. The margin covers powers and differences too small to be normal numbers.
+
+class Minkowski(DistanceMetric):
+    """Searched with rough powers, each within a factor F of the true one, and so is their sum.
+
+    The true k-th sum is at most F times the k-th rough one, and a row or box that reaches it has
+    a rough sum of at most F times that. `atol` covers numbers too small to be normal.
     """
 
-    has_exact_scores = False
-    step_cost = 10
+    has_exact_rdist, step_cost = False, 10
 
     def __init__(self, p: float, weights: np.ndarray) -> None:
-        super().__init__(folds.RoughPowers(p, as_readonly(weights)))
-        factor = 2 ** (2 * folds.rough_power_error(p))
-        margin = TINY ** min(p, 1) * max(1.0, float(weights.sum())) * factor
-        self.slack = Slack(factor, margin)
+        self.accumulator = accumulators.RoughPowers(p, as_readonly(weights))
+        factor = 2 ** (2 * accumulators.rough_power_error(p))
+        self.rtol, self.atol = factor - 1, TINY ** min(p, 1) * max(1, float(weights.sum())) * factor
 
-    def measure(self, pairs: Pairs) -> None:
-        measures.minkowski(*pairs, self.fold.p, self.fold.weights, True)
+    def write_exact(self, pairs: Pairs) -> None:
+        exact.minkowski(pairs, *self.accumulator, True)
 
 
-class _Embedded(Geometry):
-    """A metric that rises with the Euclidean distance between points that `embed` makes.
+class _Transformed(DistanceMetric):
+    """A metric that rises with the Euclidean distance between the points that `transform` makes.
 
-    With t the tolerance and e the k-th distance between points, the candidates reach to e + 2t,
-    and (e + 2t)^2 <= 1.001 e^2 + 4004 t^2. The factor is wider still, for relative errors.
+    With t the `point_error` and e the k-th distance between points, the candidates reach to
+    e + 2t, and (e + 2t)^2 <= 1.001 e^2 + 4004 t^2. `rtol` is wider still, for relative errors.
     """
 
-    has_exact_scores = False
-    is_euclidean = True
+    accumulator, rtol, has_exact_rdist = accumulators.Squares(), 0.002, False
 
-    def __init__(self, tolerance: float) -> None:
-        super().__init__(folds.Squares())
-        self.tolerance = tolerance
-        self.slack = Slack(1.002, 4004 * tolerance * tolerance + TINY)
+    def __init__(self, point_error: float) -> None:
+        self.point_error, self.atol = point_error, 4004 * point_error * point_error + TINY
 
 
-class _Linear(_Embedded):
+class _Linear(_Transformed):
     """A metric whose points are rows times a matrix, the magnitudes of which add up to `gain`.
 
     Rounding moves a point by at most n_columns * 2^-53 of its row's largest value times the gain.
@@ -138,38 +136,38 @@ class WeightedEuclidean(_Linear):
         self._weights, self._roots = as_readonly(weights), np.sqrt(weights)
         super().__init__(float(self._roots.sum()), rows)
 
-    def embed(self, rows: np.ndarray) -> np.ndarray:
+    def transform(self, rows: np.ndarray) -> np.ndarray:
         return rows * self._roots
 
-    def measure(self, pairs: Pairs) -> None:
-        measures.minkowski(*pairs, 2.0, self._weights, True)
+    def write_exact(self, pairs: Pairs) -> None:
+        exact.minkowski(pairs, 2.0, self._weights, True)
 
 
-class Cosine(_Embedded):
+class Cosine(_Transformed):
     """Half the squared distance between directions."""
 
     def __init__(self, n_columns: int) -> None:
         # float32 moves each direction by 6e-8; a cosine is off by at most n_columns * 2^-51.
         super().__init__(2e-7 + math.sqrt(n_columns * 2.0**-50))
 
-    def embed(self, rows: np.ndarray) -> np.ndarray:
+    def transform(self, rows: np.ndarray) -> np.ndarray:
         directions = np.empty((len(rows), rows.shape[1] + 1), np.float32)
-        measures.write_directions(as_readonly(rows), directions)
+        exact.write_directions(as_readonly(rows), directions)
         return directions
 
-    def measure(self, pairs: Pairs) -> None:
-        measures.cosine(*pairs)
+    def write_exact(self, pairs: Pairs) -> None:
+        exact.cosine(pairs)
 
 
 class Correlation(Cosine):
     """The cosine distance between rows less their own means."""
 
-    def embed(self, rows: np.ndarray) -> np.ndarray:
-        return super().embed(self._centred(rows))
+    def transform(self, rows: np.ndarray) -> np.ndarray:
+        return super().transform(self._centred(rows))
 
-    def measure(self, pairs: Pairs) -> None:
-        rows, queries, owners, distances = pairs
-        super().measure((self._centred(rows), self._centred(queries), owners, distances))
+    def write_exact(self, pairs: Pairs) -> None:
+        rows, queries, query_of, distances = pairs
+        super().write_exact((self._centred(rows), self._centred(queries), query_of, distances))
 
     @staticmethod
     def _centred(rows: np.ndarray) -> np.ndarray:
@@ -179,20 +177,24 @@ class Correlation(Cosine):
         return as_readonly(rows - rows.mean(axis=1, keepdims=True))
 
 
-class Haversine(_Embedded):
+class Haversine(_Transformed):
     """Rises with the chord between two points of the unit sphere."""
 
-    def __init__(self) -> None:
+    def __init__(self, n_columns: int) -> None:
+        if n_columns != 2:
+            raise ValueError(
+                f"metric='haversine' needs two columns, latitude and longitude; X has {n_columns}."
+            )
         # Latitudes past a pole can cancel in the formula, leaving the root of a rounding error.
         super().__init__(1e-7)
 
-    def embed(self, rows: np.ndarray) -> np.ndarray:
+    def transform(self, rows: np.ndarray) -> np.ndarray:
         latitude, longitude = rows.T.astype(np.float64)
         ring = np.cos(latitude)
         return np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], 1)
 
-    def measure(self, pairs: Pairs) -> None:
-        measures.haversine(*pairs)
+    def write_exact(self, pairs: Pairs) -> None:
+        exact.haversine(pairs)
 
 
 class Mahalanobis(_Linear):
@@ -203,17 +205,92 @@ class Mahalanobis(_Linear):
         self._factor = np.linalg.cholesky((precision + precision.T) / 2)
         super().__init__(float(np.abs(self._factor).sum()), rows)
 
-    @staticmethod
-    def suits(precision: np.ndarray) -> bool:
-        """Tell whether a matrix is far enough from singular to keep six digits of a distance."""
-        scales = np.sqrt(np.abs(np.diag(precision)))
+    @classmethod
+    def if_well_conditioned(cls, rows: np.ndarray, VI: np.ndarray) -> "Mahalanobis | None":
+        """Return the metric if `VI` is far enough from singular to keep six digits, else None."""
+        scales = np.sqrt(np.abs(np.diag(VI)))
         if not scales.all():
-            return False
-        spectrum = np.linalg.eigvalsh((precision + precision.T) / 2 / np.outer(scales, scales))
-        return bool(spectrum[0] > len(precision) ** 2 * 1e-9)
+            return None
+        spectrum = np.linalg.eigvalsh((VI + VI.T) / 2 / np.outer(scales, scales))
+        return cls(VI, rows) if spectrum[0] > len(VI) ** 2 * 1e-9 else None
 
-    def embed(self, rows: np.ndarray) -> np.ndarray:
+    def transform(self, rows: np.ndarray) -> np.ndarray:
         return rows @ self._factor
 
-    def measure(self, pairs: Pairs) -> None:
-        measures.mahalanobis(*pairs, self._precision)
+    def write_exact(self, pairs: Pairs) -> None:
+        exact.mahalanobis(pairs, self._precision)
+
+
+class Ratio:
+    """A metric that divides one accumulator's total by another's, which no box can bound."""
+
+    numerator: Any
+    denominator: Any
+    undefined = 0.0  # the distance for 0 / 0: either 0 or infinity
+
+    def prepare(self, rows: np.ndarray) -> np.ndarray:
+        """Return what the accumulators read in place of these rows or queries."""
+        return rows
+
+    def finish(self, ratios: np.ndarray, n_columns: int) -> np.ndarray:
+        """Return the distances for some ratios, which it may overwrite."""
+        return ratios
+
+
+class BrayCurtis(Ratio):
+    """The sum of |x - q| over the sum of |x| + |q|."""
+
+    numerator, denominator = accumulators.Absolutes(), accumulators.Magnitudes()
+
+    def prepare(self, rows: np.ndarray) -> np.ndarray:
+        if largest_magnitude(rows) > _LARGEST**2:
+            raise out_of_range()
+        return rows
+
+
+class Dice(BrayCurtis):
+    """Bray-Curtis on whether each value is other than 0."""
+
+    def prepare(self, rows: np.ndarray) -> np.ndarray:
+        return (rows != 0).astype(np.float32)
+
+
+class Jaccard(Dice):
+    """The columns that are other than 0 in one row, as a share of those that are in either."""
+
+    denominator: Any = accumulators.Union()
+
+
+class NanEuclidean(Ratio):
+    """Euclidean distance, scaled up from the columns present in both rows to all of them."""
+
+    numerator, denominator = accumulators.PresentSquares(), accumulators.Present()
+    undefined = np.inf
+
+    def prepare(self, rows: np.ndarray) -> np.ndarray:
+        sizes = np.abs(rows, dtype=np.float64)
+        if (sizes > _LARGEST).any() or ((sizes > 0) & (sizes < _SMALLEST)).any():
+            raise out_of_range()
+        return rows
+
+    def finish(self, ratios: np.ndarray, n_columns: int) -> np.ndarray:
+        return np.sqrt(np.multiply(ratios, n_columns, out=ratios), out=ratios)
+
+
+class Gower(Ratio):
+    """The mean of |x - q| / range over numbers, and of x != q over categories, given as codes."""
+
+    denominator, undefined = accumulators.Present(), np.inf
+
+    def __init__(self, rows: np.ndarray, is_categorical: np.ndarray) -> None:
+        lows, highs = (extreme.reduce(rows).astype(np.float64) for extreme in (np.fmin, np.fmax))
+        # Halving a column keeps its shares, and makes room for its differences.
+        self._scales = np.where(highs / 2 - lows / 2 > _LARGEST**2, 0.5, 1)
+        spans = highs * self._scales - lows * self._scales
+        # A column without a range can only match or not, like a category.
+        matched = is_categorical | ~(spans > 0)
+        spans, caps = np.where(matched, 1e-300, spans), np.where(matched, 1, np.inf)
+        self.numerator = accumulators.PresentShares(spans, caps)
+
+    def prepare(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self._scales.min() == 1 else rows * self._scales

@@ -1,14 +1,20 @@
-"""Copies, converts and samples rows, a chunk at a time."""
+"""Copies, samples and packs dense rows.
+
+A *panel* is WIDTH rows stored column by column, so that one column fills a vector.
+"""
 
 from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
-from skmini._core.memory import as_readonly
+from skmini._core.jit import kernel, subroutine
+from skmini._core.jit import vector as lanes
+from skmini._core.jit.vector import COLUMNS_PER_LOAD, WIDTH
+from skmini._core.memory import aligned, as_readonly
 from skmini._core.parallel import Executor
 
-_CELLS_PER_CHUNK = 1 << 19
+_VALUES_PER_CHUNK = 1 << 19
 
 
 @cache
@@ -22,37 +28,29 @@ def map_rows(
 ) -> np.ndarray:
     """Return `convert(rows)` as a read-only C-contiguous array, made a chunk of rows at a time."""
     example = convert(rows[:1])
-    return _fill(np.empty((len(rows), *example.shape[1:]), example.dtype), convert, rows, executor)
+    result = np.empty((len(rows), example.shape[1]), exact_float(example.dtype))
 
-
-def copy_rows(rows: np.ndarray, executor: Executor) -> np.ndarray:
-    """Return a read-only C-contiguous copy, in the smaller float type that is exact."""
-    return _fill(np.empty(rows.shape, exact_float(rows.dtype)), np.asarray, rows, executor)
-
-
-def _fill(
-    result: np.ndarray,
-    convert: Callable[[np.ndarray], np.ndarray],
-    rows: np.ndarray,
-    executor: Executor,
-) -> np.ndarray:
     def fill(start: int, stop: int, _: int) -> None:
         result[start:stop] = convert(rows[start:stop])
 
     executor.map(fill, len(rows), rows_per_chunk(rows))
-    result.setflags(write=False)
-    return result
+    return as_readonly(result)
+
+
+def copy_rows(rows: np.ndarray, executor: Executor) -> np.ndarray:
+    """Return a read-only C-contiguous copy, in the smaller float type that is exact."""
+    return map_rows(np.asarray, rows, executor)
 
 
 def kernel_rows(rows: np.ndarray, executor: Executor) -> np.ndarray:
-    """Like `copy_rows`, but a view will do."""
+    """Return what `copy_rows` does, but as a view if the rows are already in that form."""
     is_ready = rows.dtype == exact_float(rows.dtype) and rows.flags.c_contiguous
     return as_readonly(rows) if is_ready else copy_rows(rows, executor)
 
 
 def rows_per_chunk(rows: np.ndarray) -> int:
     """Return how many rows one thread should copy or check at a time."""
-    return max(1, _CELLS_PER_CHUNK // rows.shape[1])
+    return max(1, _VALUES_PER_CHUNK // rows.shape[1])
 
 
 def largest_magnitude(values: np.ndarray) -> float:
@@ -60,14 +58,14 @@ def largest_magnitude(values: np.ndarray) -> float:
     return max(float(values.max()), -float(values.min()))
 
 
-def sample_of(numbers: np.ndarray, size: int) -> np.ndarray:
-    """Return up to `size` of the numbers, in their order, at random but the same each time."""
-    n_left_out = len(numbers) - size
+def sample_of(indices: np.ndarray, size: int) -> np.ndarray:
+    """Return up to `size` of the indices, in their order, at random but the same each time."""
+    n_left_out = len(indices) - size
     if n_left_out <= 0:
-        return numbers
+        return indices
     arrivals = _arrival_times(1 << size.bit_length())
     n_skipped = (arrivals[:size] * (n_left_out / arrivals[size])).astype(np.intp)
-    return numbers.take(n_skipped + np.arange(size))
+    return indices.take(n_skipped + np.arange(size))
 
 
 @cache  # seeding a generator takes longer than a small fit
@@ -77,8 +75,50 @@ def _arrival_times(count: int) -> np.ndarray:
 
 
 def pieces(n_items: int, most: int) -> list[slice]:
-    """Cut `range(n_items)` into the fewest even slices of at most `most` items."""
+    """Return the fewest even slices of at most `most` items that cover `range(n_items)`."""
     if n_items <= most:
         return [slice(0, n_items)]
     size = -(-n_items // -(-n_items // most))
     return [slice(start, start + size) for start in range(0, n_items, size)]
+
+
+def padded(n_rows: int) -> int:
+    """Return a number of rows rounded up to whole panels."""
+    return -(-n_rows // WIDTH) * WIDTH
+
+
+def pack(rows: np.ndarray, indices: np.ndarray, executor: Executor) -> tuple[np.ndarray, ...]:
+    """Return `rows[indices]` as panels, and each panel's least and greatest values."""
+    n_panels, n_columns = -(-len(indices) // WIDTH), rows.shape[1]
+    panels = aligned((n_panels, n_columns, WIDTH), rows.dtype)
+    lows, highs = np.empty((2, n_panels, n_columns), rows.dtype)
+
+    def fill(start: int, stop: int, _: int) -> None:
+        part = slice(start, stop)
+        _pack(rows, indices[start * WIDTH :], panels[part], lows[part], highs[part])
+
+    executor.map(fill, n_panels, 1 + rows_per_chunk(rows) // (2 * WIDTH))
+    return panels, lows, highs
+
+
+@subroutine
+def write_panel(rows: np.ndarray, indices: np.ndarray, first: int, panel: np.ndarray) -> None:
+    """Fill a panel with the rows from `indices[first]` on. The last also fills any spare lanes."""
+    n_columns = rows.shape[1]
+    starts = lanes.row_starts(indices, first, len(indices), n_columns)
+    for column in range(0, n_columns, COLUMNS_PER_LOAD):
+        loaded = lanes.load_across(rows, starts, column, n_columns)
+        for at in range(COLUMNS_PER_LOAD):
+            if column + at < n_columns:
+                lanes.store(panel, (column + at) * WIDTH, loaded[at])
+
+
+@kernel
+def _pack(
+    rows: np.ndarray, indices: np.ndarray, panels: np.ndarray, lows: np.ndarray, highs: np.ndarray
+) -> None:
+    for panel in range(len(panels)):
+        write_panel(rows, indices, panel * WIDTH, panels[panel])
+        for column in range(rows.shape[1]):
+            values = lanes.load(panels, (panel * rows.shape[1] + column) * WIDTH)
+            lows[panel, column], highs[panel, column] = lanes.extremes(values)

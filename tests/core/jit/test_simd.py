@@ -1,9 +1,5 @@
-"""The intrinsics against their NumPy stand-ins, and the kernels on other CPUs."""
+"""The intrinsics against their NumPy stand-ins."""
 
-import os
-import platform
-import subprocess
-import sys
 from itertools import product
 
 import numba
@@ -14,7 +10,6 @@ from numpy.testing import assert_array_equal
 from skmini._core.jit import codegen, dot, integer_dot, masks, vector
 from skmini._core.jit.integer_dot import TILE_QUERIES, TILE_ROWS
 from skmini._core.jit.vector import WIDTH
-from skmini.neighbors._distances.accumulators import rough_power, rough_power_error
 from tests.reference import simd
 
 pytestmark = pytest.mark.compiled
@@ -145,29 +140,3 @@ def test_masks_and_dot_products(has_avx512, monkeypatch):
         kept = packed[: 1 + n_above], lanes[: 2 + below.bit_count()]
         answers.append(np.concatenate([[above, below, reached], dots, *kept, *rest]))
     assert_array_equal(*answers)
-
-
-def test_rough_powers_stay_within_their_bound():
-    @numba.njit
-    def raise_all(values, p, powers):
-        for at in range(0, len(values), WIDTH):
-            vector.store(powers, at, rough_power(vector.load(values, at), p))
-
-    values, powers = np.geomspace(2.0**-9, 2.0**9, 20_000 * WIDTH), np.empty(20_000 * WIDTH)
-    for p in (0.01, 0.5, 1.5, 3.0, 100.0):
-        raise_all(values, p, powers)
-        assert np.abs(np.log2(powers) - p * np.log2(values)).max() < rough_power_error(p)
-
-
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 CPUs")
-@pytest.mark.parametrize(("name", "features"), [("haswell", "+avx,+avx2,+fma"), ("generic", "")])
-def test_other_cpus_give_the_same_bits(name, features):
-    script = """if True:
-        from tests.neighbors.test_search import *
-        X, y, queries = make("tenths", 700, 19)
-        for algorithm in ALGORITHMS:
-            matrix = reference.distances(queries, X)
-            assert_exact(KNNClassifier(algorithm=algorithm), X, y, queries, matrix)
-    """
-    environment = {**os.environ, "NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
-    subprocess.run([sys.executable, "-c", script], env=environment, check=True)

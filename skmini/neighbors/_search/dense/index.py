@@ -9,63 +9,64 @@ from skmini._core.jit.vector import WIDTH
 from skmini._core.locks import Lock
 from skmini._core.memory import as_readonly
 from skmini._core.parallel import Executor
-from skmini.neighbors._distances.metrics import Geometry
+from skmini.neighbors._distances.exact import out_of_range
+from skmini.neighbors._distances.metrics import DistanceMetric
 from skmini.neighbors._primitives.rows import copy_rows, kernel_rows, largest_magnitude, pieces
-from skmini.neighbors._primitives.top_k import Found, Neighbors, select
-from skmini.neighbors._search.base import Index, as_dense, out_of_range
-from skmini.neighbors._search.dense.kd_order import kd_order
-from skmini.neighbors._search.dense.kd_tree import Tree
+from skmini.neighbors._primitives.top_k import Cutoff, Found, Neighbors, select
+from skmini.neighbors._search.base import Index, as_dense
+from skmini.neighbors._search.dense.kd_tree import KDTree, kd_order
 from skmini.neighbors._search.dense.planner import best_plan, building_cost, first_plan
 from skmini.neighbors._search.dense.points import Points
 
-_CELLS_IN_CACHE, _CELLS_PER_BATCH = 1 << 17, 1 << 20
-_MOST_CELLS_UNINDEXED = 1 << 20
+_VALUES_IN_CACHE, _VALUES_PER_BATCH = 1 << 17, 1 << 20
+_MOST_VALUES_UNINDEXED = 1 << 20
 _FEW_QUERIES = 4096  # not worth putting in order
-_QUERIES_PER_READING = 3  # a sweep reads the rows in about the time of this many queries
+_QUERIES_PER_READING = 3  # brute force reads the rows in about the time of this many queries
 
 
 class DenseIndex(Index):
-    """Searches under a `Geometry`. The choice of method never changes an answer.
+    """Searches under a `DistanceMetric`. The choice of method never changes an answer.
 
-    A few megabytes of rows are swept until that has cost as much as building something better.
+    A few megabytes of rows are searched by brute force until that has cost as much as building
+    something better.
     """
 
     def __init__(
         self,
         rows: np.ndarray,
-        chosen: np.ndarray,
-        geometry: Geometry,
+        active: np.ndarray,
+        metric: DistanceMetric,
         algorithm: str,
         executor: Executor,
     ) -> None:
-        self._geometry, self._n_columns = geometry, rows.shape[1]
-        points = Points(kernel_rows(self._checked(rows), executor), chosen, geometry)
+        self._metric, self._n_columns = metric, rows.shape[1]
+        points = Points(kernel_rows(self._checked(rows), executor), active, metric)
         self._points: Points | None = points
         self._plan, self._lock = first_plan(points), Lock()
-        self._patience = building_cost(points)  # nanoseconds of sweeping that are left
-        if algorithm != "auto" or geometry.embed is not None or rows.size > _MOST_CELLS_UNINDEXED:
+        self._budget = building_cost(points)  # nanoseconds of brute force before building
+        if algorithm != "auto" or rows.size > _MOST_VALUES_UNINDEXED or metric.transform:
             self._build(points, algorithm, executor)
         if self._points is not None and np.may_share_memory(points.rows, rows):
             points.rows = copy_rows(rows, executor)
 
     def _build(self, points: Points, algorithm: str, executor: Executor) -> None:
-        self._plan, self._patience = best_plan(points, algorithm, executor), np.inf
-        if isinstance(self._plan.finder, Tree) and self._geometry.embed is None:
+        self._plan, self._budget = best_plan(points, algorithm, executor), np.inf
+        if isinstance(self._plan.method, KDTree) and self._metric.transform is None:
             self._points = None  # the tree has the rows
 
     def expect(self, n_queries: int, executor: Executor) -> None:
-        if self._patience == np.inf:
+        if self._budget == np.inf:
             return
         with self._lock:
-            self._patience -= (n_queries + _QUERIES_PER_READING) * self._plan.query_cost(1)
-            if self._patience < 0 and self._points is not None:
+            self._budget -= (n_queries + _QUERIES_PER_READING) * self._plan.query_cost(1)
+            if self._budget < 0 and self._points is not None:
                 self._build(self._points, "auto", executor)
 
-    def take(self, numbers: np.ndarray) -> np.ndarray:
+    def take(self, indices: np.ndarray) -> np.ndarray:
         if (points := self._points) is not None:
-            return points.rows.take(numbers, axis=0)
-        assert isinstance(self._plan.finder, Tree)
-        return self._plan.finder.take(numbers)
+            return points.rows.take(indices, axis=0)
+        assert isinstance(self._plan.method, KDTree)
+        return self._plan.method.take(indices)
 
     def query_cost(self, k: int) -> float:
         return self._plan.query_cost(k) + k * (40 + self._n_columns / 4)
@@ -77,40 +78,41 @@ class DenseIndex(Index):
         if not isinstance(queries, np.ndarray) or len(queries) <= _FEW_QUERIES:
             return None
         plan = self._plan
-        if not isinstance(plan.finder, Tree) or plan.n_rows * plan.n_columns <= _CELLS_IN_CACHE:
+        if not isinstance(plan.method, KDTree) or plan.n_rows * plan.n_columns <= _VALUES_IN_CACHE:
             return None
         order = np.empty(len(queries), np.int32)
-        for piece in pieces(len(queries), 1 + _CELLS_PER_BATCH // self._n_columns):
+        for piece in pieces(len(queries), 1 + _VALUES_PER_BATCH // self._n_columns):
             batch = kernel_rows(queries[piece], executor)
             order[piece] = piece.start + kd_order(batch, np.arange(len(batch)), 4 * WIDTH, executor)
         return order
 
-    def search(self, queries: Any, k: int) -> Found:
-        geometry, queries = self._geometry, self._checked(as_dense(queries))
-        points = queries if geometry.embed is None else as_dense(geometry.embed(queries))
-        for which, (offsets, scores, rows) in self._plan.finder.candidates(points, k):
-            if geometry.has_exact_scores:
-                distances, unsure = geometry.distances(scores)
+    def _search(self, queries: Any, cutoff: Cutoff) -> Found:
+        metric, queries = self._metric, self._checked(as_dense(queries))
+        points = queries if metric.transform is None else as_dense(metric.transform(queries))
+        candidates = self._plan.method.candidates(points, metric.reduced_cutoff(cutoff))
+        for which, (indptr, rdist, rows) in candidates:
+            if metric.has_exact_rdist:
+                distances, unsure = metric.from_rdist(rdist)
                 if len(unsure):
-                    owners = which.take(offsets.searchsorted(unsure, "right") - 1)
-                    distances[unsure] = self._measure(rows.take(unsure), queries, owners)
+                    query_of = which.take(indptr.searchsorted(unsure, "right") - 1)
+                    distances[unsure] = self._exact(rows.take(unsure), queries, query_of)
             else:
-                distances = self._measure(rows, queries, which.repeat(offsets[1:] - offsets[:-1]))
-            found = select(Neighbors(offsets, distances, rows), k)
+                distances = self._exact(rows, queries, which.repeat(indptr[1:] - indptr[:-1]))
+            found = select(Neighbors(indptr, distances, rows), cutoff.k)
             if found.distances[found.distances.argmax()] == np.inf:
                 raise out_of_range()
             yield which, found
 
-    def _measure(self, rows: np.ndarray, queries: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    def _exact(self, rows: np.ndarray, queries: np.ndarray, query_of: np.ndarray) -> np.ndarray:
         distances = np.empty(len(rows))
-        for piece in pieces(len(rows), 1 + _CELLS_IN_CACHE // self._n_columns):
+        for piece in pieces(len(rows), 1 + _VALUES_IN_CACHE // self._n_columns):
             taken = as_readonly(self.take(rows[piece]))
-            self._geometry.measure((taken, queries, owners[piece], distances[piece]))
+            self._metric.write_exact((taken, queries, query_of[piece], distances[piece]))
         if math.isnan(distances[distances.argmax()]):  # NaN counts as the largest
             raise out_of_range()
         return distances
 
     def _checked(self, rows: np.ndarray) -> np.ndarray:
-        if self._geometry.largest < np.inf and largest_magnitude(rows) > self._geometry.largest:
+        if self._metric.largest < np.inf and largest_magnitude(rows) > self._metric.largest:
             raise out_of_range()
         return rows

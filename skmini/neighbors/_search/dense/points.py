@@ -1,38 +1,51 @@
-"""The training rows as the dense searches see them."""
+"""The training rows as the dense searches see them, and brute force over them."""
 
 import numpy as np
 
 from skmini._core.memory import as_readonly
 from skmini._core.parallel import Executor
-from skmini.neighbors._distances.metrics import Geometry
+from skmini.neighbors._distances.metrics import DistanceMetric
 from skmini.neighbors._primitives.rows import map_rows, rows_per_chunk, sample_of
+from skmini.neighbors._primitives.top_k import Cutoff, Found
+from skmini.neighbors._search.brute import accumulate, scan
 
 
 class Points:
-    """The chosen rows, or the points that a geometry searches in their place, made on demand."""
+    """The active rows, or the points that a metric searches in their place, made on demand."""
 
-    def __init__(self, rows: np.ndarray, chosen: np.ndarray, geometry: Geometry) -> None:
-        self.rows, self.chosen, self.geometry = rows, chosen, geometry
+    def __init__(self, rows: np.ndarray, active: np.ndarray, metric: DistanceMetric) -> None:
+        self.rows, self.active, self.metric = rows, active, metric
 
-    def locate(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def locate(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return an array that holds the points of some rows, and where in it they are."""
-        if self.geometry.embed is None:
-            return self.rows, numbers
-        return self._take(numbers), np.arange(len(numbers), dtype=np.int32)
-
-    def most_at_once(self) -> int:
-        """Return how many rows `locate` can take in a few megabytes."""
-        return len(self.chosen) if self.geometry.embed is None else rows_per_chunk(self.rows)
+        if self.metric.transform is None:
+            return self.rows, indices
+        points = self.metric.transform(self.rows.take(indices, axis=0))
+        return as_readonly(points), np.arange(len(indices), dtype=np.int32)
 
     def whole(self, executor: Executor) -> np.ndarray:
-        """Return every row's point, chosen or not."""
-        embed = self.geometry.embed
-        return self.rows if embed is None else map_rows(embed, self.rows, executor)
+        """Return every row's point, active or not."""
+        transform = self.metric.transform
+        return self.rows if transform is None else map_rows(transform, self.rows, executor)
 
     def sample(self, size: int) -> np.ndarray:
         """Return up to `size` random points."""
-        return self._take(sample_of(self.chosen, size))
+        points, places = self.locate(sample_of(self.active, size))
+        return as_readonly(points.take(places, axis=0))
 
-    def _take(self, numbers: np.ndarray) -> np.ndarray:
-        rows = self.rows.take(numbers, axis=0)
-        return as_readonly(rows if self.geometry.embed is None else self.geometry.embed(rows))
+
+class BruteForce:
+    """Computes every point's reduced distance where it lies, so that nothing is built first."""
+
+    def __init__(self, points: Points) -> None:
+        self._points = points
+
+    def candidates(self, queries: np.ndarray, cutoff: Cutoff) -> Found:
+        """Yield positions in `queries` and their candidates, with reduced distances."""
+        points, active = self._points, self._points.active
+
+        def rdist(asked: np.ndarray, part: slice) -> np.ndarray:
+            return accumulate(asked, *points.locate(active[part]), points.metric.accumulator)
+
+        most = len(active) if points.metric.transform is None else rows_per_chunk(points.rows)
+        return scan(rdist, queries, active, cutoff, most)

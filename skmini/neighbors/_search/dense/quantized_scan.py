@@ -1,7 +1,7 @@
-"""The screen's kernels, which keep only the least score in each *bundle* of rows.
+"""The quantized filter's kernels, which keep only the least score in each *bucket* of rows.
 
-A bundle that cannot be ruled out is measured whole, so a row costs little more than its dot
-product. D, K and E are as in `_screen`.
+A bucket that cannot be ruled out is measured whole, so a row costs little more than its dot
+product. D, K and E are as in `quantized`.
 """
 
 import math
@@ -15,22 +15,21 @@ from skmini._core.jit import integer_dot as tiles
 from skmini._core.jit.integer_dot import TILE_QUERIES, TILE_ROWS
 from skmini._core.jit.vector import WIDTH
 from skmini._core.memory import aligned
-from skmini.neighbors._primitives.bounds import kth_bound, new_piles
-from skmini.neighbors._primitives.heap import new_smallest, offer
-from skmini.neighbors._search.dense.quantizer import OUTSIDE, RADIUS, Rounded
+from skmini.neighbors._primitives.top_k import kth_bound, new_buckets, new_heaps, push
+from skmini.neighbors._search.dense.quantizer import OUTSIDE, RADIUS, Quantized
 
 _CLOSED = -(2**31)  # the limit, below every score, of a query that gets no candidates
-_BUNDLES_PER_WINDOW, _BYTES_PER_WINDOW = 1 << 12, 1 << 18
-_LARGEST_BUNDLE = 32
-_NANOSECONDS_PER_BUNDLE = 0.1
+_BUCKETS_PER_WINDOW, _BYTES_PER_WINDOW = 1 << 12, 1 << 18
+_LARGEST_BUCKET = 32
+_NANOSECONDS_PER_BUCKET = 0.1
 
 
 class Rows(NamedTuple):
-    """The rounded training rows."""
+    """The quantized training rows."""
 
-    words: np.ndarray  # as in `Rounded`, with TILE_ROWS slots
+    words: np.ndarray  # as in `Quantized`, with TILE_ROWS slots
     starts: np.ndarray  # what each row's score starts from; OUTSIDE if it is not scanned
-    numbers: np.ndarray
+    indices: np.ndarray
     has_outsiders: bool
     error: float  # their part of E
 
@@ -38,9 +37,9 @@ class Rows(NamedTuple):
 class Sizes(NamedTuple):
     """How a scan is cut up."""
 
-    bundle: int  # rows
-    window: int  # bundles that every query meets while they are in the cache
-    room: int  # bundles that a query may log, on average, before it is closed
+    bucket: int  # rows
+    window: int  # buckets that every query meets while they are in the cache
+    room: int  # buckets that a query may log, on average, before it is closed
 
 
 class _Queries(NamedTuple):
@@ -49,41 +48,41 @@ class _Queries(NamedTuple):
     norms: np.ndarray
     errors: np.ndarray  # their part of E
     limits: np.ndarray  # the highest score that a candidate can have
-    smallest: np.ndarray  # the k lowest scores so far
+    heaps: np.ndarray  # the k lowest scores so far
     counts: np.ndarray  # of entries in the log, as of its last pruning
 
 
 @lru_cache(64)
 def choose_sizes(n_rows: int, row_bytes: int, row_cost: float, k: int) -> Sizes:
-    """Trade looking at bundles against measuring their rows, at `row_cost` nanoseconds each."""
-    best = math.sqrt(n_rows * _NANOSECONDS_PER_BUNDLE / (k * row_cost))
-    bundle = min(1 << max(round(math.log2(best)), 0), _LARGEST_BUNDLE)
-    n_cached = _BYTES_PER_WINDOW // (row_bytes * bundle)
-    window = min(n_cached, max(_BUNDLES_PER_WINDOW, 16 * k), n_rows // bundle + masks.WIDE)
-    room = 8 * k + min(128 + n_rows // 32, 1000) // bundle
-    return Sizes(bundle, max(1, window // masks.WIDE) * masks.WIDE, room)
+    """Trade looking at buckets against measuring their rows, at `row_cost` nanoseconds each."""
+    best = math.sqrt(n_rows * _NANOSECONDS_PER_BUCKET / (k * row_cost))
+    bucket = min(1 << max(round(math.log2(best)), 0), _LARGEST_BUCKET)
+    n_cached = _BYTES_PER_WINDOW // (row_bytes * bucket)
+    window = min(n_cached, max(_BUCKETS_PER_WINDOW, 16 * k), n_rows // bucket + masks.WIDE)
+    room = 8 * k + min(128 + n_rows // 32, 1000) // bucket
+    return Sizes(bucket, max(1, window // masks.WIDE) * masks.WIDE, room)
 
 
 def list_candidates(
-    rows: Rows, queries: Rounded, n_queries: int, k: int, sizes: Sizes
+    rows: Rows, queries: Quantized, n_queries: int, k: int, sizes: Sizes
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return offsets, and each candidate's query and row. The queries must be negated.
+    """Return indptr, and each candidate's query and row. The queries must be negated.
 
     A query gets none if it has too many, or if a row that is not scanned could be one.
     """
     limits, counts = np.empty(n_queries, np.int32), np.empty(n_queries, np.intp)
-    state = _Queries(queries.norms, queries.errors, limits, new_smallest(k, n_queries), counts)
+    state = _Queries(queries.norms, queries.errors, limits, new_heaps(k, n_queries), counts)
     minima = aligned((TILE_QUERIES, sizes.window + WIDTH), np.int32)  # uneven, for the cache
     log = np.empty((n_queries * sizes.room + 4 * sizes.window, 3), np.int32)
     end = _scan(
-        rows, queries.words, state, k, sizes.bundle, sizes.window, minima, new_piles(k), log
+        rows, queries.words, state, k, sizes.bucket, sizes.window, minima, new_buckets(k), log
     )
-    offsets = np.empty(n_queries + 1, np.intp)
-    owners, found = np.empty(end * sizes.bundle, np.int32), np.empty(end * sizes.bundle, np.int32)
-    end = _unbundle(
-        log[:end], counts, sizes.bundle, rows.starts, rows.numbers, offsets, owners, found
+    indptr = np.empty(n_queries + 1, np.intp)
+    query_of, found = np.empty(end * sizes.bucket, np.int32), np.empty(end * sizes.bucket, np.int32)
+    end = _list_rows(
+        log[:end], counts, sizes.bucket, rows.starts, rows.indices, indptr, query_of, found
     )
-    return offsets, owners[:end], found[:end]
+    return indptr, query_of[:end], found[:end]
 
 
 @kernel
@@ -92,13 +91,13 @@ def _scan(
     words: np.ndarray,
     queries: _Queries,
     k: int,
-    bundle_size: int,
+    bucket_size: int,
     window: int,
     minima: np.ndarray,
-    piles: np.ndarray,
+    scratch: np.ndarray,
     log: np.ndarray,
 ) -> int:
-    """Log (query, bundle, score) for the bundles that may hold the nearest rows; return how many.
+    """Log (query, bucket, score) for the buckets that may hold the nearest rows; return how many.
 
     In the first window, a bound on the k-th score saves logging most of those that the limit
     would only later rule out.
@@ -106,18 +105,18 @@ def _scan(
     limits, end = queries.limits, 0
     for query in range(len(limits)):
         limits[query] = _CLOSED if queries.norms[query] == OUTSIDE else OUTSIDE - 1
-    n_bundles = -(-len(rows.starts) // (bundle_size * masks.WIDE)) * masks.WIDE
-    for start in range(0, n_bundles, window):
-        stop = min(start + window, n_bundles)
+    n_buckets = -(-len(rows.starts) // (bucket_size * masks.WIDE)) * masks.WIDE
+    for start in range(0, n_buckets, window):
+        stop = min(start + window, n_buckets)
         for query in range(len(limits)):
             slot = query % TILE_QUERIES
             line = slot * minima.shape[1]
             if slot == 0:
-                _score(rows.words, rows.starts, bundle_size, start, stop, words, query, minima)
+                _score(rows.words, rows.starts, bucket_size, start, stop, words, query, minima)
             if end + window > len(log):
                 end = _make_room(log, end, queries)
             if start == 0:
-                bound = kth_bound(minima, line, line + stop, k, piles)
+                bound = kth_bound(minima, line, line + stop, k, scratch)
                 _lower_limit(queries, query, bound, rows.error)
             for run in range(0, stop - start, masks.WIDE):
                 hits = masks.integers_at_most(minima, line + run, limits[query])
@@ -126,11 +125,11 @@ def _scan(
                     hits &= hits - 1
                     log[end, 0], log[end, 1], log[end, 2] = query, start + at, minima[slot, at]
                     end += 1
-                    offer(queries.smallest, query, k, float(minima[slot, at]))
+                    push(queries.heaps, query, k, float(minima[slot, at]))
                     if start and not hits:
-                        _lower_limit(queries, query, queries.smallest[query, 0], rows.error)
+                        _lower_limit(queries, query, queries.heaps[query, 0], rows.error)
             if start == 0:
-                _lower_limit(queries, query, queries.smallest[query, 0], rows.error)
+                _lower_limit(queries, query, queries.heaps[query, 0], rows.error)
 
     # A row that is not scanned may be within RADIUS by as much as rounding moved it.
     radius = RADIUS - math.sqrt(rows.words.shape[1])
@@ -145,24 +144,24 @@ def _scan(
 def _score(
     blocks: np.ndarray,
     starts: np.ndarray,
-    bundle_size: int,
+    bucket_size: int,
     start: int,
     stop: int,
     words: np.ndarray,
     first: int,
     minima: np.ndarray,
 ) -> None:
-    """Write the least score in bundles `start` to `stop` for a tile of queries from `first` on.
+    """Write the least score in buckets `start` to `stop` for a tile of queries from `first` on.
 
     A score is floor(|x|^2 / 2) - x.q, so that D^2 is twice the score plus |q|^2, or 1 more. The
-    rows of a bundle are WIDTH apart, so that WIDTH bundles make up a stretch of rows.
+    rows of a bucket are WIDTH apart, so that WIDTH buckets make up a stretch of rows.
     """
     n_words, stride = blocks.shape[1], minima.shape[1]
     asked = first // WIDTH * n_words * WIDTH + first % WIDTH
-    is_unbundled = bundle_size * WIDTH < TILE_ROWS
-    depth = 1 if is_unbundled else bundle_size * WIDTH // TILE_ROWS
-    block = start * bundle_size // TILE_ROWS
-    for position in range(0, stop - start, TILE_ROWS if is_unbundled else WIDTH):
+    is_single = bucket_size * WIDTH < TILE_ROWS
+    depth = 1 if is_single else bucket_size * WIDTH // TILE_ROWS
+    block = start * bucket_size // TILE_ROWS
+    for position in range(0, stop - start, TILE_ROWS if is_single else WIDTH):
         least = tiles.start_minima()
         for _ in range(min(depth, len(blocks) - block)):
             tile = tiles.start_tile(starts, block * TILE_ROWS)
@@ -171,9 +170,9 @@ def _score(
                 tile = tiles.add_products(tile, blocks, row, words, asked + word * WIDTH)
             block += 1
             least = tiles.lower_minima(least, tile)
-            if is_unbundled:
+            if is_single:
                 tiles.store_sums(minima, position, stride, tile)
-        if not is_unbundled:
+        if not is_single:
             tiles.store_sums(minima, position, stride, least)
 
 
@@ -194,9 +193,9 @@ def _prune(log: np.ndarray, end: int, queries: _Queries) -> int:
         queries.counts[query] = 0
     kept = 0
     for at in range(end):
-        query, bundle, score = log[at, 0], log[at, 1], log[at, 2]
+        query, bucket, score = log[at, 0], log[at, 1], log[at, 2]
         to = unsigned(kept)
-        log[to, 0], log[to, 1], log[to, 2] = query, bundle, score
+        log[to, 0], log[to, 1], log[to, 2] = query, bucket, score
         stays = int(score <= queries.limits[unsigned(query)])
         queries.counts[unsigned(query)] += stays
         kept += stays
@@ -216,35 +215,35 @@ def _make_room(log: np.ndarray, end: int, queries: _Queries) -> int:
 
 
 @kernel
-def _unbundle(
+def _list_rows(
     log: np.ndarray,
     counts: np.ndarray,
-    bundle_size: int,
+    bucket_size: int,
     starts: np.ndarray,
-    numbers: np.ndarray,
-    offsets: np.ndarray,
-    owners: np.ndarray,
+    indices: np.ndarray,
+    indptr: np.ndarray,
+    query_of: np.ndarray,
     rows: np.ndarray,
 ) -> int:
-    """List the scanned rows of the logged bundles, query by query; return how many there are.
+    """List the scanned rows of the logged buckets, query by query; return how many there are.
 
-    The log's column of scores is reused to put the bundles in that order.
+    The log's column of scores is reused to put the buckets in that order.
     """
     total = 0
     for query in range(len(counts)):
-        offsets[query] = total
+        indptr[query] = total
         total += counts[query]
     for at in range(len(log)):
-        log[offsets[log[at, 0]], 2] = log[at, 1]
-        offsets[log[at, 0]] += 1
-    at = total = offsets[0] = 0
+        log[indptr[log[at, 0]], 2] = log[at, 1]
+        indptr[log[at, 0]] += 1
+    at = total = indptr[0] = 0
     for query in range(len(counts)):
         for _ in range(counts[query]):
-            bundle = log[at, 2]
+            bucket = log[at, 2]
             at += 1
-            first = bundle // WIDTH * WIDTH * bundle_size + bundle % WIDTH
-            for place in range(first, min(first + WIDTH * bundle_size, len(numbers)), WIDTH):
-                owners[unsigned(total)], rows[unsigned(total)] = query, numbers[unsigned(place)]
+            first = bucket // WIDTH * WIDTH * bucket_size + bucket % WIDTH
+            for place in range(first, min(first + WIDTH * bucket_size, len(indices)), WIDTH):
+                query_of[unsigned(total)], rows[unsigned(total)] = query, indices[unsigned(place)]
                 total += starts[unsigned(place)] != OUTSIDE
-        offsets[query + 1] = total
+        indptr[query + 1] = total
     return total
