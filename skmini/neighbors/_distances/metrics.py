@@ -101,7 +101,7 @@ class Minkowski(DistanceMetric):
         self.rtol, self.atol = factor - 1, TINY ** min(p, 1) * max(1, float(weights.sum())) * factor
 
     def write_exact(self, pairs: Pairs) -> None:
-        exact.minkowski(pairs, *self.accumulator, True)
+        exact.minkowski(pairs, self.accumulator.p, self.accumulator.weights, True)
 
 
 class _Transformed(DistanceMetric):

@@ -23,8 +23,13 @@ class Neighbors(NamedTuple):
     distances: np.ndarray  # candidates may have reduced distances instead
     indices: np.ndarray  # int32
 
-    offsets = property(lambda self: self.indptr)
-    rows = property(lambda self: self.indices)
+    @property
+    def offsets(self) -> np.ndarray:
+        return self.indptr
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.indices
 
 
 #: Positions in a batch of queries, each once, with their neighbours.

@@ -79,7 +79,7 @@ class KDTree:
         return indptr[: done + 1], rdist, rows, n_visits
 
 
-def _stack_boxes(lows: np.ndarray, highs: np.ndarray, executor: Executor) -> tuple[np.ndarray, ...]:
+def _stack_boxes(lows: np.ndarray, highs: np.ndarray, executor: Executor) -> tuple[Any, Any, Any]:
     """Return every node's children's low and high corners, and the range of their numbers."""
     levels: list[tuple[np.ndarray, np.ndarray, int]] = []
     while not levels or len(lows) > 1:
