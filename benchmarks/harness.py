@@ -69,6 +69,7 @@ class Result:
 
     name: str
     group: str
+    headline: bool
     threads: int
     seconds: float
     peer_seconds: dict[str, float]
@@ -118,6 +119,7 @@ def run(workload: Workload) -> Result:
     return Result(
         workload.name,
         workload.group,
+        workload.headline,
         n_threads(),
         ours.seconds,
         peer_seconds,

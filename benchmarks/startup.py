@@ -75,5 +75,5 @@ def contest(job: Job, empty_cache: bool) -> Contest:
 
 def workloads() -> Iterator[Workload]:
     for name, job in JOBS.items():
-        yield Workload(f"start-up, {name}, warm cache", partial(contest, job, False), 1 / 1.3)
-        yield Workload(f"start-up, {name}, first run ever", partial(contest, job, True), 1 / 5)
+        yield Workload(f"start-up, {name}, warm cache", partial(contest, job, False), 1 / 1.5)
+        yield Workload(f"start-up, {name}, first run ever", partial(contest, job, True), 1 / 6)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import skmini
+from skmini._core import jit
 from tests.processes import run_python
 from tests.samples import CASES, answers, assert_same_answers
 
@@ -60,6 +61,7 @@ def test_fork_after_use():
     """)
 
 
+@pytest.mark.skipif(not jit.USES_PRIVATE_API, reason="the public API keeps no cache")
 def test_two_workers_compile_into_one_empty_cache(tmp_path):
     search = """
         import sys
