@@ -19,7 +19,7 @@ from sklearn.model_selection import GridSearchCV, KFold
 from skmini import KNNClassifier
 from skmini._core.parallel import Executor
 from skmini.dask import ShardedKNNClassifier, predict, recommend
-from skmini.neighbors._shards import Shard
+from skmini.dask._shard import Shard, read_queries
 from tests.samples import CASES, each_case, each_numeric_case
 
 on_cluster = pytest.mark.compiled
@@ -220,7 +220,8 @@ def test_a_shard_survives_being_spilled():
         shard = ShardedKNNClassifier().fit(X, y)._runtime.shards[0].shard.compute()
     restored = pickle.loads(pickle.dumps(shard))
     assert isinstance(restored, Shard) and dask.sizeof.sizeof(restored) > X.nbytes
-    assert_array_equal(*(s.nearest(queries, 5, 0, Executor(1)) for s in (restored, shard)))
+    asked = read_queries(queries, shard.training.settings)
+    assert_array_equal(*(s.nearest(asked, 5, 0, Executor(1)) for s in (restored, shard)))
 
 
 @on_cluster

@@ -13,21 +13,20 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from skmini._core.base import Estimator, updates_model
-from skmini._core.data.columns import read_column
-from skmini._core.data.tables import check_columns, read_table
+from skmini._core.base import Estimator, reads_model, updates_model
+from skmini._core.data.containers import read_column
+from skmini._core.data.tables import read_table
 from skmini._core.parallel import Executor
+from skmini._core.validation.feature_names import check_columns
 from skmini._core.validation.parameters import check_choice, check_count, check_n_jobs
-from skmini._core.validation.targets import (
-    encode_classes,
-    read_sample_weight,
-)
+from skmini._core.validation.targets import encode_classes, read_sample_weight
+from skmini.dask import _shard
 from skmini.dask._collections import as_dask_array, join_blocks, lazy_like, partitions
-from skmini.dask._shard import index_partitions, pool_answers, read_block, share_votes, take_census
-from skmini.neighbors._distances.registry import ALGORITHMS, Metric, resolve_metric
-from skmini.neighbors._prediction.voting import check_enough, whole_votes
-from skmini.neighbors._prediction.weights import check_weighting, class_multipliers, votes_needed
-from skmini.neighbors._shards import pool_nearest, pool_voters
+from skmini.neighbors._distances.registry import ALGORITHMS, resolve_metric
+from skmini.neighbors._prediction.weights import check_weighting, class_multipliers, weight_needed
+from skmini.neighbors._search.searcher import SearchSettings
+from skmini.neighbors._training import largest_k
+from skmini.neighbors._validation import check_enough
 
 
 class _Placed(NamedTuple):
@@ -38,9 +37,9 @@ class _Placed(NamedTuple):
 
 class _Runtime(NamedTuple):
     shards: list[_Placed]
-    metric: Metric
+    settings: SearchSettings
     class_totals: np.ndarray
-    n_voters: int
+    n_active: int
 
 
 class ShardedKNNClassifier(ClassifierMixin, Estimator):
@@ -128,106 +127,57 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
         self
             The fitted classifier.
         """
-        metric = self._check_parameters()
+        settings = self._check_parameters()
         X = self._read_rows(X, reset=True)
         self.n_samples_fit_ = len(X)
         weights = read_sample_weight(sample_weight, len(X))
-        first_rows, shards = index_partitions(X, y, weights, metric, self.algorithm)
-        classes, totals, n_voters = zip(*dask.compute(*map(take_census, shards)), strict=True)
+        first_rows, shards = _shard.index_partitions(X, y, weights, settings)
+        classes, totals, n_active = zip(*dask.compute(*map(_shard.summarize, shards)), strict=True)
         self.classes_, codes = encode_classes(read_column(np.concatenate(classes), "y"))
         own_codes = np.split(codes, np.cumsum(list(map(len, classes)))[:-1])
-        placed = list(compress(map(_Placed, shards, first_rows, own_codes), n_voters))
+        placed = list(compress(map(_Placed, shards, first_rows, own_codes), n_active))
         class_totals = np.bincount(codes, np.concatenate(totals))
-        self._runtime = _Runtime(placed, metric, class_totals, sum(n_voters))
+        self._runtime = _Runtime(placed, settings, class_totals, sum(n_active))
         self._class_weights()  # fails now if it is going to
         return self
 
+    @reads_model
     def predict(self, X: Any) -> Any:
-        """Predict each query's class: the most probable, or the first of several.
-
-        Parameters
-        ----------
-        X : Dask array, Dask frame or array-like of shape (n_queries, n_features)
-            The queries.
-
-        Returns
-        -------
-        dask.array.Array or ndarray of shape (n_queries,)
-            The classes: lazy if X is.
-        """
+        """Return each query's class, as `KNNClassifier.predict` does: a Dask array if X is lazy."""
         winners = self._probabilities(X).argmax(axis=1)
         return lazy_like(X, winners.map_blocks(self.classes_.take, meta=self.classes_[:0]))[0]
 
+    @reads_model
     def predict_proba(self, X: Any) -> Any:
-        """Return each class's share of each query's votes.
-
-        Parameters
-        ----------
-        X : Dask array, Dask frame or array-like of shape (n_queries, n_features)
-            The queries.
-
-        Returns
-        -------
-        dask.array.Array or ndarray of shape (n_queries, n_classes)
-            The probabilities, in the order of `classes_`: lazy if X is.
-        """
+        """Return queries x `classes_` shares of the votes: a Dask array if X is lazy."""
         return lazy_like(X, self._probabilities(X))[0]
 
+    @reads_model
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy. The labels and predictions are gathered in this process.
-
-        Parameters
-        ----------
-        X : Dask array, Dask frame or array-like of shape (n_queries, n_features)
-            The queries.
-        y : Dask array, Dask Series or array-like of shape (n_queries,)
-            Their true classes.
-        sample_weight : array-like of shape (n_queries,), default=None
-            How much each query counts.
-
-        Returns
-        -------
-        float
-            The share of the queries that are predicted correctly.
-        """
+        """Return the accuracy. The labels and predictions are gathered in this process."""
         y, predicted, weights = (
             dask.compute(values, traverse=False)[0]
             for values in (y, self.predict(X), sample_weight)
         )
         return accuracy_score(y, predicted, sample_weight=weights)
 
+    @reads_model
     def kneighbors(
         self, X: Any, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
-        """Find each query's nearest training rows. Rows at the same distance come in row order.
+        """Return each query's nearest rows, as `KNNClassifier.kneighbors` does: lazy if X is.
 
-        Parameters
-        ----------
-        X : Dask array, Dask frame or array-like of shape (n_queries, n_features)
-            The queries.
-        n_neighbors : int, default=None
-            How many rows to find; by default, as many as vote.
-        return_distance : bool, default=True
-            Whether to return the distances too.
-
-        Returns
-        -------
-        distances : dask.array.Array or ndarray of shape (n_queries, n_neighbors)
-            The distances, in rising order. Only returned if `return_distance` is true.
-        indices : dask.array.Array or ndarray of shape (n_queries, n_neighbors)
-            Positions in the whole training array. Both are lazy if X is.
+        The indices are positions in the whole training array.
         """
         check_is_fitted(self)
-        k, executor = (
-            self.n_neighbors if n_neighbors is None else n_neighbors,
-            Executor(self.n_jobs),
-        )
+        k = self.n_neighbors if n_neighbors is None else n_neighbors
+        executor = Executor(self.n_jobs)
         check_count(k, "n_neighbors")
-        check_enough(k, self._runtime.n_voters)
+        check_enough(k, self._runtime.n_active)
         blocks = self._search(
             X,
             lambda placed, queries: placed.shard.nearest(queries, k, placed.first_row, executor),
-            partial(pool_nearest, k=k),
+            partial(_shard.merge_nearest, k=k),
         )
         distances = join_blocks([(n_rows, found[0]) for n_rows, found in blocks], k, np.float64)
         indices = join_blocks([(n_rows, found[1]) for n_rows, found in blocks], k, np.int64)
@@ -241,7 +191,7 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
             )
         return super().__getstate__()
 
-    def _check_parameters(self) -> Metric:
+    def _check_parameters(self) -> SearchSettings:
         check_count(self.n_neighbors, "n_neighbors")
         check_weighting(self.weights)
         check_choice(self.algorithm, "algorithm", ALGORITHMS)
@@ -251,7 +201,7 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
             raise ValueError(
                 f"metric={metric.name!r} needs all the rows at once: use KNNClassifier."
             )
-        return metric
+        return SearchSettings(metric, self.algorithm)
 
     def _class_weights(self) -> np.ndarray:
         return class_multipliers(self.class_weight, self.classes_, self._runtime.class_totals)
@@ -260,26 +210,26 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
         check_is_fitted(self)
         self._check_parameters()
         k, executor = self.n_neighbors, Executor(self.n_jobs)
-        check_enough(k, whole_votes(self._runtime.class_totals.sum()))
-        n_votes = votes_needed(self.weights, k)
+        check_enough(k, largest_k(self._runtime.class_totals.sum()))
+        needed = weight_needed(self.weights, k)
         blocks = self._search(
             X,
-            lambda placed, queries: placed.shard.voters(queries, n_votes, placed.codes, executor),
-            partial(pool_voters, n_votes=n_votes),
+            lambda each, queries: each.shard.neighborhoods(queries, needed, each.codes, executor),
+            partial(_shard.merge_neighborhoods, k=needed),
         )
         rule = k, self.weights, self._class_weights()
-        shares = [(n_rows, share_votes(voters, *rule)) for n_rows, voters in blocks]
+        shares = [(n_rows, _shard.vote(near, *rule)) for n_rows, near in blocks]
         return join_blocks(shares, len(self.classes_), np.float64)
 
     def _search(
-        self, X: Any, ask: Callable[[_Placed, Any], Any], pool: Callable[[list[Any]], Any]
+        self, X: Any, ask: Callable[[_Placed, Any], Any], combine: Callable[[list[Any]], Any]
     ) -> list[tuple[int, Any]]:
-        """Return each block of queries' length, and its delayed answer pooled over the shards."""
+        """Return each block of queries' length, and its delayed answer merged over the shards."""
         blocks = []
         for _, n_rows, block in partitions(self._read_rows(X, reset=False)):
-            queries = dask.delayed(read_block)(block, self._runtime.metric)
+            queries = dask.delayed(_shard.read_queries)(block, self._runtime.settings)
             answers = [ask(placed, queries) for placed in self._runtime.shards]
-            blocks.append((n_rows, pool_answers(answers, pool)))
+            blocks.append((n_rows, _shard.merge_answers(answers, combine)))
         return blocks
 
     def _read_rows(self, X: Any, *, reset: bool) -> da.Array:

@@ -7,22 +7,23 @@ from scipy import sparse
 from sklearn.utils.metaestimators import available_if
 
 from skmini._core.base import updates_model
-from skmini._core.data.columns import Column, read_column
+from skmini._core.data.columns import Column
+from skmini._core.data.containers import read_column
 from skmini._core.data.encoding import Vocabulary
-from skmini._core.data.schema import Schema
 from skmini._core.data.tables import check_shape
 from skmini._core.parallel import Executor
+from skmini._core.validation.feature_names import check_columns
 from skmini._core.validation.parameters import check_count
 from skmini._core.validation.targets import encode_classes, read_sample_weight
-from skmini.neighbors._base import BaseKNN, Runtime, as_columns
+from skmini.neighbors._base import Runtime
+from skmini.neighbors._base_classifier import BaseKNNClassifier
 from skmini.neighbors._prediction.weights import check_weighting
 from skmini.neighbors._search.factory import build_index
-from skmini.neighbors._search.searcher import Examples
-from skmini.neighbors._search.training import TrainingSet
-from skmini.neighbors._validation import extend_schema, read_mixed, read_numbers, side_by_side
+from skmini.neighbors._training import TrainingData
+from skmini.neighbors._validation import read_rows, wrap
 
 
-class KNNClassifier(BaseKNN):
+class KNNClassifier(BaseKNNClassifier):
     """Classify by the votes of the k nearest training rows, found exactly.
 
     It takes the parameters of :class:`sklearn.neighbors.KNeighborsClassifier`, and gives the same
@@ -185,46 +186,39 @@ class KNNClassifier(BaseKNN):
     def _add_rows(self, X: Any, y: Any, sample_weight: Any) -> None:
         if self.effective_metric_ == "precomputed":
             raise ValueError("Rows cannot be added to precomputed distances. Call fit instead.")
-        if self._runtime.schema is None:
-            rows = self._read_new_numbers(X)
-        else:
-            rows = self._read_new_categories(X, self._runtime.schema)
+        rows = self._read_new_rows(X)
         n_rows = rows.shape[0]
         self._add_classes(self._read_outputs(y, n_rows))
-        labels = as_columns(self._encode_labels(y, n_rows))
+        labels = np.stack(self._encode_labels(y, n_rows), axis=1)
         weights = read_sample_weight(sample_weight, n_rows, rescale=False)
         self.n_samples_fit_ += n_rows
         check_shape((self.n_samples_fit_, self.n_features_in_))
         training, schema = self._runtime
-        batch = Examples(rows, labels, weights)
-        self._runtime = Runtime(training.extended(self._indexer(schema), batch), schema)
+        batch = TrainingData(rows, labels, weights)
+        self._runtime = Runtime(training.add(batch), schema)
 
-    def _read_new_numbers(self, X: Any) -> Any:
-        """Return a copy of some rows in the earlier ones' form, if the metric can take them."""
-        executor = Executor(self.n_jobs)
-        rows = read_numbers(self, X, self._metric, executor, reset=False)
-        if self._runtime.training.is_sparse:
+    def _read_new_rows(self, X: Any) -> Any:
+        """Return a copy of some rows in the earlier ones' form, and learn their new categories."""
+        (training, schema), executor = self._runtime, Executor(self.n_jobs)
+        metric = training.settings.metric
+        check_columns(self, X := wrap(X, metric), reset=False)
+        if schema is not None:
+            grown, moves = schema.extend(X, metric.params.get("categorical_features", "from_dtype"))
+            if grown is not schema:
+                data, schema = training.data(), grown
+                rows = data.rows.copy()
+                for column, moved in moves.items():
+                    present = ~np.isnan(rows[:, column])
+                    rows[present, column] = moved[rows[present, column].astype(np.intp)]
+                self._runtime = self._index(data._replace(rows=rows), schema, now=False)
+        rows = read_rows(X, metric, schema, executor)
+        if training.is_sparse:
             rows = sparse.csr_array(rows, dtype=np.float64)
         else:
             rows = rows.toarray() if sparse.issparse(rows) else rows.copy()
         # Values too extreme must fail now: the next query would leave no way back.
-        build_index(
-            rows, np.arange(rows.shape[0], dtype=np.int32), self._metric, "auto", None, executor
-        )
+        build_index(rows, np.arange(rows.shape[0], dtype=np.int32), *training.settings, executor)
         return rows
-
-    def _read_new_categories(self, X: Any, schema: Schema) -> np.ndarray:
-        """Encode a table for Gower's metric, and recode the earlier rows if it has new values."""
-        table = read_mixed(self, X, reset=False)
-        schema, moves = extend_schema(schema, table, lambda: self._runtime.training.examples().rows)
-        if moves:
-            examples = self._runtime.training.examples()
-            rows = examples.rows.copy()
-            for column, moved in moves.items():
-                present = ~np.isnan(rows[:, column])
-                rows[present, column] = moved[rows[present, column].astype(np.intp)]
-            self._replace_examples(examples._replace(rows=rows), schema)
-        return side_by_side(schema, schema.encode(table))
 
     def _add_classes(self, columns: list[Column]) -> None:
         """Add each output's new classes, and recode the earlier labels if there are any."""
@@ -237,11 +231,7 @@ class KNNClassifier(BaseKNN):
             moves.append(moved)
         if sum(map(len, extended)) > sum(map(len, moves)):
             self.classes_ = extended if self.outputs_2d_ else extended[0]
-            examples = self._runtime.training.examples()
-            labels = [moved[codes] for moved, codes in zip(moves, examples.labels.T, strict=True)]
-            self._replace_examples(
-                examples._replace(labels=as_columns(labels)), self._runtime.schema
-            )
-
-    def _replace_examples(self, examples: Examples, schema: Schema | None) -> None:
-        self._runtime = Runtime(TrainingSet(self._indexer(schema), [examples]), schema)
+            data = self._runtime.training.data()
+            labels = [moved[codes] for moved, codes in zip(moves, data.targets.T, strict=True)]
+            data = data._replace(targets=np.stack(labels, axis=1))
+            self._runtime = self._index(data, self._runtime.schema, now=False)

@@ -10,23 +10,25 @@ from typing import Any, Self
 import numpy as np
 
 from skmini._core.base import updates_model
+from skmini._core.locks import lazy_property
+from skmini._core.parallel import Executor
 from skmini._core.validation.parameters import check_count
-from skmini.neighbors._base import BaseKNN
+from skmini._core.validation.targets import read_sample_weight
+from skmini.neighbors._base_classifier import VOTES_PER_CHUNK, BaseKNNClassifier, accuracy
 from skmini.neighbors._classifier import KNNClassifier
-from skmini.neighbors._prediction.weights import check_weighting
-from skmini.neighbors._scoring import Candidate, Fold
-from skmini.neighbors._search.searcher import Examples
+from skmini.neighbors._prediction.voting import count_votes
+from skmini.neighbors._prediction.weights import check_weighting, distance_weights, weight_needed
+from skmini.neighbors._training import TrainingData
 
+Candidate = dict[str, Any]
+
+_ENTRIES_PER_PART = 1 << 17
 _SEARCH_PARAMETERS = (
     "algorithm", "leaf_size", "p", "metric", "metric_params", "class_weight", "n_jobs", "verbose",
 )  # fmt: skip
-_FITTED = (
-    "classes_", "outputs_2d_", "n_features_in_", "n_samples_fit_", "effective_metric_",
-    "effective_metric_params_", "_runtime",
-)  # fmt: skip
 
 
-class KNNClassifierCV(BaseKNN):
+class KNNClassifierCV(BaseKNNClassifier):
     """A k-nearest-neighbours classifier that chooses `n_neighbors` and `weights` itself.
 
     The scores equal those of :class:`~sklearn.model_selection.GridSearchCV` over
@@ -46,22 +48,8 @@ class KNNClassifierCV(BaseKNN):
     scoring : str or callable, default=None
         One scikit-learn scorer or its name. None is accuracy; under leave-one-out, each row counts
         in it by its class's `class_weight`.
-    algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
+    algorithm, leaf_size, p, metric, metric_params, class_weight, n_jobs, verbose
         As for :class:`KNNClassifier`.
-    leaf_size : int, default=30
-        As for :class:`KNNClassifier`.
-    p : float, default=2
-        As for :class:`KNNClassifier`.
-    metric : str or callable, default="minkowski"
-        As for :class:`KNNClassifier`.
-    metric_params : dict, default=None
-        As for :class:`KNNClassifier`.
-    class_weight : dict, list of dicts or "balanced", default=None
-        As for :class:`KNNClassifier`.
-    n_jobs : int, default=None
-        The number of threads. None is every core that the process may use.
-    verbose : bool, default=False
-        Whether searches show a progress bar.
 
     Attributes
     ----------
@@ -145,8 +133,8 @@ class KNNClassifierCV(BaseKNN):
         candidates, scorer = self._candidates(), self._scorer()
         if groups is not None and self.cv is None:
             raise ValueError("Leave-one-out ignores groups. Pass a cv such as GroupKFold().")
-        examples = self._fit(X, y, sample_weight)
-        self._search(candidates, scorer, self._folds(examples, X, groups))
+        data = self._fit(X, y, sample_weight)
+        self._search(candidates, scorer, self._folds(data, X, groups))
         return self
 
     def _voting_rule(self) -> tuple[int, Any]:
@@ -178,7 +166,7 @@ class KNNClassifierCV(BaseKNN):
 
         return check_scoring(KNNClassifier(), self.scoring)
 
-    def _search(self, candidates: list[Candidate], scorer: Any, folds: Iterator[Fold]) -> None:
+    def _search(self, candidates: list[Candidate], scorer: Any, folds: Iterator["_Fold"]) -> None:
         """Score each candidate on each fold, and record the results. A failure scores NaN."""
         scores, fit_times, score_times, has_ignored_weights = [], [], [], False
         errors: list[Exception] = []
@@ -216,19 +204,20 @@ class KNNClassifierCV(BaseKNN):
             "NaN. Lower n_neighbors."
         )
 
-    def _folds(self, examples: Examples, X: Any, groups: Any) -> Iterator[Fold]:
-        rows, codes, weights = examples
+    def _folds(self, data: TrainingData, X: Any, groups: Any) -> Iterator["_Fold"]:
+        rows, codes, weights = data
         y = self._decode(list(codes.T))
         settings = {name: getattr(self, name) for name in _SEARCH_PARAMETERS}
         if self.cv is None:
-            model = Fold(**settings)
-            for name in (*_FITTED, *({"feature_names_in_"} & vars(self).keys())):
-                setattr(model, name, getattr(self, name))
+            model = _Fold(**settings)
+            vars(model).update(vars(self))
             if self.scoring is None and self.class_weight is not None:
                 # Plain accuracy would choose k = 1, where class_weight changes nothing.
-                multipliers = self._class_weights(self._runtime.training.electorate)
-                stakes = np.prod([m[c] for m, c in zip(multipliers, codes.T, strict=True)], axis=0)
-                weights = stakes if weights is None else stakes * weights
+                multipliers = self._class_weights(self._runtime.training)
+                by_class = np.prod(
+                    [m[c] for m, c in zip(multipliers, codes.T, strict=True)], axis=0
+                )
+                weights = by_class if weights is None else by_class * weights
             yield model.holding_out(X, y, weights, leave_one_out=True)
             return
         from sklearn.model_selection import check_cv
@@ -239,7 +228,7 @@ class KNNClassifierCV(BaseKNN):
             X_train, X_test = rows[train], rows[test]
             if self.effective_metric_ == "precomputed":
                 X_train, X_test = X_train[:, train], X_test[:, train]
-            model = Fold(**settings).fit(X_train, y[train], _part(weights, train))
+            model = _Fold(**settings).fit(X_train, y[train], _part(weights, train))
             yield model.holding_out(X_test, y[test], _part(weights, test), leave_one_out=False)
 
     def _record(
@@ -264,6 +253,105 @@ class KNNClassifierCV(BaseKNN):
         self.best_index_ = int(ranks.argmin())
         self.best_params_ = dict(candidates[self.best_index_])
         self.best_score_ = float(means[self.best_index_])
+
+
+class _Fold(KNNClassifier):
+    """The model that scorers see. It answers for its held-out rows from one stored search."""
+
+    has_ignored_weights = False
+
+    def holding_out(self, X: Any, y: np.ndarray, weights: Any, *, leave_one_out: bool) -> Self:
+        self._held_out, self._leave_one_out = (X, y, weights), leave_one_out
+        return self
+
+    def score_all(
+        self, candidates: list[Candidate], scorer: Any, errors: list[Exception]
+    ) -> np.ndarray:
+        """Return each candidate's score, or NaN if its k is too large or it adds to `errors`."""
+        most = self._runtime.training.largest_k(leave_one_out=self._leave_one_out)
+        possible = {at: each for at, each in enumerate(candidates) if each["n_neighbors"] <= most}
+        scores = np.full(len(candidates), np.nan)
+        if not possible:
+            return scores
+        try:
+            self._search(
+                max(weight_needed(c["weights"], c["n_neighbors"]) for c in possible.values())
+            )
+        except Exception as error:
+            errors.append(error)
+            return scores
+        for at, candidate in possible.items():
+            self.n_neighbors, self.weights = candidate["n_neighbors"], candidate["weights"]
+            try:
+                value = self._accuracy() if scorer is None else self._ask(scorer)
+            except Exception as error:
+                errors.append(error)
+                continue
+            if np.asarray(value).dtype.kind not in "biuf" or np.size(value) != 1:
+                raise ValueError(f"scoring must return one number; got {value!r}.")
+            scores[at] = np.asarray(value).item()
+        return scores
+
+    def _search(self, k: int) -> None:
+        """Store the held-out rows' neighbourhoods, in parts that a thread counts at a time."""
+        training, executor = self._prepare()
+        queries = self._read_queries(None if self._leave_one_out else self._held_out[0], executor)
+        self._multipliers = self._class_weights(training)
+        size = 1 + min(VOTES_PER_CHUNK // sum(map(len, self._multipliers)), _ENTRIES_PER_PART // k)
+        self._parts = training.all_neighborhoods(queries, k, executor).split(size)
+        self._factors: dict[tuple[int, Any], Any] = {}
+
+    def _accuracy(self) -> float:
+        return accuracy(self._vote(self._held_out[0], winners_only=True), *self._truth)
+
+    @lazy_property
+    def _truth(self) -> tuple[list[np.ndarray], np.ndarray | None]:
+        """The held-out rows' class codes and weights."""
+        _, y, weights = self._held_out
+        return self._encode_labels(y, len(y)), read_sample_weight(weights, len(y))
+
+    def _ask(self, scorer: Any) -> Any:
+        """Call a scorer, with the held-out rows' weights if it takes them."""
+        X, y, weights = self._held_out
+        if weights is not None:
+            try:
+                return scorer(self, X, y, sample_weight=weights)
+            except TypeError as error:
+                if "sample_weight" not in str(error):
+                    raise
+            self._held_out, self.has_ignored_weights = (X, y, None), True
+        return scorer(self, X, y)
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Under leave-one-out, keep each held-out row from finding itself."""
+        if X is not None and self._is_held_out(X) and self._leave_one_out:
+            X = None
+        return super().kneighbors(X, n_neighbors, return_distance)
+
+    def _is_held_out(self, X: Any) -> bool:
+        if self._leave_one_out and X is not self._held_out[0]:
+            raise ValueError("With cv=None, a scorer must predict the very X that it is given.")
+        return X is self._held_out[0]
+
+    def _vote(self, X: Any, *, winners_only: bool) -> list[np.ndarray]:
+        if not self._is_held_out(X):
+            return super()._vote(X, winners_only=winners_only)
+
+        def work(part: int, *_: int) -> list[np.ndarray]:
+            near, k, weights = self._parts[part], self.n_neighbors, self.weights
+            if weights not in (None, "uniform", "distance"):
+                factors = distance_weights(near, weights, k)
+            elif (part, weights) in self._factors:  # these are the same for every k
+                factors = self._factors[part, weights]
+            else:
+                factors = self._factors[part, weights] = distance_weights(near, weights, k)
+            outputs = count_votes(near, factors, k, self._multipliers)
+            return [shares.argmax(axis=1) if winners_only else shares for shares in outputs]
+
+        parts = Executor(self.n_jobs).map(work, len(self._parts), 1)
+        return [np.concatenate(output) for output in zip(*parts, strict=True)]
 
 
 def _part(weights: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:

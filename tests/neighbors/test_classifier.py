@@ -16,7 +16,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.neighbors import KNeighborsClassifier
 
 from skmini import KNNClassifier
-from skmini.neighbors import _batches
+from skmini.neighbors import _validation
+from skmini.neighbors._distances.registry import resolve_metric
 from tests.neighbors.data import make
 from tests.neighbors.test_metrics import mixed_rows
 
@@ -202,9 +203,11 @@ def test_queries_converted_a_batch_at_a_time(library, monkeypatch):
     X, y, queries = make("normal", 30, 3, 25)
     model = KNNClassifier().fit(contain(X), y)
     expected = model.predict_proba(contain(queries)), model.kneighbors(contain(queries))
-    monkeypatch.setattr(_batches, "_CELLS_PER_BATCH", 20)
-    monkeypatch.setattr(_batches, "_LEAST_BATCH", 1)
-    assert isinstance(_batches.in_batches(contain(queries), 3, print), _batches.Batches)
+    monkeypatch.setattr(_validation, "_VALUES_PER_BATCH", 20)
+    monkeypatch.setattr(_validation, "_LEAST_BATCH", 1)
+    wrapped = _validation.wrap(contain(queries), resolve_metric("euclidean"))
+    is_copied = sparse.issparse(wrapped) or not isinstance(wrapped.source, np.ndarray)
+    assert (len(list(_validation.in_batches(wrapped, id).batches)) > 1) == is_copied
     assert_array_equal(model.predict_proba(contain(queries)), expected[0])
     assert_array_equal(model.kneighbors(contain(queries)), expected[1])
     queries[21, 1] = np.inf
@@ -213,8 +216,8 @@ def test_queries_converted_a_batch_at_a_time(library, monkeypatch):
 
 
 def test_batches_warn_once_about_names_and_all_have_their_width_checked(monkeypatch):
-    monkeypatch.setattr(_batches, "_CELLS_PER_BATCH", 15)
-    monkeypatch.setattr(_batches, "_LEAST_BATCH", 1)
+    monkeypatch.setattr(_validation, "_VALUES_PER_BATCH", 15)
+    monkeypatch.setattr(_validation, "_LEAST_BATCH", 1)
     X, y, queries = make("normal", 30, 3, 25)
     model = KNNClassifier().fit(X, y)
     with pytest.warns(UserWarning, match="feature names") as caught:
@@ -276,7 +279,7 @@ def test_a_failed_fit_leaves_the_model_usable():
         (lambda m: m.predict([[0, 0, 0]]), "3 features.*expecting 2"),
         (lambda m: m.predict([[0, np.inf]]), "infinity in row 0, column 1"),
         (lambda m: m.predict(sparse.csr_array([[0, 0], [0, np.nan]])), "NaN in row 1, column 1"),
-        (lambda m: m.predict([["a", 1]]), "text.*gower"),
+        (lambda m: m.predict([["a", 1]]), "'a'.*gower"),
         (lambda m: m.predict(None), "n_neighbors = 2.*other training rows count as 1"),
         (lambda m: m.kneighbors([[0, 0]], 3), "n_neighbors = 3.*Lower n_neighbors"),
         (lambda m: m.kneighbors([[0, 0]], 0), "n_neighbors"),

@@ -1,4 +1,4 @@
-"""Ties, the three kinds of weights, and merging the voters of separate searches."""
+"""Ties, duplicate rows, and the three kinds of weights."""
 
 from itertools import permutations
 
@@ -9,11 +9,7 @@ from scipy.stats import norm
 from sklearn.neighbors import KNeighborsClassifier
 
 from skmini import KNNClassifier
-from skmini._core.parallel import Executor
-from skmini.neighbors._distances.registry import resolve_metric
-from skmini.neighbors._prediction.voting import merge_voters
-from skmini.neighbors._prediction.weights import vote, votes_needed
-from skmini.neighbors._search.searcher import Electorate, Examples
+from skmini.neighbors._search import duplicates
 from tests.neighbors.data import make
 from tests.reference import neighbors as reference
 
@@ -167,15 +163,9 @@ def test_bad_weights_from_a_function(function, message):
         KNNClassifier(2, weights=function).fit([[0], [1]], [0, 1]).predict([[0]])
 
 
-@pytest.mark.parametrize("weights", WEIGHTINGS)
-def test_merged_shards_vote_like_the_whole(weights):
-    X, y, queries = make("ties", 400, 2)
-    labels, metric, executor = y[:, None].astype(np.int32), resolve_metric("euclidean"), Executor()
-    parts = [
-        Electorate(Examples(X[shard], labels[shard], None), metric, executor).all_voters(
-            queries, votes_needed(weights, 9), executor
-        )
-        for shard in (slice(2), slice(2, 30), slice(30, None))
-    ]
-    (merged,) = vote(merge_voters(parts), 9, weights, [np.ones(3)])
-    assert_array_equal(merged, KNNClassifier(9, weights=weights).fit(X, y).predict_proba(queries))
+def test_rows_that_share_a_hash_stay_apart(monkeypatch):
+    monkeypatch.setattr(duplicates, "_hash", lambda rows: np.zeros(rows.shape[0], np.uint64))
+    X, y, queries = make("ties", 600, 2, 4)
+    model, matrix = KNNClassifier().fit(X, y), reference.distances(queries, X)
+    assert_array_equal(model.kneighbors(queries), reference.nearest(matrix, 5))
+    assert_array_equal(model.predict_proba(queries), reference.probabilities(matrix, y, 5))

@@ -8,14 +8,7 @@ import numpy as np
 
 from skmini._core.csr import counts_to_indptr, ranges, row_indices
 from skmini._core.validation.targets import read_class_weight
-from skmini.neighbors._prediction.voting import (
-    NEARLY,
-    Voters,
-    count_votes,
-    reach,
-    starts_tie,
-    too_few_listed,
-)
+from skmini.neighbors._search.neighborhoods import NEARLY, Neighborhoods, too_few_listed
 
 # Each takes distances as shares of the (k + 1)-th, and k.
 _KERNELS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
@@ -44,34 +37,29 @@ def check_weighting(weights: Any) -> None:
         raise ValueError(f"weights must be a function or one of {names}; got {weights!r}.")
 
 
-def votes_needed(weights: Any, k: int) -> int:
-    """Return how much weight a query's voters must hold, where the training rows have it."""
+def weight_needed(weights: Any, k: int) -> int:
+    """Return how much weight a query's neighbours must hold, where the training rows have it."""
     return k + (isinstance(weights, str) and weights in _KERNELS)
 
 
-def vote(voters: Voters, k: int, weights: Any, class_weights: list[np.ndarray]) -> list[np.ndarray]:
-    """Return each output's probabilities, given an estimator's `n_neighbors` and `weights`."""
-    return count_votes(voters, closeness(voters, weights, k), k, class_weights)
-
-
-def closeness(voters: Voters, weights: Any, k: int) -> np.ndarray:
+def distance_weights(near: Neighborhoods, weights: Any, k: int) -> np.ndarray:
     """Return what each entry's vote is multiplied by."""
     if weights is None or weights == "uniform":
-        return np.ones(len(voters.distances))
-    counts = voters.offsets[1:] - voters.offsets[:-1]
+        return np.ones(len(near.distances))
+    counts = near.indptr[1:] - near.indptr[:-1]
     if not counts.all():
         raise too_few_listed(k)
     if callable(weights):
-        return _ask_function(voters, weights, k)
-    if voters.distances.min() < 0:
+        return _function_weights(near, weights, k)
+    if near.distances.min() < 0:
         raise ValueError(f"weights={weights!r} needs distances of 0 or more, unlike this metric's.")
     with np.errstate(all="ignore"):
         if weights == "distance":
-            return _inverse(voters.distances, voters.distances[voters.offsets[:-1]], counts)
-        width = reach(voters.offsets, voters.distances, voters.weights, k + 1)
-        width = np.fmin(width, voters.distances[voters.offsets[1:] - 1]).repeat(counts)
+            return _inverse(near.distances, near.distances[near.indptr[:-1]], counts)
+        width = near.k_distances(k + 1)
+        width = np.fmin(width, near.distances[near.indptr[1:] - 1]).repeat(counts)
         # 0 / 0 and inf / inf are ties with the (k + 1)-th.
-        shares = np.maximum(np.fmin(voters.distances / width, 1 - _EDGE), _EDGE)
+        shares = np.maximum(np.fmin(near.distances / width, 1 - _EDGE), _EDGE)
     return _KERNELS[weights](shares, k)
 
 
@@ -86,24 +74,24 @@ def _inverse(distances: np.ndarray, nearest: np.ndarray, counts: np.ndarray) -> 
     return np.fmin(units.repeat(counts) / distances, 1)  # 0 / 0 and inf / inf become 1
 
 
-def _ask_function(voters: Voters, function: Callable[[np.ndarray], Any], k: int) -> np.ndarray:
-    """Show a function a row of distances for each query, with a column for each of the k votes.
+def _function_weights(
+    near: Neighborhoods, function: Callable[[np.ndarray], Any], k: int
+) -> np.ndarray:
+    """Return each entry's weight from a function of a queries x k array of distances.
 
     A tie gets the mean of its columns' weights. A fraction of a vote takes a whole column, so with
     fractional sample weights there are more than k, and short rows repeat their last distance.
     """
-    owners = row_indices(voters.offsets)
-    is_first = starts_tie(owners, voters.distances)
-    ties, owners, distances = is_first.cumsum() - 1, owners[is_first], voters.distances[is_first]
-    offsets = owners.searchsorted(np.arange(len(voters.offsets)))
-    held = np.minimum(np.bincount(ties, voters.weights), k)
+    queries, is_first = row_indices(near.indptr), near.tie_starts()
+    ties, queries, distances = is_first.cumsum() - 1, queries[is_first], near.distances[is_first]
+    indptr = queries.searchsorted(np.arange(len(near.indptr)))
+    held = np.minimum(np.bincount(ties, near.weights), k)
     before = held.cumsum() - held
-    left = k - (before - before[offsets[:-1]][owners])
-    spans = np.ceil(np.clip(np.minimum(held, left - k * (1 - NEARLY)) * NEARLY, 0, k)).astype(
-        np.intp
-    )
+    left = k - (before - before[indptr[:-1]][queries])
+    used = np.minimum(held, left - k * (1 - NEARLY))
+    spans = np.ceil(np.clip(used * NEARLY, 0, k)).astype(np.intp)  # each tie's number of columns
 
-    starts = counts_to_indptr(spans)[offsets]
+    starts = counts_to_indptr(spans)[indptr]
     lengths = np.diff(starts)
     tie_of_column = np.arange(len(spans)).repeat(spans)
     columns = np.minimum(np.arange(lengths.max()), lengths[:, None] - 1)

@@ -1,163 +1,110 @@
-"""Lets one row stand for all its copies, so that masses of them cost no more than one."""
+"""Groups equal rows, so that an index holds one of each and masses of them cost no more."""
 
 import math
 from functools import cache
 
 import numpy as np
 
-from skmini._core.csr import counts_to_indptr, ranges, row_indices
-from skmini._core.locks import lazy_property
+from skmini._core.csr import counts_to_indptr, ranges
 from skmini._core.memory import as_readonly
 from skmini._core.parallel import Executor
-from skmini.neighbors._prediction.voting import reach
 from skmini.neighbors._primitives.rows import exact_float, sample_of
 from skmini.neighbors._primitives.top_k import Neighbors
 
-_FEW_ROWS = 512  # searching this many takes no longer than looking for copies
-_CELLS_PER_CHUNK = 1 << 17
-_CELLS_PER_HASH = 64  # in a sample, enough to tell most wide rows apart
-_LABEL_BITS = 12
+_FEW_ROWS = 512  # searching this many takes no longer than looking for duplicates
+_VALUES_PER_CHUNK = 1 << 17
+_VALUES_PER_HASH = 64  # in a sample, enough to tell most wide rows apart
 
 
-class Copies:
-    """The chosen rows in *sets* with the same bits, each split into *blocs* with the same labels.
+class Groups:
+    """Group g has the rows `members[indptr[g]:indptr[g + 1]]`, in rising order."""
 
-    A set's first row, its *head*, stands for it in the index. A bloc's first row votes for it.
+    def __init__(self, members: np.ndarray, is_first: np.ndarray, n_rows: int) -> None:
+        self.members, self.indptr = members, np.flatnonzero(np.append(is_first, True))
+        self.sizes = np.diff(self.indptr).astype(np.int32)
+        self.representatives = members[is_first]
+        self.of_row = np.full(n_rows, -1, np.int32)  # -1 for a row in no group
+        self.of_row[members] = np.arange(len(self.sizes), dtype=np.int32).repeat(self.sizes)
+
+    def split(self, keys: np.ndarray, executor: Executor) -> "Groups":
+        """Return subgroups, in the order of their groups, whose rows have equal rows of `keys`."""
+        return _group(keys, self.members, executor, self.of_row)
+
+    def expand(self, found: Neighbors, counts: np.ndarray) -> Neighbors:
+        """Replace each representative with so many of its group's first members."""
+        starts = self.indptr.take(self.of_row.take(found.indices))
+        indptr, distances, places = repeat_entries(found, starts, counts)
+        return Neighbors(indptr, distances, self.members.take(places))
+
+
+def find_duplicates(rows: np.ndarray, active: np.ndarray, executor: Executor) -> Groups | None:
+    """Return the active rows in groups of equal ones, unless the average row has few equals.
+
+    Among 4 sqrt(n) sampled rows, about 8 pairs are equal for each duplicate that the average has.
     """
-
-    def __init__(
-        self,
-        rows: np.ndarray,
-        chosen: np.ndarray,
-        labels: np.ndarray,
-        weights: np.ndarray | None,
-        executor: Executor,
-    ) -> None:
-        self._weights = weights
-        self._members, is_head, is_leader = _sort_by_hash(
-            rows.view(np.uint32), chosen, labels, executor
-        )
-        self._bloc_starts = _starts(is_leader)
-        self._first_blocs = _starts(is_head[is_leader])
-        heads = self._members[is_head]
-        self._set_of_head = np.empty(len(rows), np.int32)
-        self._set_of_head[heads] = np.arange(len(heads), dtype=np.int32)
-        self._bloc_weights = None
-        if weights is not None:
-            self._bloc_weights = np.add.reduceat(weights[self._members], self._bloc_starts[:-1])
-
-    def heads(self) -> np.ndarray:
-        """Return the rows that stand for the others, in rising order."""
-        return np.sort(self._members[self._bloc_starts[self._first_blocs[:-1]]])
-
-    def blocs(self, found: Neighbors) -> tuple[Neighbors, np.ndarray]:
-        """Replace each head with the first row of each of its blocs; also return their weights."""
-        sets = self._set_of_head.take(found.rows)
-        firsts = self._first_blocs.take(sets)
-        offsets, distances, blocs = _expand(
-            found, firsts, self._first_blocs.take(sets + 1) - firsts
-        )
-        starts = self._bloc_starts.take(blocs)
-        if self._bloc_weights is None:
-            weights = (self._bloc_starts.take(blocs + 1) - starts).astype(np.float64)
-        else:
-            weights = self._bloc_weights.take(blocs)
-        return Neighbors(offsets, distances, self._members.take(starts)), weights
-
-    def first_rows(self, found: Neighbors, k: int) -> Neighbors:
-        """Replace the heads with enough of their sets' rows to include each query's first k."""
-        sets = self._set_of_head.take(found.rows)
-        starts, stops = (self._bloc_starts[self._first_blocs[sets + step]] for step in (0, 1))
-        counts = np.minimum(stops - starts, k)
-        limits = reach(found.offsets, found.distances, counts.astype(np.float64), k)
-        counts[found.distances > limits[row_indices(found.offsets)]] = 0
-        offsets, distances, places = _expand(found, starts, counts)
-        return Neighbors(offsets, distances, self._members_in_row_order.take(places))
-
-    @lazy_property
-    def companions(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each row, the first row of its bloc, and the total weight of the bloc's others."""
-        members, starts, sizes = self._members, self._bloc_starts[:-1], np.diff(self._bloc_starts)
-        leaders, others = (
-            np.full(len(self._set_of_head), -1, np.int32),
-            np.zeros(len(self._set_of_head)),
-        )
-        leaders[members] = members[starts].repeat(sizes)
-        weights = np.ones(len(members)) if self._weights is None else self._weights[members]
-        # Taking a very heavy row from the total would leave only rounding errors.
-        totals = np.add.reduceat(weights, starts).repeat(sizes)
-        is_heavy = weights > 0.75 * totals
-        lighter = np.add.reduceat(np.where(is_heavy, 0, weights), starts).repeat(sizes)
-        others[members] = np.where(is_heavy, lighter, totals - weights)
-        return leaders, others
-
-    @lazy_property
-    def _members_in_row_order(self) -> np.ndarray:
-        sets = row_indices(self._bloc_starts[self._first_blocs])
-        return np.sort(sets << 32 | self._members).astype(np.int32)
-
-
-def has_many_copies(rows: np.ndarray, chosen: np.ndarray) -> bool:
-    """Tell from a sample whether the average chosen row has several copies.
-
-    Among 4 sqrt(n) rows, about 8 pairs are equal for each copy that the average row has.
-    """
-    if len(chosen) <= _FEW_ROWS:
-        return False
-    numbers = sample_of(chosen, 4 * math.isqrt(len(chosen)))
-    for columns in (rows[:, :_CELLS_PER_HASH], rows):
-        hashes = _hash(as_readonly(columns[numbers], exact_float(rows.dtype)).view(np.uint32))
-        hashes.sort()
+    if len(active) <= _FEW_ROWS:
+        return None
+    sample = sample_of(active, 4 * math.isqrt(len(active)))
+    for columns in (rows[:, :_VALUES_PER_HASH], rows):
+        hashes = np.sort(_hash(columns[sample]))
         if np.add.reduce(np.arange(len(hashes)) - hashes.searchsorted(hashes)) < 24:
-            return False
-    return True
+            return None
+    return _group(rows, active, executor)
 
 
-def _sort_by_hash(
-    words: np.ndarray, chosen: np.ndarray, labels: np.ndarray, executor: Executor
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the chosen rows with copies together, and masks of where sets and blocs start.
+def repeat_entries(found: Neighbors, starts: np.ndarray, counts: np.ndarray) -> Neighbors:
+    """Replace each entry with `count` at its distance, whose indices rise from `start`."""
+    indptr = counts_to_indptr(counts)[found.indptr]
+    return Neighbors(indptr, found.distances.repeat(counts), ranges(starts, counts))
 
-    A key is a hash of the row, a hash of its labels, and its number. Neighbours in that order are
-    then compared in full, so different rows that share a hash only break a set into several.
+
+def _group(
+    rows: np.ndarray, numbers: np.ndarray, executor: Executor, within: np.ndarray | None = None
+) -> Groups:
+    """Return groups of the equal rows among `numbers`; none spans two values of `within`.
+
+    The rows are sorted by a key of `within`, a hash and their number. Each is then compared in
+    full with the next, so different rows that share a hash only break a group into several.
     """
-    row_bits, chunk_size = len(words).bit_length(), 1 + _CELLS_PER_CHUNK // words.shape[1]
-    keys = np.empty(len(chosen), np.uint64)
+    n_bits, chunk_size = len(rows).bit_length(), 1 + _VALUES_PER_CHUNK // rows.shape[1]
+    keys = np.empty(len(numbers), np.uint64)
 
     def write_keys(start: int, stop: int, _: int) -> None:
-        numbers = chosen[start:stop]
-        key = _hash(words.take(numbers, 0)) >> row_bits + _LABEL_BITS << _LABEL_BITS
-        key |= _hash(labels.take(numbers, 0).view(np.uint32)) & (1 << _LABEL_BITS) - 1
-        keys[start:stop] = key << row_bits | numbers.view(np.uint32)
+        chunk = numbers[start:stop]
+        key = _hash(take_rows(rows, chunk))
+        if within is not None:
+            key = within[chunk].astype(np.uint64) << 64 - n_bits | key >> n_bits
+        keys[start:stop] = key >> n_bits << n_bits | chunk.view(np.uint32)
 
-    executor.map(write_keys, len(chosen), chunk_size)
+    executor.map(write_keys, len(numbers), chunk_size)
     keys.sort()
-    keys &= (1 << row_bits) - 1
-    members = keys.astype(np.int32)
-    is_head, is_leader = np.zeros((2, len(members)), bool)
-    is_head[0] = True
+    keys &= (1 << n_bits) - 1
+    members, is_first = keys.astype(np.int32), np.zeros(len(keys), bool)
+    is_first[0] = True
+    if within is not None:
+        is_first[1:] = np.diff(within[members]) != 0
 
     def compare(start: int, stop: int, _: int) -> None:
-        for table, differs in ((words, is_head), (labels, is_leader)):
-            part = table.take(members[start : stop + 1], 0)
-            differs[start + 1 + np.flatnonzero(part[1:] != part[:-1]) // part.shape[1]] = True
+        words = _words(take_rows(rows, members[start : stop + 1]))
+        is_first[start + 1 + np.flatnonzero(words[1:] != words[:-1]) // words.shape[1]] = True
 
     executor.map(compare, len(members), chunk_size)
-    return members, is_head, is_head | is_leader
+    return Groups(members, is_first, len(rows))
 
 
-def _starts(is_first: np.ndarray) -> np.ndarray:
-    """Return where each run starts, and where the last one ends."""
-    return np.flatnonzero(np.append(is_first, True)).astype(np.int32)
+def take_rows(rows: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """Return `rows[numbers]`. `take` is quicker, but copies the whole of any other layout."""
+    return rows.take(numbers, 0) if rows.flags.c_contiguous else rows[numbers]
 
 
-def _expand(found: Neighbors, starts: np.ndarray, counts: np.ndarray) -> Neighbors:
-    """Replace each entry's row with a range of numbers."""
-    offsets = counts_to_indptr(counts)[found.offsets]
-    return Neighbors(offsets, found.distances.repeat(counts), ranges(starts, counts))
+def _words(rows: np.ndarray) -> np.ndarray:
+    """Return the bits of each row as 32-bit words, in which NaN equals NaN."""
+    dtype = rows.dtype if rows.itemsize >= 4 else exact_float(rows.dtype)
+    return as_readonly(rows, dtype).view(np.uint32)
 
 
-def _hash(words: np.ndarray) -> np.ndarray:
+def _hash(rows: np.ndarray) -> np.ndarray:
+    words = _words(rows)
     return words @ _multipliers(1 << words.shape[1].bit_length())[: words.shape[1]]
 
 

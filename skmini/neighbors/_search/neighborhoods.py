@@ -1,0 +1,95 @@
+"""The result of a search: each query's nearest rows, with their weights."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from skmini._core.csr import counts_to_indptr, interleave, ranges, row_indices
+from skmini._core.jit import kernel
+
+# Fractional weights that add up to k but for rounding have reached it.
+NEARLY = 1 - 1e-9
+
+
+class Neighborhoods(NamedTuple):
+    """Query i has the entries `indptr[i]:indptr[i + 1]`, nearest first.
+
+    An entry stands for one or more training rows at one distance. No tie is cut short, and there
+    may be more entries than were asked for.
+    """
+
+    indptr: np.ndarray
+    distances: np.ndarray
+    values: np.ndarray  # what the caller looked up for each entry: a row's number, or its targets
+    weights: np.ndarray  # positive
+
+    def take(self, queries: np.ndarray) -> "Neighborhoods":
+        """Return the neighbourhoods of some of the queries."""
+        counts = np.diff(self.indptr)[queries]
+        entries = ranges(self.indptr[queries], counts)
+        return Neighborhoods(counts_to_indptr(counts), *(field[entries] for field in self[1:]))
+
+    def split(self, size: int) -> list["Neighborhoods"]:
+        """Return views of `size` queries each."""
+        cuts = (self.indptr[at : at + size + 1] for at in range(0, len(self.indptr) - 1, size))
+        return [Neighborhoods(c - c[0], *(field[c[0] : c[-1]] for field in self[1:])) for c in cuts]
+
+    def keep(self, mask: np.ndarray) -> "Neighborhoods":
+        """Return the entries that a mask marks."""
+        indptr = counts_to_indptr(mask)[self.indptr]
+        return Neighborhoods(indptr, *(field[mask] for field in self[1:]))
+
+    def tie_starts(self) -> np.ndarray:
+        """Return a mask of the entries that are their query's first at their distance."""
+        is_first = np.ones(len(self.distances) + 1, bool)
+        is_first[1:-1] = self.distances[1:] != self.distances[:-1]
+        is_first[self.indptr] = True
+        return is_first[:-1]
+
+    def k_distances(self, k: float) -> np.ndarray:
+        """Return the distance at which each query's weights add up to k; NaN if they never do."""
+        result = np.full(len(self.indptr) - 1, np.nan)
+        _write_k_distances(self.indptr, self.distances, self.weights, k * NEARLY, result)
+        return result
+
+    def trim(self, k: float) -> "Neighborhoods":
+        """Return the entries that are no further than their query's k-distance."""
+        return self.keep(~(self.distances > self.k_distances(k).repeat(np.diff(self.indptr))))
+
+
+def concatenate(parts: Sequence[Neighborhoods]) -> Neighborhoods:
+    """Return the neighbourhoods of several lots of queries, one after another."""
+    indptrs, *fields = zip(*parts, strict=True)
+    counts = np.concatenate([np.diff(indptr) for indptr in indptrs])
+    return Neighborhoods(counts_to_indptr(counts), *map(np.concatenate, fields))
+
+
+def merge(parts: Sequence[Neighborhoods]) -> Neighborhoods:
+    """Return the neighbourhoods that the same queries have in several sets of rows together."""
+    indptrs, *fields = zip(*parts, strict=True)
+    distances, values, weights = map(np.concatenate, fields)
+    indptr, order = interleave(indptrs)
+    order = order[np.lexsort((distances[order], row_indices(indptr)))]
+    return Neighborhoods(indptr, distances[order], values[order], weights[order])
+
+
+def too_few_listed(k: int) -> ValueError:
+    """Return the error for a query with too few neighbours, which only a sparse graph can give."""
+    return ValueError(
+        f"{k} neighbors per sample are required, but some rows of the sparse distance matrix list "
+        "fewer. Lower n_neighbors, or recompute the graph with more neighbors."
+    )
+
+
+@kernel
+def _write_k_distances(
+    indptr: np.ndarray, distances: np.ndarray, weights: np.ndarray, k: float, result: np.ndarray
+) -> None:
+    for query in range(len(result)):
+        total = 0.0
+        for entry in range(indptr[query], indptr[query + 1]):
+            total += weights[entry]
+            if total >= k:
+                result[query] = distances[entry]
+                break
