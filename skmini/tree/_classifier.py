@@ -1,6 +1,5 @@
 """The ID3 estimator."""
 
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -9,9 +8,10 @@ from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import Bunch, Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from skmini._core.base import Estimator, updates_model
+from skmini._core.base import Estimator, reads_model, updates_model
 from skmini._core.data.encoding import UNSEEN, Vocabulary
 from skmini._core.data.schema import Schema
+from skmini._core.data.tables import check_columns
 from skmini._core.locks import lazy_property
 from skmini._core.parallel import Executor
 from skmini._core.validation.targets import (
@@ -20,37 +20,32 @@ from skmini._core.validation.targets import (
     read_sample_weight,
     read_target_columns,
 )
+from skmini.tree import _validation
 from skmini.tree._export.description import Description
 from skmini.tree._export.formatting import Formatter
 from skmini.tree._growth.assembly import assemble_tree
 from skmini.tree._growth.columns.layout import Features
 from skmini.tree._growth.grower import grow_tree
-from skmini.tree._growth.records import NO_COLUMN
-from skmini.tree._growth.stopping import check_parameters, make_rules
 from skmini.tree._growth.weights import weigh_rows
-from skmini.tree._model.predictor import Routes, make_routes, route_rows, trace_paths
+from skmini.tree._model.predictor import TreePredictor, find_nodes, make_predictor, trace_paths
 from skmini.tree._model.pruning import cost_complexity_path, prune_by_cost, prune_pessimistically
-from skmini.tree._model.tree import Tree
+from skmini.tree._model.tree import NO_COLUMN, Tree
 from skmini.tree._model.values import Probabilities
-from skmini.tree._validation import read_queries, read_training_table
 
 
-@dataclass
 class _Runtime:
     """A fitted tree, and what is derived from it when first needed."""
 
-    tree: Tree
-    categories: list[np.ndarray | None]
-    probabilities: Probabilities
-    formatter: Formatter | None = None  # made by the first call of `explain`
+    def __init__(self, description: Description) -> None:
+        self.description = description
 
     @lazy_property
-    def schema(self) -> Schema:
-        return Schema(self.categories)
+    def predictor(self) -> TreePredictor:
+        return make_predictor(self.description.tree, self.description.schema.is_categorical)
 
     @lazy_property
-    def routes(self) -> Routes:
-        return make_routes(self.tree, self.schema.is_categorical)
+    def formatter(self) -> Formatter:
+        return Formatter(self.description)
 
 
 class ID3Classifier(ClassifierMixin, Estimator):
@@ -134,9 +129,6 @@ class ID3Classifier(ClassifierMixin, Estimator):
     ['stop']
     """
 
-    categories_: list[np.ndarray | None]
-    _headers: list[Any]  # only after a fit on columns whose names are neither text nor positions
-
     def __init__(
         self,
         *,
@@ -194,23 +186,30 @@ class ID3Classifier(ClassifierMixin, Estimator):
         ID3Classifier
             This estimator.
         """
-        check_parameters(self)
-        executor = self._executor()
-        features = read_training_table(self, X, executor)
+        _validation.check_parameters(vars(self))
+        executor, chosen = self._executor(), self.categorical_features
+        keep_sparse = isinstance(chosen, str) and chosen == "from_dtype"
+        table = _validation.read_X(X, keep_sparse, is_query=False)
+        check_columns(self, table, reset=True)
+        schema, features = _validation.encode_features(table, chosen, executor)
         (labels,) = read_target_columns(y, len(features.codes))
         self.classes_, classes = encode_classes(labels)
-        self.n_classes_ = len(self.classes_)
+        self.n_classes_, self.categories_ = len(self.classes_), schema.categories
 
         tree = self._grow(features, classes, sample_weight, executor)
         if self.pruning:
             tree = prune_pessimistically(tree, self.confidence)
         if self.ccp_alpha:
             tree = prune_by_cost(tree, self.ccp_alpha)
-        self.tree_ = tree._asdict()
-        self._fitted_smoothing = float(self.smoothing)
+        self.tree_, self._fitted_smoothing = tree._asdict(), float(self.smoothing)
+        self._is_whole, self._is_binary = _validation.find_whole_columns(features, tree.column)
+        self._headers = _validation.other_headers(table)
+        (name,) = getattr(y, "columns", [getattr(y, "name", None)])
+        self._target_name = name if isinstance(name, str) and name else None
         self._runtime = self._build_runtime()
         return self
 
+    @reads_model
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's most likely class; of equally likely ones, the first.
 
@@ -224,9 +223,10 @@ class ID3Classifier(ClassifierMixin, Estimator):
         ndarray of shape (n_samples,)
             The classes.
         """
-        nodes = self.apply(X)
-        return self.classes_.take(self._runtime.probabilities.most_likely(nodes))
+        nodes = self._find_nodes(X)
+        return self.classes_.take(self._runtime.description.probabilities.most_likely(nodes))
 
+    @reads_model
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the class probabilities of the node in which each row ends.
 
@@ -240,8 +240,8 @@ class ID3Classifier(ClassifierMixin, Estimator):
         ndarray of shape (n_samples, n_classes)
             The probabilities, in the order of ``classes_``.
         """
-        nodes = self.apply(X)
-        return self._runtime.probabilities.of(nodes)
+        nodes = self._find_nodes(X)
+        return self._runtime.description.probabilities.of(nodes)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the natural logarithm of :meth:`predict_proba`.
@@ -256,9 +256,10 @@ class ID3Classifier(ClassifierMixin, Estimator):
         ndarray of shape (n_samples, n_classes)
             The logarithms, with minus infinity for a probability of 0.
         """
-        nodes = self.apply(X)
-        return self._runtime.probabilities.log_of(nodes)
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
 
+    @reads_model
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy.
 
@@ -277,7 +278,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
             The share of the rows that are predicted correctly.
         """
         # Comparing codes skips scikit-learn's checks of labels, which outlast a small predict.
-        predicted = self._fitted().probabilities.most_likely(self.apply(X))
+        predicted = self._describe().probabilities.most_likely(self._find_nodes(X))
         (labels,) = read_target_columns(y, len(predicted))
         truth = Vocabulary(self.classes_).encode(labels)
         if (truth == UNSEEN).any():
@@ -285,6 +286,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
         weights = read_sample_weight(sample_weight, len(predicted))
         return float(np.average(predicted == truth, weights=weights))
 
+    @reads_model
     def apply(self, X: Any) -> np.ndarray:
         """Return the node in which each row ends: a leaf, or a node with no branch for the row.
 
@@ -298,9 +300,9 @@ class ID3Classifier(ClassifierMixin, Estimator):
         ndarray of shape (n_samples,)
             Node numbers, which count from the root, 0, in depth-first order.
         """
-        runtime, executor = self._fitted(), self._executor()
-        return route_rows(runtime.routes, read_queries(self, X, runtime.schema, executor), executor)
+        return self._find_nodes(X)
 
+    @reads_model
     def decision_path(self, X: Any) -> sparse.csr_array:
         """Return the nodes that each row passes through.
 
@@ -314,8 +316,9 @@ class ID3Classifier(ClassifierMixin, Estimator):
         scipy.sparse.csr_array of shape (n_samples, n_nodes)
             1 for each node from the root to the one that :meth:`apply` gives.
         """
-        return trace_paths(self._fitted().tree, self.apply(X), self._executor())
+        return trace_paths(self._describe().tree, self._find_nodes(X), self._executor())
 
+    @reads_model
     def explain(self, X: Any) -> np.ndarray:
         """Return the rule that decides each row, as text.
 
@@ -330,9 +333,8 @@ class ID3Classifier(ClassifierMixin, Estimator):
             Rules as :func:`skmini.tree.export_rules` words them. For a row that stops before a
             leaf, the last condition names the column whose value matched no branch.
         """
-        nodes, positions = np.unique(self.apply(X), return_inverse=True)
-        formatter = self._runtime.formatter = self._runtime.formatter or Formatter(self._describe())
-        return np.array(formatter.rules(nodes), dtype=object)[positions]
+        nodes, positions = np.unique(self._find_nodes(X), return_inverse=True)
+        return np.array(self._runtime.formatter.rules(nodes), dtype=object)[positions]
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Return the values of ``ccp_alpha`` at which the tree for these data changes.
@@ -352,21 +354,21 @@ class ID3Classifier(ClassifierMixin, Estimator):
             ``ccp_alphas``, rising from 0, and ``impurities``, those of the pruned trees.
         """
         unpruned = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
-        alphas, impurities = cost_complexity_path(unpruned._runtime.tree)
+        alphas, impurities = cost_complexity_path(unpruned._describe().tree)
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
     def get_depth(self) -> int:
         """Return the most tests on the way to a leaf."""
-        return int(self._fitted().tree.depth.max())
+        return int(self._describe().tree.depth.max())
 
     def get_n_leaves(self) -> int:
         """Return the number of leaves."""
-        return int(np.count_nonzero(self._fitted().tree.column == NO_COLUMN))
+        return int(np.count_nonzero(self._describe().tree.column == NO_COLUMN))
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the total fall in impurity; all 0 if there is none."""
-        tree = self._fitted().tree
+        tree = self._describe().tree
         totals = np.bincount(tree.column + 1, tree.gain * tree.weight, self.n_features_in_ + 1)[1:]
         return totals / (totals.sum() or 1.0)
 
@@ -375,20 +377,16 @@ class ID3Classifier(ClassifierMixin, Estimator):
         tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def _fitted(self) -> _Runtime:
-        check_is_fitted(self)
-        return self._runtime
-
     def _describe(self) -> Description:
-        runtime = self._fitted()
-        names = getattr(self, "feature_names_in_", getattr(self, "_headers", None))
-        return Description(
-            runtime.tree,
-            runtime.probabilities,
-            runtime.schema,
-            None if names is None else list(names),
-            self.classes_,
-        )
+        check_is_fitted(self)
+        return self._runtime.description
+
+    def _find_nodes(self, X: Any) -> np.ndarray:
+        schema, executor = self._describe().schema, self._executor()
+        table = _validation.read_X(X, not len(schema.category_columns), is_query=True)
+        check_columns(self, table, reset=False)
+        queries = _validation.encode_queries(table, schema, executor)
+        return find_nodes(self._runtime.predictor, queries, executor)
 
     def _executor(self) -> Executor:
         return Executor(self.n_jobs, self.verbose)
@@ -396,29 +394,26 @@ class ID3Classifier(ClassifierMixin, Estimator):
     def _grow(
         self, features: Features, classes: np.ndarray, sample_weight: Any, executor: Executor
     ) -> Tree:
-        repeats = read_sample_weight(sample_weight, len(classes))
-        by_class = read_class_weight(self.class_weight, self.classes_, classes, repeats)
-        emphasis = None if by_class is None else by_class[classes]
-        kept, weights = weigh_rows(len(classes), repeats, emphasis)
+        sample_weight = read_sample_weight(sample_weight, len(classes))
+        by_class = read_class_weight(self.class_weight, self.classes_, classes, sample_weight)
+        kept, weights = weigh_rows(classes, sample_weight, by_class)
+        self._class_scale = weights.class_scale
         if kept is not None:
             features = features._replace(numbers=features.numbers[kept], codes=features.codes[kept])
             classes = classes[kept]
-
         is_random = self.max_features is not None
-        grown = grow_tree(
-            features,
-            classes,
-            self.n_classes_,
-            weights,
-            make_rules(self, weights, self.n_features_in_),
-            is_gini=self.criterion == "gini",
-            group_categories=self.group_categories,
-            seed=check_random_state(self.random_state).randint(2**31 - 1) if is_random else 0,
-            executor=executor,
-        )
+        seed = check_random_state(self.random_state).randint(2**31 - 1) if is_random else 0
+        grown = grow_tree(features, classes, self.n_classes_, weights, vars(self), seed, executor)
         return assemble_tree(grown, features, classes, weights)
 
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        if "tree_" in state:
+            for name in ("_headers", "_target_name", "_class_scale", "_is_whole", "_is_binary"):
+                state.setdefault(name, None)
+
     def _build_runtime(self) -> _Runtime:
-        tree = Tree(**self.tree_)
+        tree, names = Tree(**self.tree_), getattr(self, "feature_names_in_", self._headers)
         probabilities = Probabilities(tree, self.n_classes_, self._fitted_smoothing)
-        return _Runtime(tree, self.categories_, probabilities)
+        columns = Schema(self.categories_), None if names is None else list(names)
+        notes = self._target_name, self._class_scale, self._is_whole, self._is_binary
+        return _Runtime(Description(tree, probabilities, *columns, self.classes_, *notes))

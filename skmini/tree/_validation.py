@@ -1,80 +1,123 @@
-"""Reads X as numbers and category codes."""
+"""Checks parameters, and reads X as numbers and category codes."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from skmini._core.data.schema import Schema
 from skmini._core.data.sparse import read_sparse, read_stored
-from skmini._core.data.tables import Table, check_columns, read_table
+from skmini._core.data.tables import Table, read_table
 from skmini._core.parallel import Executor
+from skmini._core.validation import parameters as check
 from skmini.tree._growth.columns.layout import Features
+from skmini.tree._growth.criterion import CRITERIA
 from skmini.tree._model.predictor import Queries
-
-if TYPE_CHECKING:
-    from skmini.tree._classifier import ID3Classifier
 
 MAX_SPARSE_COLUMNS = 2**24  # even an empty column takes some memory
 
 
-def read_training_table(model: "ID3Classifier", X: Any, executor: Executor) -> Features:
-    """Read X, and record its columns and their categories in the model."""
-    chosen = model.categorical_features
-    model.__dict__.pop("_headers", None)
-    if sparse.issparse(X) and isinstance(chosen, str) and chosen == "from_dtype":
-        matrix = _refuse_infinity(read_sparse(X, copy=False))
-        n_rows, n_columns = matrix.shape
-        if n_columns > MAX_SPARSE_COLUMNS:
-            raise ValueError(
-                f"X has {n_columns:,} columns, past the limit of {MAX_SPARSE_COLUMNS:,}."
-            )
-        check_columns(model, matrix, reset=True)
-        model.categories_ = [None] * n_columns
-        return Features(matrix, np.empty((n_rows, 0), np.int32), np.zeros(n_columns, bool))
-
-    table = _read_dense(X)
-    check_columns(model, table, reset=True)
-    # scikit-learn keeps only names that are text, but rules should show others too, such as years.
-    if table.headers and not table.names:
-        headers = [name if type(name) in (int, float) else str(name) for name in table.headers]
-        if headers != list(range(table.n_columns)):
-            model._headers = headers
-    schema, (numbers, codes) = Schema.learn(table, chosen, executor)
-    model.categories_ = schema.categories
-    return Features(numbers, codes, schema.is_categorical)
+def check_parameters(given: Mapping[str, Any]) -> None:
+    """Refuse parameters that would be wrong for any data."""
+    check.check_choice(given["criterion"], "criterion", CRITERIA)
+    check.check_choice(given["pruning"], "pruning", (None, "pessimistic"))
+    check.check_flag(given["group_categories"], "group_categories")
+    _check_share(given["confidence"], "confidence", 0.5)
+    for name in ("ccp_alpha", "smoothing", "min_impurity_decrease"):
+        check.check_number(given[name], name)
+    check.check_number(given["min_weight_fraction_leaf"], "min_weight_fraction_leaf", maximum=0.5)
+    check.check_count(given["max_depth"], "max_depth", optional=True)
+    for name, minimum in (("min_samples_split", 2), ("min_samples_leaf", 1), ("max_features", 1)):
+        if name == "max_features" and isinstance(given[name], str | None):
+            check.check_choice(given[name], name, ("sqrt", "log2", None))
+        elif isinstance(given[name], Integral):
+            check.check_count(given[name], name, minimum)
+        else:
+            _check_share(given[name], name, 1)
+    check.check_n_jobs(given["n_jobs"])
 
 
-def read_queries(model: "ID3Classifier", X: Any, schema: Schema, executor: Executor) -> Queries:
-    """Return the numbers and codes of rows to predict. Sparse numbers may repeat a cell."""
-    if sparse.issparse(X) and not len(schema.category_columns):
-        matrix = _refuse_infinity(read_stored(X) if X.format == "csr" else read_sparse(X))
-        check_columns(model, matrix, reset=False)
-        return Queries(matrix, np.empty((matrix.shape[0], 0), np.int32))
-    table = _read_dense(X)
-    check_columns(model, table, reset=False)
-    if len(schema.category_columns):
-        return Queries(*schema.encode(table, executor))
-
-    # Looking for infinity just before each chunk descends fetches a large table only once.
-    numbers = table.to_matrix()
-
-    def check(start: int, stop: int) -> None:
-        if np.count_nonzero(np.isinf(numbers[start:stop])):
-            schema.encode(table)  # refuses it, naming the column
-
-    no_codes = np.empty((table.n_rows, 0), np.int32)
-    return Queries(numbers, no_codes, check if numbers.dtype.kind == "f" else None)
+def _check_share(value: Any, name: str, maximum: float) -> None:
+    check.check_number(value, name, maximum=maximum)
+    if not value:
+        raise ValueError(f"{name} must be above 0; got {value!r}.")
 
 
-def _read_dense(X: Any) -> Table:
-    return read_table(read_sparse(X).toarray() if sparse.issparse(X) else X)
-
-
-def _refuse_infinity(matrix: sparse.csr_array) -> sparse.csr_array:
+def read_X(X: Any, keep_sparse: bool, *, is_query: bool) -> Table | sparse.csr_array:
+    """Return X as a table, or as a sparse matrix. That of a query may repeat a cell."""
+    if not sparse.issparse(X):
+        return read_table(X)
+    if not keep_sparse:
+        return read_table(read_sparse(X).toarray())
+    matrix = read_stored(X) if is_query and X.format == "csr" else read_sparse(X, copy=False)
+    if (n_columns := matrix.shape[1]) > MAX_SPARSE_COLUMNS:
+        raise ValueError(f"X has {n_columns:,} columns, past the limit of {MAX_SPARSE_COLUMNS:,}.")
     if (infinite := np.isinf(matrix.data)).any():
         raise ValueError(
             f"Found infinity in column {matrix.indices[infinite.argmax()]}. "
             "Replace it with a finite number, or with NaN if it is missing."
         )
     return matrix
+
+
+def encode_features(table: Any, categorical: Any, executor: Executor) -> tuple[Schema, Features]:
+    """Return the schema of what `read_X` gave, and its encoding."""
+    if sparse.issparse(table):
+        schema, encoded = Schema([None] * table.shape[1]), (table, _no_codes(table))
+    else:
+        schema, encoded = Schema.learn(table, categorical, executor)
+    return schema, Features(*encoded, schema.is_categorical)
+
+
+def encode_queries(table: Any, schema: Schema, executor: Executor) -> Queries:
+    """Return what `read_X` gave as rows to predict."""
+    if len(schema.category_columns):
+        return Queries(*schema.encode(table, executor))
+    if sparse.issparse(table):
+        return Queries(table, _no_codes(table))
+
+    # Looking for infinity just before each chunk descends fetches a large table only once.
+    numbers = table.to_matrix()
+
+    def refuse_infinity(start: int, stop: int) -> None:
+        if np.count_nonzero(np.isinf(numbers[start:stop])):
+            schema.encode(table)  # refuses it, naming the column
+
+    return Queries(
+        numbers, _no_codes(table), refuse_infinity if numbers.dtype.kind == "f" else None
+    )
+
+
+def _no_codes(table: Any) -> np.ndarray:
+    return np.empty((table.shape[0], 0), np.int32)
+
+
+def other_headers(table: Any) -> list[Any] | None:
+    """Return the names that scikit-learn drops for not being text, such as years."""
+    if sparse.issparse(table) or table.names or not table.headers:
+        return None
+    headers = [name if type(name) in (int, float) else str(name) for name in table.headers]
+    return None if headers == list(range(table.n_columns)) else headers
+
+
+def find_whole_columns(features: Features, tested: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return masks of the `tested` columns that hold only whole numbers, and only 0 and 1."""
+    numbers, _, is_category = features
+    is_whole = np.isin(np.arange(len(is_category)), tested) & ~is_category
+    is_binary, positions = is_whole.copy(), (~is_category).cumsum() - 1
+    if sparse.issparse(numbers):
+        is_whole[numbers.indices[numbers.data % 1 > 0]] = False
+        is_binary[numbers.indices[(numbers.data < 0) | (numbers.data > 1)]] = False
+        return is_whole, is_whole & is_binary
+    start, is_float = 0, numbers.dtype.kind == "f"
+    while start < len(numbers) and (left := is_whole if is_float else is_binary).any():
+        stop = start + min(64 + 8 * start, 1 + 2**16 // left.sum())  # a few rows settle most
+        (columns,) = left.nonzero()
+        cells = numbers[start:stop, positions[columns]]
+        is_binary[columns] &= ~((cells < 0) | (cells > 1)).any(axis=0)
+        if is_float:
+            is_whole[columns] &= ~(np.floor(cells) < cells).any(axis=0)
+        start = stop
+    return is_whole, is_whole & is_binary

@@ -1,8 +1,7 @@
 import numpy as np
 
-from skmini.tree._growth import grower as _grower
-from skmini.tree._growth.columns import histogram as _counting
-from skmini.tree._growth.columns import layout as _storage
+from skmini.tree._growth import grower
+from skmini.tree._growth.columns import histogram, layout
 
 RECOMMENDED = {
     "criterion": "gain_ratio",
@@ -12,14 +11,14 @@ RECOMMENDED = {
 }
 
 # Limits that steer a small table down each of the paths that large ones take.
-_LARGE = [(_grower, "SMALL_TABLE", 0), (_counting, "_ROWS_PER_BIN", 0)]
-_THREADED = [*_LARGE, (_grower, "CELLS_PER_THREAD", 1)]
+_LARGE = [(grower, "SMALL_TABLE", 0), (histogram, "_ROWS_PER_BIN", 0)]
+_THREADED = [*_LARGE, (grower, "CELLS_PER_THREAD", 1)]
 PATHS = {
     "default": [],
-    "counted": [(_grower, "SMALL_TABLE", 0), (_storage, "_ROWS_PER_RANK", 1)],
-    "sorted": [*_LARGE, (_storage, "MAX_RANKS", 0)],
-    "subtrees": [*_THREADED, (_grower, "_NODES_PER_STEP", 3)],
-    "shared nodes": [*_THREADED, (_grower, "SHARED_NODE", 40)],
+    "binned": [(grower, "SMALL_TABLE", 0), (layout, "_ROWS_PER_RANK", 1)],
+    "presorted": [*_LARGE, (layout, "MAX_RANKS", 0)],
+    "subtrees": [*_THREADED, (grower, "_NODES_PER_STEP", 3)],
+    "shared nodes": [*_THREADED, (grower, "SHARED_NODE", 40)],
 }
 
 

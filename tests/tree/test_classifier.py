@@ -1,6 +1,7 @@
 import pickle
 import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -16,8 +17,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from skmini.datasets import load_play_tennis
 from skmini.tree import ID3Classifier, export_dict, export_graphviz, export_rules, export_text
-from skmini.tree._growth import grower as _grower
-from skmini.tree._model.values import Probabilities
+from skmini.tree._growth import grower
 from tests.tree.helpers import PATHS, RECOMMENDED, assert_same_tree, random_table, take_path
 
 
@@ -58,7 +58,7 @@ def test_one_split_fits_exactly(X, y, n_leaves):
     assert model.get_n_leaves() == n_leaves
 
 
-@pytest.mark.parametrize("path", ["default", "counted", "sorted"])
+@pytest.mark.parametrize("path", ["default", "binned", "presorted"])
 def test_values_that_differ_in_their_last_bits_are_told_apart_and_zeros_are_not(path, monkeypatch):
     take_path(monkeypatch, path)
     steps = np.random.default_rng(0).permutation(40)
@@ -371,14 +371,14 @@ def test_an_interrupt_stops_every_thread_and_keeps_the_old_tree(monkeypatch):
     take_path(monkeypatch, "subtrees")
     X, y = random_table(8, 200)
     model = ID3Classifier(n_jobs=3).fit(X[:20], y[:20])
-    expected, split_many, steps = model.apply(X), _grower.split_many, iter(range(1000))
+    expected, split_many, steps = model.apply(X), grower.split_many, iter(range(1000))
 
     def interrupted(*arguments):
         if next(steps) == 5:
             raise KeyboardInterrupt(threading.current_thread().name)
         return split_many(*arguments)
 
-    monkeypatch.setattr(_grower, "split_many", interrupted)
+    monkeypatch.setattr(grower, "split_many", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
     np.testing.assert_array_equal(model.apply(X), expected)
@@ -441,9 +441,14 @@ def test_a_sparse_matrix_too_large_to_make_dense():
     assert (model.score(X, y), model.tree_["column"].tolist()) == (1, [77, -1, -1])
 
 
-def test_a_first_prediction_survives_another_thread_replacing_its_cache(monkeypatch):
-    # Since Python 3.12, each of several threads may compute a cached property and store its own.
-    never_cached = property(Probabilities._known_classes.func)
-    monkeypatch.setattr(Probabilities, "_known_classes", never_cached)
-    model = ID3Classifier().fit([[0], [0], [0], [1]], ["a", "a", "b", "c"])
-    assert model.predict([[0], [1]]).tolist() == ["a", "c"]
+@pytest.mark.parametrize("max_table", [0, 10_000])
+def test_threads_may_share_a_first_prediction(max_table, monkeypatch):
+    monkeypatch.setattr("skmini.tree._model.values.MAX_TABLE", max_table)
+    X, y = random_table(0, 60)
+    model = ID3Classifier(smoothing=2).fit(X, y)
+    saved, expected = pickle.dumps(model), model.predict(X)
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(5):
+            np.testing.assert_array_equal(
+                [*pool.map(pickle.loads(saved).predict, [X] * 4)], [expected] * 4
+            )

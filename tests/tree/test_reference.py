@@ -6,8 +6,8 @@ from scipy import sparse
 
 from skmini._core.jit import kernel
 from skmini.tree import ID3Classifier
-from skmini.tree._growth.columns import sort as _sorting
-from skmini.tree._model import values as _probabilities
+from skmini.tree._growth.columns import sort
+from skmini.tree._model import values as node_values
 from tests.reference.tree import ID3
 from tests.tree.helpers import PATHS, RECOMMENDED, assert_same_tree, random_table, take_path
 
@@ -77,7 +77,7 @@ def test_every_shape(kinds, n_rows):
 @pytest.mark.parametrize("criterion", ["entropy", "gain_ratio", "gini"])
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_skipping_blocks_of_thresholds_loses_no_split(n_classes, criterion, weighting, monkeypatch):
-    take_path(monkeypatch, "sorted")
+    take_path(monkeypatch, "presorted")
     X, y = random_table(n_classes, 160, "ffn", n_classes)
     settings = {"criterion": criterion, "max_depth": 2, "min_samples_leaf": 5}
     check(X, y, "ffn", make_weights(weighting, 0, 160), settings, X[:1])
@@ -87,12 +87,11 @@ def test_skipping_blocks_of_thresholds_loses_no_split(n_classes, criterion, weig
 def test_probabilities_without_a_table(smoothing, monkeypatch):
     X, y = random_table(1, 60)
     expected = ID3Classifier(smoothing=smoothing).fit(X, y).predict(X)
-    monkeypatch.setattr(_probabilities, "MAX_TABLE", 0)
-    monkeypatch.setattr(_probabilities, "_CELLS_PER_BATCH", 20)
+    monkeypatch.setattr(node_values, "MAX_TABLE", 0)
+    monkeypatch.setattr(node_values, "_CLASSES_PER_CALL", 2)
     check(X, y, "cnfcn", None, {"smoothing": smoothing}, random_table(2, 30)[0])
     model = ID3Classifier(smoothing=smoothing).fit(X, y)
-    for n_rows in (5, 60):  # the second call has some nodes' answers already
-        np.testing.assert_array_equal(model.predict(X[:n_rows]), expected[:n_rows])
+    np.testing.assert_array_equal(model.predict(X), expected)
     np.testing.assert_allclose(np.exp(model.predict_log_proba(X)), model.predict_proba(X))
 
 
@@ -133,7 +132,7 @@ def test_sparse_rows_may_repeat_a_cell_and_store_zeros():
     assert cells[0].tolist() == [1, 0, 1, 1, 1, -1]
 
 
-@pytest.mark.parametrize("path", ["default", "counted", "shared nodes"])
+@pytest.mark.parametrize("path", ["default", "binned", "shared nodes"])
 @pytest.mark.parametrize("max_features", [1, 3])
 def test_sorting_only_the_drawn_columns_gives_the_same_tree(max_features, path, monkeypatch):
     X, y = random_table(max_features, 70, "fnffcfnf", missing=0.3)
@@ -144,7 +143,7 @@ def test_sorting_only_the_drawn_columns_gives_the_same_tree(max_features, path, 
     np.testing.assert_equal(model.fit(X, y).tree_, expected)
 
 
-sort_values = kernel(_sorting.sort_values)
+sort_values = kernel(sort.sort_values)
 
 
 @pytest.mark.parametrize("n_values", [1, 2, 9, 400])
@@ -163,7 +162,7 @@ sort_values = kernel(_sorting.sort_values)
 def test_sorting_in_a_kernel(pool, n_values):
     values = np.random.default_rng(n_values).choice(pool, n_values).astype(float)
     entries = np.empty(n_values, np.int64)
-    sort_values(_sorting.make_sorter(n_values), values, np.arange(n_values), entries)
+    sort_values(sort.make_sorter(n_values), values, np.arange(n_values), entries)
     ranks, rows = np.divmod(entries, 2**32)
     assert sorted(rows) == list(range(n_values))
     np.testing.assert_array_equal(values[rows], np.sort(values))
@@ -171,7 +170,7 @@ def test_sorting_in_a_kernel(pool, n_values):
 
 
 @pytest.mark.parametrize("weighting", [None, "fractions"])
-@pytest.mark.parametrize("path", ["counted", "subtrees", "shared nodes"])
+@pytest.mark.parametrize("path", ["binned", "subtrees", "shared nodes"])
 def test_lopsided_splits_that_reuse_their_parents_counts(path, weighting, monkeypatch):
     take_path(monkeypatch, path)
     rng = np.random.default_rng(0)
@@ -182,7 +181,7 @@ def test_lopsided_splits_that_reuse_their_parents_counts(path, weighting, monkey
 
 @pytest.mark.parametrize("n_values", [255, 256, 257, 300])
 def test_columns_around_the_size_of_a_byte(n_values, monkeypatch):
-    take_path(monkeypatch, "counted")
+    take_path(monkeypatch, "binned")
     rng = np.random.default_rng(0)
     values = np.append(rng.normal(size=n_values - 1), np.nan)
     X, y = np.tile(values, 2)[:, None], np.tile(np.sin(2 * values) > 0.5, 2)

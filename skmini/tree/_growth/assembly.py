@@ -4,16 +4,15 @@ import numpy as np
 
 from skmini.tree._growth.columns.layout import Features
 from skmini.tree._growth.grower import Grown
-from skmini.tree._growth.records import NO_COLUMN, RANK_SHIFT
 from skmini.tree._growth.weights import Weights
-from skmini.tree._model.tree import Tree, merge_counts
+from skmini.tree._model.tree import LOW_BITS, NO_COLUMN, Tree, merge_counts
 
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # those that are exact
 
 
 def assemble_tree(grown: Grown, features: Features, classes: np.ndarray, weights: Weights) -> Tree:
     """Put the nodes in depth-first order, and their sums in the units of rows."""
-    nodes = grown.nodes.take((grown.nodes["start"] << RANK_SHIFT | grown.nodes["depth"]).argsort())
+    nodes = grown.nodes.take((grown.nodes["start"] << LOW_BITS | grown.nodes["depth"]).argsort())
     start, depth = nodes["start"].copy(), nodes["depth"].copy()
     parent, edge_child, edge_code = _link(start, depth, grown.edges)
     column = nodes["column"].astype(np.int32)
@@ -49,17 +48,17 @@ def assemble_tree(grown: Grown, features: Features, classes: np.ndarray, weights
 
 
 def _link(start: np.ndarray, depth: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Return each node's parent, and the edges' children and codes, from the positions owned.
+    """Return each node's parent, and the edges' children and codes, from the nodes' positions.
 
     A node's parent is the last node of the level above that starts no later.
     """
-    by_level = (keys := depth << RANK_SHIFT | start).argsort()
+    by_level = (keys := depth << LOW_BITS | start).argsort()
     keys = keys[by_level]
     parent = np.empty(len(start), np.int32)
-    parent[by_level] = by_level[keys.searchsorted(keys - 2**RANK_SHIFT, "right") - 1]
+    parent[by_level] = by_level[keys.searchsorted(keys - 2**LOW_BITS, "right") - 1]
     parent[0] = -1
-    child = by_level[keys.searchsorted(edges["depth"] << RANK_SHIFT | edges["start"])]
-    order = (parent[child].astype(np.int64) << RANK_SHIFT | edges["rank"]).argsort()
+    child = by_level[keys.searchsorted(edges["depth"] << LOW_BITS | edges["start"])]
+    order = (parent[child].astype(np.int64) << LOW_BITS | edges["rank"]).argsort()
     return parent, child[order].astype(np.int32), (edges["rank"][order] - 1).astype(np.int32)
 
 

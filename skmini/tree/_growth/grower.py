@@ -1,19 +1,28 @@
 """Grows a tree on threads: first its largest nodes, column by column, then whole subtrees."""
 
 import threading
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skmini._core.parallel import Executor
 from skmini.tree._growth.columns.histogram import forget_histograms
 from skmini.tree._growth.columns.layout import Features, store_columns
-from skmini.tree._growth.criterion import tabulated, untabulated
+from skmini.tree._growth.criterion import CRITERIA, make_criterion
 from skmini.tree._growth.node import CELLS_PER_STEP, split_many, split_together
-from skmini.tree._growth.records import EDGE, NEVER, NO_COLUMN, NODE, PENDING, Data, Record
+from skmini.tree._growth.params import make_params
+from skmini.tree._growth.records import (
+    EDGE,
+    NEVER,
+    NODE,
+    PENDING,
+    Data,
+    Record,
+)
 from skmini.tree._growth.weights import Weights, fits_table
-from skmini.tree._growth.workspace import Tools, make_tools
+from skmini.tree._growth.workspace import Workspace, make_workspace
+from skmini.tree._model.tree import NO_COLUMN
 
 # In cells, that is rows × columns.
 SMALL_TABLE = 5_000  # up to here, compiling the shortcuts would take longer than they could save
@@ -45,49 +54,34 @@ def grow_tree(
     classes: np.ndarray,
     n_classes: int,
     weights: Weights,
-    rules: Record,
-    *,
-    is_gini: bool,
-    group_categories: bool,
+    options: Mapping[str, Any],
     seed: int,
     executor: Executor,
 ) -> Grown:
-    """Grow a tree until the rules stop it."""
+    """Grow a tree until the `options`, which are the estimator's parameters, stop it."""
     n_rows, n_columns = len(classes), len(features.is_category)
-    max_features, is_small_table = int(rules["max_features"]), _is_small_table(features)
-    storage = store_columns(features, n_classes, max_features, not is_small_table, executor)
-    total = weights.total_weight
-    measure = tabulated(total, is_gini) if fits_table(total, n_rows) else untabulated(is_gini)
-    data = Data(
-        classes.astype(np.uint32),
-        storage.columns,
-        storage.lists,
-        storage.column_of_list,
-        measure,
-        storage.row_cells,
-    )
+    params, total = make_params(options, weights, n_columns), weights.total_weight
+    max_features = int(params["max_features"])
+    storage = store_columns(features, n_classes, max_features, not _is_small(features), executor)
+    criterion = make_criterion(CRITERIA[options["criterion"]][0], total, fits_table(total, n_rows))
+    stored = storage.columns, storage.indices, storage.presorted
+    data = Data(classes.astype(np.uint32), *stored, criterion, params, storage.row_cells)
     n_threads = 1 + n_rows * data.row_cells // CELLS_PER_THREAD
-    tools = [
-        make_tools(
-            storage,
-            n_classes,
-            weights,
-            is_small_table=is_small_table,
-            is_random=max_features < n_columns,
-            group_categories=group_categories,
-        )
+    is_random, is_grouped = max_features < n_columns, options["group_categories"]
+    works = [
+        make_workspace(storage, n_classes, weights, is_random, is_grouped)
         for _ in range(min(executor.size, n_threads) if n_threads > 1 else 1)
     ]
     root = _Task(np.array([(0, n_rows, 0, seed)], PENDING), np.full(storage.n_dense, NEVER))
     with executor.progress(n_rows, "Growing") as advance:
-        grower = _Grower(data, rules, tools, advance)
+        grower = _Grower(data, works, advance)
         grower.grow(root)
     nodes, edges = np.frombuffer(grower.nodes, NODE), np.frombuffer(grower.edges, EDGE)
     nodes["column"] = np.append(storage.columns["position"], NO_COLUMN)[nodes["column"]]
-    return Grown(nodes, edges, storage.lists[0])
+    return Grown(nodes, edges, storage.indices[0])
 
 
-def _is_small_table(features: Features) -> bool:
+def _is_small(features: Features) -> bool:
     n_cells = len(features.codes) * len(features.is_category)
     return n_cells <= SMALL_TABLE or (
         n_cells <= _SHALLOW_FACTOR * SMALL_TABLE and bool((features.codes > 1).any())
@@ -98,10 +92,10 @@ class _Grower:
     """Hands out subtrees to threads, and collects the finished nodes and edges."""
 
     def __init__(
-        self, data: Data, rules: Record, tools: list[Tools], advance: Callable[[int], object]
+        self, data: Data, works: list[Workspace], advance: Callable[[int], object]
     ) -> None:
         self.nodes, self.edges = bytearray(), bytearray()  # which grow in place
-        self._data, self._rules, self._tools = data, rules, tools
+        self._data, self._works = data, works
         self._advance = advance  # counts the rows that have reached their last node
         self._waiting: list[_Task] = []
         self._n_unfinished = 0
@@ -116,13 +110,13 @@ class _Grower:
             if is_large.any():
                 largest = _n_rows(roots).argmax()
                 tasks.append(_Task(np.delete(roots, largest), constant_at))
-                tasks.append(self._split_large(roots[largest], constant_at.copy()))
+                tasks.append(self._split_large(roots[largest], constant_at))
             elif len(roots):
                 self._waiting.append(_Task(roots, constant_at))
         self._waiting.sort(key=lambda task: _n_rows(task.roots).sum())
         self._n_unfinished = len(self._waiting)
-        Executor(len(self._tools)).map(
-            lambda start, stop, thread: self._serve(thread), len(self._tools), 1
+        Executor(len(self._works)).map(
+            lambda start, stop, thread: self._serve(thread), len(self._works), 1
         )
 
     def _serve(self, thread: int) -> None:
@@ -134,7 +128,7 @@ class _Grower:
                     if self._n_unfinished <= 0:
                         return
                     task = self._waiting.pop()
-                self._grow_subtrees(task, self._tools[thread])
+                self._grow_subtrees(task, self._works[thread])
                 with self._changed:
                     self._n_unfinished -= 1
                     self._changed.notify_all()
@@ -145,36 +139,35 @@ class _Grower:
             raise
 
     def _split_large(self, pending: Record, constant_at: np.ndarray) -> _Task:
-        nodes, edges, children = split_together(
-            self._data, self._tools, constant_at, self._rules, pending
-        )
+        self._works[0].constant_at[:] = constant_at
+        nodes, edges, children = split_together(self._data, self._works, pending)
         self._collect(nodes, edges)
         self._advance(int(_n_rows(pending) - _n_rows(children).sum()))
-        return _Task(children, constant_at)
+        return _Task(children, self._works[0].constant_at.copy())
 
-    def _grow_subtrees(self, task: _Task, tools: Tools) -> None:
+    def _grow_subtrees(self, task: _Task, work: Workspace) -> None:
         """Grow in short steps, between which half of what is left can go to an idle thread."""
-        data, rules, (roots, constant_at) = self._data, self._rules, task
+        data, (roots, work.constant_at[:]) = self._data, task
         n_pending, n_rows = len(roots), int(_n_rows(roots).sum())
         stack, nodes = np.empty(n_rows, PENDING), np.empty(_NODES_PER_STEP, NODE)
-        edges = np.empty(2 * n_rows if tools.branches else 0, EDGE)
+        edges = np.empty(2 * n_rows if work.branches else 0, EDGE)
         stack[:n_pending] = roots
-        forget_histograms(tools.counter)
+        forget_histograms(work.builder)
         step = CELLS_PER_STEP
-        if len(self._tools) > 1:  # the first step ends after the root, so the others start soon
+        if len(self._works) > 1:  # the first step ends after the root, so the others start soon
             step = min(step, len(data.classes) * data.row_cells // 2 + 1)
 
         while n_pending and self._n_unfinished > 0:
             n_pending, n_nodes, n_edges = split_many(
-                data, tools, constant_at, rules, stack, n_pending, nodes, edges, step
+                data, work, stack, n_pending, nodes, edges, step
             )
             self._collect(nodes[:n_nodes], edges[:n_edges])
             sizes = _n_rows(stack[:n_pending])
             self._advance(n_rows - int(sizes.sum()))
-            n_given = _count_spare(sizes) if len(self._waiting) < len(self._tools) - 1 else 0
+            n_given = _count_spare(sizes) if len(self._waiting) < len(self._works) - 1 else 0
             if n_given:
-                self._offer(_Task(stack[:n_given].copy(), constant_at.copy()))
-                forget_histograms(tools.counter)
+                self._offer(_Task(stack[:n_given].copy(), work.constant_at.copy()))
+                forget_histograms(work.builder)
             stack, n_pending = stack[n_given:], n_pending - n_given
             n_rows = int(sizes[n_given:].sum())
 

@@ -3,40 +3,29 @@
 import numpy as np
 
 from skmini._core.jit import inline, signed, unsigned
-from skmini.tree._growth.columns.histogram import Counter, count_column, rank_counted_rows
+from skmini.tree._growth.columns.histogram import HistogramBuilder, rank_binned_rows
 from skmini.tree._growth.columns.sparse import SparseReader, rank_sparse_rows
-from skmini.tree._growth.criterion import Measure
 from skmini.tree._growth.records import (
-    COUNTED,
-    ITEM_MASK,
-    LEFT,
+    BINNED,
     NEVER,
-    RANK_SHIFT,
-    RIGHT,
     SPARSE,
-    STAY,
     UNSORTED,
     Data,
     Record,
-    Workspace,
 )
 from skmini.tree._growth.splitting.categorical import Branches
-from skmini.tree._growth.splitting.grouping import Groups
 from skmini.tree._growth.splitting.sampling import Sampler, scramble, sort_column
-from skmini.tree._growth.splitting.splitter import search_categories
+from skmini.tree._growth.splitting.splitter import read_column, search_categories, start_search
+from skmini.tree._growth.workspace import Workspace
+from skmini.tree._model.tree import LEFT, LOW_BITS, LOW_MASK, RIGHT, STAY
 
 
 @inline
 def assign_branches(
     data: Data,
     work: Workspace,
-    counter: Counter | None,
-    sparse: SparseReader | None,
-    sampler: Sampler | None,
     branches: Branches | None,
-    groups: Groups | None,
     node: Record,
-    rules: Record,
     children: np.ndarray,
     edges: np.ndarray,
 ) -> tuple[int, int]:
@@ -44,33 +33,15 @@ def assign_branches(
 
     In the node's range of positions, the rows that stay will come first, then each child's.
     """
-    start, stop = node["start"], node["stop"]
-    members, branch_of_row = data.lists[0, start:stop], work.branch_of_row
-    column, split = data.columns[node["column"]], work.splits[node["column"]]
-
-    entries = work.buffer[: len(members)]  # of the rows, in any order
-    if counter is not None and column["storage"] == COUNTED:
-        rank_counted_rows(counter, column, members, entries)
-    elif sparse is not None and column["storage"] == SPARSE:
-        rank_sparse_rows(sparse.stored, column, split, members, branch_of_row, entries)
-    elif sampler is not None and column["storage"] == UNSORTED:
-        sort_column(sampler, column, members)
-        entries = sampler.entries[: len(members)]
-    else:
-        entries = data.lists[column["slot"], start:stop]
-
+    start, stop, index = node["start"], node["stop"], node["column"]
+    column, split, branch_of_row = data.columns[index], work.splits[index], work.branch_of_row
+    entries = _rank_rows(data, work, work.builder, work.sparse, work.sampler, node)
     n_children, n_edges = 2, 0
     if branches is not None and column["is_category"]:
-        tallies = work.tallies[: node["n_classes"]]
-        measure = Measure(data.measure.table, data.measure.is_gini, node["scale"])
-        ordered, items = entries, work.rows
-        if counter is not None and column["storage"] == COUNTED:
-            n_items = count_column(counter, data, column, work.rows, tallies, node)
-            ordered, items = counter.entries[:n_items], counter.items
         # Searching the winner again is cheaper than keeping every column's branches.
-        n_values = search_categories(
-            ordered, items, tallies, measure, node, rules, split, branches, groups
-        )
+        search = start_search(data, work, node)
+        ordered, items = read_column(data, work, work.builder, None, None, index, search)
+        n_values = search_categories(search, ordered, items, split, branches, work.groups)
         n_children, n_edges = _assign_by_value(
             entries, branches, n_values, node, branch_of_row, children, edges
         )
@@ -86,6 +57,29 @@ def assign_branches(
 
 
 @inline
+def _rank_rows(
+    data: Data,
+    work: Workspace,
+    builder: HistogramBuilder | None,
+    sparse: SparseReader | None,
+    sampler: Sampler | None,
+    node: Record,
+) -> np.ndarray:
+    """Return an entry for each of a node's rows in its chosen column, in any order."""
+    column, members = data.columns[node["column"]], data.indices[0, node["start"] : node["stop"]]
+    entries, split = work.buffer[: len(members)], work.splits[node["column"]]
+    if builder is not None and column["storage"] == BINNED:
+        rank_binned_rows(builder, column, members, entries)
+    elif sparse is not None and column["storage"] == SPARSE:
+        rank_sparse_rows(sparse.columns, column, split, members, work.branch_of_row, entries)
+    elif sampler is not None and column["storage"] == UNSORTED:
+        return sort_column(sampler, column, members)
+    else:
+        return data.indices[column["slot"], node["start"] : node["stop"]]
+    return entries
+
+
+@inline
 def _assign_by_threshold(
     entries: np.ndarray, column: Record, split: Record, node: Record, branch_of_row: np.ndarray
 ) -> int:
@@ -93,7 +87,7 @@ def _assign_by_threshold(
     low, high, missing_rank = split["low"], split["high"], column["missing_rank"]
     n_left = low_row = high_row = 0
     for position in range(len(entries)):
-        rank, row = entries[position] >> RANK_SHIFT, entries[position] & ITEM_MASK
+        rank, row = entries[position] >> LOW_BITS, entries[position] & LOW_MASK
         goes_left = (rank <= low) | ((rank == missing_rank) & (split["missing"] == LEFT))
         branch_of_row[row] = RIGHT - goes_left
         n_left += goes_left
@@ -118,8 +112,8 @@ def _assign_by_value(
     for branch in range(n_values + 1):
         n_rows_of[branch] = 0
     for position in range(len(entries)):
-        branch = unsigned(branches.of_rank[unsigned(entries[position] >> RANK_SHIFT)])
-        branch_of_row[entries[position] & ITEM_MASK] = branch
+        branch = unsigned(branches.of_rank[unsigned(entries[position] >> LOW_BITS)])
+        branch_of_row[entries[position] & LOW_MASK] = branch
         n_rows_of[branch] += 1
 
     n_children, start = 0, node["start"] + n_rows_of[STAY]
@@ -139,37 +133,38 @@ def _assign_by_value(
 
 
 @inline
-def partition_lists(
+def partition_indices(
     data: Data,
     work: Workspace,
     sparse: SparseReader | None,
     branches: Branches | None,
-    constant_at: np.ndarray,
     node: Record,
-    rules: Record,
     children: np.ndarray,
     first: int,
     last: int,
 ) -> None:
-    """Reorder the node's part of some lists by branch, keeping the order within each branch.
+    """Reorder the node's part of `indices[first:last]` by branch, keeping each branch's order.
 
-    `first:last` are the lists' numbers. The SPARSE columns' list goes along with list 0.
+    The SPARSE columns' entries go along with `indices[0]`.
     """
     start, stop = node["start"], node["stop"]
     branch_of_row, buffer = work.branch_of_row, work.buffer
     if sparse is not None and first == 0:
-        stored, offsets, _ = sparse.stored
+        stored, offsets, _ = sparse.columns
         n_right = _partition_two_ways(
             stored[offsets[start] : offsets[stop]], branch_of_row, sparse.buffer
         )
         offsets[children[1]["start"]] = offsets[stop] - n_right
-    is_last_level = node["depth"] + 1 >= rules["max_depth"]
+    is_last_level = node["depth"] + 1 >= data.params["max_depth"]
     for slot in range(first, last):
-        if slot and (is_last_level or constant_at[data.column_of_list[slot - 1]] != NEVER):
+        if slot and (is_last_level or work.constant_at[data.presorted[slot - 1]] != NEVER):
             continue  # no node below will read it
-        entries = data.lists[slot, start:stop]
+        entries = data.indices[slot, start:stop]
         if branches is not None and (len(children) > 2 or children[0]["start"] > start):
-            _partition_many_ways(entries, branch_of_row, buffer, branches.cursors, children, start)
+            branches.cursors[STAY] = 0
+            for branch in range(len(children)):
+                branches.cursors[branch + 1] = children[branch]["start"] - start
+            _partition_many_ways(entries, branch_of_row, buffer, branches.cursors)
         else:
             _partition_two_ways(entries, branch_of_row, buffer)
 
@@ -182,7 +177,7 @@ def _partition_two_ways(entries: np.ndarray, branch_of_row: np.ndarray, buffer: 
     for position in range(len(entries)):
         entry = entries[position]
         entries[unsigned(position - n_right)] = buffer[unsigned(n_right)] = entry
-        n_right += signed(branch_of_row[entry & ITEM_MASK]) - LEFT
+        n_right += signed(branch_of_row[entry & LOW_MASK]) - LEFT
     right = entries[len(entries) - n_right :]
     for position in range(n_right):
         right[position] = buffer[position]
@@ -191,19 +186,11 @@ def _partition_two_ways(entries: np.ndarray, branch_of_row: np.ndarray, buffer: 
 
 @inline
 def _partition_many_ways(
-    entries: np.ndarray,
-    branch_of_row: np.ndarray,
-    buffer: np.ndarray,
-    cursors: np.ndarray,
-    children: np.ndarray,
-    start: int,
+    entries: np.ndarray, branch_of_row: np.ndarray, buffer: np.ndarray, cursors: np.ndarray
 ) -> None:
-    """Put the entries of the rows that stay first, and then each child's."""
-    cursors[STAY] = 0
-    for branch in range(len(children)):
-        cursors[branch + 1] = children[branch]["start"] - start
+    """Move each branch's entries to the positions that start at its cursor."""
     for position in range(len(entries)):
-        branch = branch_of_row[entries[position] & ITEM_MASK]
+        branch = branch_of_row[entries[position] & LOW_MASK]
         buffer[unsigned(cursors[branch])] = entries[position]
         cursors[branch] += 1
     for position in range(len(entries)):

@@ -21,43 +21,41 @@ class Weights(NamedTuple):
     size_unit: float
     total_weight: int
     total_size: int
+    class_scale: np.ndarray | None = None  # by class: weight in units, over sample weight
 
 
 def weigh_rows(
-    n_rows: int, repeats: np.ndarray | None, emphasis: np.ndarray | None
+    classes: np.ndarray, sample_weight: np.ndarray | None, class_weight: np.ndarray | None
 ) -> tuple[np.ndarray | None, Weights]:
-    """Combine the sample weights (`repeats`) and each row's class weight (`emphasis`).
+    """Return the rows of positive weight, or None if all are, and the weights of those rows."""
+    if sample_weight is None and class_weight is None:
+        return None, _unweighted(len(classes))
+    repeats = np.ones(len(classes)) if sample_weight is None else sample_weight
+    factors = np.ones(len(classes)) if class_weight is None else class_weight[classes]
+    kept = None
+    if not (is_kept := (repeats > 0) & (factors > 0)).all():
+        if not len(kept := np.flatnonzero(is_kept)):
+            raise ValueError(
+                "sample_weight and class_weight leave no row with a weight above zero."
+            )
+        repeats, factors = repeats[kept], factors[kept]
+    if (repeats == 1).all() and (factors == 1).all():
+        return kept, _unweighted(len(repeats))
 
-    Returns the rows of positive weight, or None if all are, and the weights of those rows.
-    """
-    factors = [factor for factor in (repeats, emphasis) if factor is not None]
-    if all(factor.all() for factor in factors):
-        return None, _weigh_positive(n_rows, repeats, emphasis)
-    kept = np.flatnonzero(np.all(factors, axis=0))
-    if not len(kept):
-        raise ValueError("sample_weight and class_weight leave no row with a weight above zero.")
-    repeats, emphasis = (None if factor is None else factor[kept] for factor in (repeats, emphasis))
-    return kept, _weigh_positive(len(kept), repeats, emphasis)
-
-
-def _weigh_positive(
-    n_rows: int, repeats: np.ndarray | None, emphasis: np.ndarray | None
-) -> Weights:
-    if all(factor is None or (factor == 1).all() for factor in (repeats, emphasis)):
-        empty = np.empty(0, np.int64)
-        return Weights(empty, empty, 1.0, 1.0, n_rows, n_rows)
-
-    repeats = np.ones(n_rows) if repeats is None else repeats
-    weights, weight_unit = _as_integers(repeats)
-    if emphasis is not None:
+    (weights, unit), class_scale = _as_integers(repeats), None
+    if class_weight is not None:
         # Class weights shift the balance between classes, but add no evidence.
-        n_repeats = weights.sum() / weight_unit
-        weights, _ = _as_integers(repeats * emphasis)
-        weight_unit = weights.sum() / n_repeats
+        n_repeats = weights.sum() / unit
+        weights, multiplier = _as_integers(repeats * factors)
+        unit = weights.sum() / n_repeats
+        class_scale = np.where(class_weight > 0, class_weight * multiplier / unit, 1)
     sizes, size_unit = _as_integers(np.maximum(repeats, 1))
-    return Weights(
-        weights, sizes, float(weight_unit), size_unit, int(weights.sum()), int(sizes.sum())
-    )
+    totals = int(weights.sum()), int(sizes.sum())
+    return kept, Weights(weights, sizes, float(unit), size_unit, *totals, class_scale)
+
+
+def _unweighted(n_rows: int) -> Weights:
+    return Weights(np.empty(0, np.int64), np.empty(0, np.int64), 1.0, 1.0, n_rows, n_rows)
 
 
 def fits_table(total: float, n_rows: int) -> bool:

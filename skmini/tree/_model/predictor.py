@@ -9,8 +9,7 @@ from scipy import sparse
 from skmini._core.csr import counts_to_indptr
 from skmini._core.jit import inline, kernel, signed, unsigned
 from skmini._core.parallel import Executor
-from skmini.tree._growth.records import LEFT, NO_COLUMN, RIGHT
-from skmini.tree._model.tree import Tree
+from skmini.tree._model.tree import LEFT, NO_COLUMN, RIGHT, Tree
 
 _BLOCK = 128  # rows that descend side by side
 _STEPS_PER_CHUNK = 60_000
@@ -26,8 +25,8 @@ _TEST = np.dtype([("threshold", "f8"), ("column", "i4"), ("targets", "i4", 3)])
 _EDGE = np.dtype([("code", "i4"), ("target", "i4")])
 
 
-class Routes(NamedTuple):
-    """A tree laid out for descending."""
+class TreePredictor(NamedTuple):
+    """A tree laid out for prediction."""
 
     tests: np.ndarray  # _TEST, by node
     edges: np.ndarray  # _EDGE
@@ -43,8 +42,8 @@ class Queries(NamedTuple):
     check: Callable[[int, int], None] | None = None  # still to be called on each range of rows
 
 
-def make_routes(tree: Tree, is_category: np.ndarray) -> Routes:
-    """Lay out a tree whose columns are of these kinds."""
+def make_predictor(tree: Tree, is_category: np.ndarray) -> TreePredictor:
+    """Return the predictor of a tree whose columns are of these kinds."""
     nodes = np.arange(len(tree.parent))
     target = np.where(tree.column == NO_COLUMN, ~nodes, nodes)
     positions = np.where(is_category, -is_category.cumsum(), (~is_category).cumsum() - 1)
@@ -68,12 +67,14 @@ def make_routes(tree: Tree, is_category: np.ndarray) -> Routes:
     # Of categories, only code 0 can be known to go to the first child.
     tests["threshold"][tree.edge_child[is_first[tree.edge_child] & (tree.edge_code == 0)] - 1] = 0
     n_steps, n_turns = tree.weight.sum(), tree.weight[~is_first].sum()
-    return Routes(tests, edges, float(n_steps / tree.weight[0]), n_turns < _RARE_TURNS * n_steps)
+    return TreePredictor(
+        tests, edges, float(n_steps / tree.weight[0]), n_turns < _RARE_TURNS * n_steps
+    )
 
 
-def route_rows(routes: Routes, queries: Queries, executor: Executor) -> np.ndarray:
+def find_nodes(predictor: TreePredictor, queries: Queries, executor: Executor) -> np.ndarray:
     """Return the node in which each row ends."""
-    (tests, edges, mean_depth, is_lopsided), (numbers, codes, check) = routes, queries
+    (tests, edges, mean_depth, is_lopsided), (numbers, codes, check) = predictor, queries
     nodes, used_codes = np.zeros(len(codes), np.intp), codes if len(edges) else None
 
     def descend(start: int, stop: int, _: int) -> None:
@@ -173,7 +174,7 @@ def _walk_dense(
 def _walk_sparse(
     tests: np.ndarray,
     edges: np.ndarray,
-    offsets: np.ndarray,
+    indptr: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
     nodes: np.ndarray,
@@ -181,10 +182,10 @@ def _walk_sparse(
 ) -> None:
     """Move the rows of a CSR matrix to their last node, spreading each over `dense_row` in turn."""
     for row in range(len(nodes)):
-        for at in range(unsigned(offsets[row]), unsigned(offsets[row + 1])):
+        for at in range(unsigned(indptr[row]), unsigned(indptr[row + 1])):
             dense_row[0, unsigned(columns[at])] += values[at]
         nodes[row] = _walk(tests, edges, dense_row, None, unsigned(0))
-        for at in range(unsigned(offsets[row]), unsigned(offsets[row + 1])):
+        for at in range(unsigned(indptr[row]), unsigned(indptr[row + 1])):
             dense_row[0, unsigned(columns[at])] = 0
 
 
@@ -216,24 +217,24 @@ def _walk(
 
 def trace_paths(tree: Tree, nodes: np.ndarray, executor: Executor) -> sparse.csr_array:
     """Return a rows × nodes matrix that marks each row's way from the root to its last node."""
-    offsets = counts_to_indptr(tree.depth[nodes] + 1)
-    index_type = sparse.get_index_dtype(maxval=max(offsets[-1], len(tree.parent)))
-    visited = np.empty(offsets[-1], index_type)
+    indptr = counts_to_indptr(tree.depth[nodes] + 1)
+    index_type = sparse.get_index_dtype(maxval=max(indptr[-1], len(tree.parent)))
+    visited = np.empty(indptr[-1], index_type)
     executor.map(
-        lambda start, stop, _: _climb(tree.parent, nodes[start:stop], offsets[start:], visited),
+        lambda start, stop, _: _climb(tree.parent, nodes[start:stop], indptr[start:], visited),
         len(nodes),
         1 + 10 * _STEPS_PER_CHUNK * len(nodes) // len(visited),
     )
     marks = np.ones(len(visited), np.intp)
     shape = len(nodes), len(tree.parent)
-    return sparse.csr_array((marks, visited, offsets.astype(index_type)), shape=shape)
+    return sparse.csr_array((marks, visited, indptr.astype(index_type)), shape=shape)
 
 
 @kernel
-def _climb(parent: np.ndarray, nodes: np.ndarray, offsets: np.ndarray, visited: np.ndarray) -> None:
+def _climb(parent: np.ndarray, nodes: np.ndarray, indptr: np.ndarray, visited: np.ndarray) -> None:
     """Fill each row's part of `visited` backwards, from its last node up to the root."""
     for row in range(len(nodes)):
         node = nodes[row]
-        for at in range(offsets[row + 1] - 1, offsets[row] - 1, -1):
+        for at in range(indptr[row + 1] - 1, indptr[row] - 1, -1):
             visited[unsigned(at)] = node
             node = parent[unsigned(node)]

@@ -6,8 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from skmini._core.jit import kernel
-from skmini.tree._growth.records import NO_COLUMN
-from skmini.tree._model.tree import Tree
+from skmini.tree._model.tree import NO_COLUMN, Tree
 
 _NOISE_PRICE = 5  # chosen on repeated folds of 23 data sets, where 2 did nearly as well
 _TOLERANCE = 1e-10  # the share by which two costs may differ and still be equal

@@ -1,24 +1,25 @@
-"""The class probabilities of a tree's nodes."""
+"""The class probabilities of a tree's nodes, and each one's most likely class."""
 
 import numpy as np
+from scipy import sparse
 
-from skmini._core.csr import row_indices
-from skmini._core.jit import kernel
+from skmini._core.jit import inline, kernel
 from skmini._core.locks import lazy_property
 from skmini.tree._model.tree import Tree
 
 MAX_TABLE = 2**21  # nodes × classes; past this, probabilities are worked out for each call
-_CELLS_PER_BATCH = 2**17
-_COUNTS_PER_CALL = 10_000_000
-_NEGLIGIBLE = 2.0**-60
-_TOLERANCE = 1e-12  # the share by which rounded weights may differ and still be equal
+_CLASSES_PER_CALL = 64
+_TOLERANCE = 1e-12  # the share by which rounded probabilities may differ and still be equal
+
+
+@inline
+def _smooth(class_weight: float, weight: float, inherited: float, smoothing: float) -> float:
+    """Return a class's probability in a node, given that in its parent. It takes arrays too."""
+    return (class_weight + smoothing * inherited) / (weight + smoothing)
 
 
 class Probabilities:
-    """Gives a node (class weights + smoothing × its parent's probabilities) / (weight + smoothing).
-
-    The root has no parent, and is not smoothed.
-    """
+    """What each node predicts. The root has no parent, and is not smoothed."""
 
     def __init__(self, tree: Tree, n_classes: int, smoothing: float) -> None:
         self._tree, self._n_classes, self._smoothing = tree, n_classes, smoothing
@@ -28,100 +29,111 @@ class Probabilities:
         """Return a row of probabilities for each node."""
         if self._has_table:
             return self._table.take(nodes, axis=0)
-        distinct, positions = np.unique(nodes, return_inverse=True)
-        return self._work_out(distinct).take(positions, axis=0)
-
-    def log_of(self, nodes: np.ndarray) -> np.ndarray:
-        """Return the logarithms of what `of` gives."""
-        with np.errstate(divide="ignore"):
-            if self._has_table:
-                return self._log_table.take(nodes, axis=0)
-            return np.log(self.of(nodes))
+        is_needed, added = np.zeros(len(self._tree.parent), bool), nodes
+        while len(added):  # the nodes and their ancestors
+            is_needed[added] = True
+            added = np.unique(self._tree.parent[added].clip(0))
+            added = added[~is_needed[added]]
+        return self._tabulate(np.flatnonzero(is_needed), is_needed.cumsum()[nodes] - 1)
 
     def most_likely(self, nodes: np.ndarray) -> np.ndarray:
         """Return each node's most likely class; of equal ones, the first."""
-        known = self._known_classes  # read once: another thread's first call may replace it
-        classes = known.take(nodes)
-        if not np.count_nonzero(is_new := classes < 0):
-            return classes
-        if self._has_table:
-            known[:] = self._table.argmax(axis=1)
-        else:
-            new, step = np.unique(nodes[is_new]), 1 + _CELLS_PER_BATCH // self._n_classes
-            for batch in np.split(new, range(step, len(new), step)):
-                known[batch] = self._work_out(batch).argmax(axis=1)
-        return known.take(nodes)
+        return self._best_classes.take(nodes)
 
     @lazy_property
     def _table(self) -> np.ndarray:
-        tree = self._tree
-        before = np.zeros((len(tree.parent) + 1, self._n_classes), np.int64)
-        before[1 + row_indices(tree.count_offsets), tree.count_class] = tree.count_weight
-        before.cumsum(axis=0, out=before)
-        table = (before[tree.end] - before[:-1]) / tree.weight_unit
-        if self._smoothing:
-            _smooth(tree.parent, tree.weight, self._smoothing, table)
-        else:
-            table /= tree.weight[:, None]
-        return self._restore_ties(table)
+        every = np.arange(len(self._tree.parent))
+        return self._tabulate(every, every)
 
     @lazy_property
-    def _log_table(self) -> np.ndarray:
-        return np.log(self._table)
+    def _by_class(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The tree's counts as a CSC matrix: `indptr` by class, nodes and weights."""
+        tree = self._tree
+        counts = tree.count_weight, tree.count_class, tree.count_offsets
+        matrix = sparse.csr_array(counts, (len(tree.parent), self._n_classes)).tocsc()
+        return matrix.indptr, matrix.indices, matrix.data
+
+    def _tabulate(self, nodes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """Return the probabilities of `nodes[wanted]`. `nodes` rise, and include all ancestors."""
+        tree, (indptr, count_nodes, count_weights) = self._tree, self._by_class
+        parents, weight = nodes.searchsorted(tree.parent[nodes]), tree.weight[nodes, None]
+        depth = tree.depth[nodes]
+        levels = np.split(depth.argsort(), np.bincount(depth).cumsum()[:-1])[1:]
+        bounds = np.union1d(nodes, tree.end[nodes])
+        starts, ends = bounds.searchsorted(nodes), bounds.searchsorted(tree.end[nodes])
+        result, step = np.empty((len(wanted), self._n_classes)), 1 + MAX_TABLE // len(bounds)
+        for first in range(0, self._n_classes, step):
+            sizes = np.diff(indptr[first : first + step + 1])
+            part = slice(indptr[first], indptr[first] + sizes.sum())
+            before = np.zeros((len(bounds), len(sizes)), np.int64)
+            at = (
+                bounds.searchsorted(count_nodes[part], "right"),
+                np.arange(len(sizes)).repeat(sizes),
+            )
+            np.add.at(before, at, count_weights[part])
+            before.cumsum(axis=0, out=before)
+            table = (before[ends] - before[starts]) / tree.weight_unit
+            table[0] /= weight[0]
+            for level in levels:
+                inherited = table[parents[level]]
+                table[level] = _smooth(table[level], weight[level], inherited, self._smoothing)
+            result[:, first : first + step] = table[wanted]
+        # Make the likeliest classes equal where only rounding tells them apart.
+        highest = result.max(axis=1, keepdims=True)
+        np.copyto(result, highest, where=result >= highest * (1 - _TOLERANCE))
+        return result
 
     @lazy_property
-    def _known_classes(self) -> np.ndarray:
-        """Each node's most likely class, or -1 until it is worked out. A pure node's is plain."""
-        tree = self._tree
-        is_plain = (tree.errors == 0) & (self._smoothing == 0)
-        return np.where(is_plain, tree.count_class[tree.count_offsets[:-1]], np.intp(-1))
-
-    def _work_out(self, nodes: np.ndarray) -> np.ndarray:
-        rows, done = np.zeros((len(nodes), self._n_classes)), 0
-        sums = np.zeros(self._n_classes, np.int64)
-        while done < len(nodes):
-            done += _unroll(self._tree, self._smoothing, nodes[done:], rows[done:], sums)
-        return self._restore_ties(rows)
-
-    def _restore_ties(self, probabilities: np.ndarray) -> np.ndarray:
-        """Make the likeliest classes equal where only the rounding of weights tells them apart."""
-        if self._tree.weight_unit != 1:
-            highest = probabilities.max(axis=-1, keepdims=True)
-            np.copyto(probabilities, highest, where=probabilities >= highest * (1 - _TOLERANCE))
-        return probabilities
+    def _best_classes(self) -> np.ndarray:
+        if self._has_table:
+            return self._table.argmax(axis=1)
+        tree, (indptr, nodes, weights) = self._tree, self._by_class
+        best, sums, visited = np.zeros((3, len(tree.parent)), np.int64)
+        highest, own = np.zeros((2, len(tree.parent)))
+        scratch = sums, visited, own
+        for first in range(0, self._n_classes, _CLASSES_PER_CALL):
+            counts = indptr[first : first + _CLASSES_PER_CALL + 1], nodes, weights
+            _compare_classes(tree, self._smoothing, first, counts, scratch, best, highest)
+        _compare_parents(tree, self._smoothing, best, highest)
+        return best
 
 
 @kernel
-def _smooth(parent: np.ndarray, weight: np.ndarray, smoothing: float, table: np.ndarray) -> None:
-    """Turn each node's class weights into probabilities, parents first."""
-    for class_ in range(table.shape[1]):
-        table[0, class_] /= weight[0]
-    for node in range(1, len(parent)):
-        for class_ in range(table.shape[1]):
-            table[node, class_] += smoothing * table[parent[node], class_]
-            table[node, class_] /= weight[node] + smoothing
+def _compare_classes(
+    tree: Tree,
+    smoothing: float,
+    first_class: int,
+    counts: tuple[np.ndarray, ...],
+    scratch: tuple[np.ndarray, ...],
+    best: np.ndarray,
+    highest: np.ndarray,
+) -> None:
+    """Update each node's `best` class and its `highest` probability, with those that reached it."""
+    (indptr, nodes, weights), (sums, visited, own) = counts, scratch
+    for class_ in range(len(indptr) - 1):
+        n_visited = 0  # the nodes that the class reached, each before its parent
+        for at in range(indptr[class_ + 1] - 1, indptr[class_] - 1, -1):
+            node, previous = nodes[at], nodes[at - 1] if at > indptr[class_] else -1
+            sums[node] += weights[at]
+            while node > previous:  # the rest of the way is the previous node's too
+                visited[n_visited], n_visited = node, n_visited + 1
+                if node:
+                    sums[tree.parent[node]] += sums[node]
+                node = tree.parent[node]
+        for node in visited[:n_visited][::-1]:
+            class_weight, sums[node] = sums[node] / tree.weight_unit, 0
+            inherited = own[tree.parent[node]] if node else class_weight / tree.weight[0]
+            own[node] = _smooth(class_weight, tree.weight[node], inherited, smoothing)
+            if own[node] * (1 - _TOLERANCE) > highest[node]:
+                best[node], highest[node] = first_class + class_, own[node]
 
 
 @kernel
-def _unroll(
-    tree: Tree, smoothing: float, nodes: np.ndarray, rows: np.ndarray, sums: np.ndarray
-) -> int:
-    """Fill the zeroed `rows` of the first few nodes, and return how many.
-
-    The formula is unrolled towards the root, until the ancestors' share no longer counts.
-    """
-    n_done = n_counts = 0
-    while n_done < len(nodes) and n_counts < _COUNTS_PER_CALL:
-        node, row, share = nodes[n_done], rows[n_done], 1.0
-        while share > _NEGLIGIBLE:
-            to_parent = smoothing if node else 0.0
-            share /= tree.weight[node] + to_parent
-            start, stop = tree.count_offsets[node], tree.count_offsets[tree.end[node]]
-            for at in range(start, stop):  # as whole numbers first, so that ties stay ties
-                sums[tree.count_class[at]] += tree.count_weight[at]
-            for class_ in tree.count_class[start:stop]:
-                row[class_] += share * (sums[class_] / tree.weight_unit)
-                sums[class_] = 0
-            node, share, n_counts = tree.parent[node], share * to_parent, n_counts + stop - start
-        n_done += 1
-    return n_done
+def _compare_parents(tree: Tree, smoothing: float, best: np.ndarray, highest: np.ndarray) -> None:
+    """Give a node its parent's best class where that wins with no row of its own."""
+    for node in range(1, len(best)):
+        parent = tree.parent[node]
+        inherited = _smooth(0.0, tree.weight[node], highest[parent], smoothing)
+        margin = 1 + _TOLERANCE if best[parent] < best[node] else 1 - _TOLERANCE
+        if inherited * margin > highest[node]:
+            best[node], highest[node] = best[parent], inherited

@@ -1,35 +1,36 @@
-"""Stores columns as COUNTED.
+"""Stores columns as BINNED.
 
-Their ranks are bytes, in *tiles* of a few columns, row by row. The rows of a deep node lie far
-apart, and this way one fetch from memory serves a whole tile. So a column starts at
-`tiles[slot // TILE, slot % TILE]`, and has a rank every `TILE` bytes.
+Their ranks are bytes, in blocks of a few columns, row by row. The rows of a deep node lie far
+apart, and this way one fetch from memory serves a whole block. So a column starts at
+`bins[slot // BLOCK, slot % BLOCK]`, and has a rank every `BLOCK` bytes.
 """
 
 import numpy as np
 
-from skmini._core.jit import inline, kernel, unsigned
+from skmini._core.hashing import EMPTY, find_slot
+from skmini._core.jit import kernel, unsigned
 from skmini.tree._growth.columns.presorted import copy_columns
-from skmini.tree._growth.columns.sort import Sorter, make_sorter, sort_values
-from skmini.tree._growth.records import ITEM_MASK, NO_RANK
+from skmini.tree._growth.records import NO_RANK
 
-TILE = 8
+BLOCK = 8
 MAX_RANKS = 256  # what a byte holds
-_HASH_BITS = 12
-_HASH_FACTOR = 0x2545F491
+_HASH_SLOTS = 2**12
 
 
-def make_tiles(n_slots: int, n_rows: int) -> np.ndarray:
+def make_bins(n_slots: int, n_rows: int) -> np.ndarray:
     """Allocate the ranks of `n_slots` columns."""
-    return np.empty((-(-n_slots // TILE), n_rows * TILE), np.uint8)
+    return np.empty((-(-n_slots // BLOCK), n_rows * BLOCK), np.uint8)
 
 
-def tile_codes(codes: np.ndarray, tiles: np.ndarray, slots: np.ndarray) -> None:
+def bin_codes(codes: np.ndarray, bins: np.ndarray, slots: np.ndarray) -> None:
     """Store each row of `codes`, a column of categories, whose -1 wraps round to rank 0."""
-    tiles.reshape(len(tiles), -1, TILE)[slots // TILE, :, slots % TILE] = codes.astype(np.uint8) + 1
+    bins.reshape(len(bins), -1, BLOCK)[slots // BLOCK, :, slots % BLOCK] = (
+        codes.astype(np.uint8) + 1
+    )
 
 
-def tile_numbers(
-    numbers: np.ndarray, positions: np.ndarray, max_ranks: int, tiles: np.ndarray, first_slot: int
+def bin_numbers(
+    numbers: np.ndarray, positions: np.ndarray, max_ranks: int, bins: np.ndarray, first_slot: int
 ) -> np.ndarray:
     """Store columns of numbers, and return their `n_ranks` and their `missing_rank`.
 
@@ -37,72 +38,47 @@ def tile_numbers(
     """
     values = np.empty((len(positions), len(numbers)))
     copy_columns(numbers, positions, values)
-    table, levels = np.empty(2**_HASH_BITS, np.int16), np.empty(max_ranks)
-    results = np.zeros((2, len(positions)), np.int64)
-    sorter, (entries, ranks) = make_sorter(max_ranks), np.empty((2, max_ranks), np.int64)
-    _rank_few_values(values, tiles, first_slot, table, levels, sorter, entries, ranks, *results)
-    return results
+    levels = np.full((len(positions), max_ranks), np.nan)  # which sorts last
+    n_ranks, slots = np.zeros(len(positions), np.int64), np.empty(_HASH_SLOTS, np.int16)
+    _factorize(values.view(np.uint64), bins, first_slot, slots, levels.view(np.uint64), n_ranks)
+    levels = levels[:, : n_ranks.max()]
+    _renumber(bins, first_slot, levels.argsort().argsort().astype(np.uint8), n_ranks)
+    return np.array([n_ranks, np.where((levels == np.inf).any(axis=1), n_ranks - 1, NO_RANK)])
 
 
 @kernel
-def _rank_few_values(
+def _factorize(
     values: np.ndarray,
-    tiles: np.ndarray,
+    bins: np.ndarray,
     first_slot: int,
-    table: np.ndarray,
+    slots: np.ndarray,
     levels: np.ndarray,
-    sorter: Sorter,
-    entries: np.ndarray,
-    ranks: np.ndarray,
-    n_ranks: np.ndarray,
-    missing_ranks: np.ndarray,
+    n_levels: np.ndarray,
 ) -> None:
-    """Number each column's values as they appear, then sort those few and renumber the cells.
+    """Write each column's distinct values to `levels`, and its cells' places there to `bins`.
 
-    `table`, `levels`, `sorter`, `entries` and `ranks` are scratch space. A column with more values
-    than `levels` holds is skipped; the others get their `n_ranks` and `missing_ranks`.
+    A column with more values than `levels` holds is given up, and keeps 0 as its `n_levels`.
     """
     for column in range(len(values)):
-        slot = first_slot + column
-        cells = tiles[slot // TILE, slot % TILE :]
-        n_levels = _number_values(values[column], cells, table, levels)
-        if n_levels > len(levels):
-            continue
-        for number in range(n_levels):
-            entries[number] = number
-        sort_values(sorter, levels[:n_levels], entries, entries)
-        is_in_order = True
-        for rank in range(n_levels):
-            ranks[entries[rank] & ITEM_MASK] = rank
-            is_in_order &= entries[rank] & ITEM_MASK == rank
-        for row in range(0 if is_in_order else values.shape[1]):
-            cells[row * TILE] = ranks[cells[row * TILE]]
-        n_ranks[column] = n_levels
-        missing_ranks[column] = n_levels - 1 if sorter.ordered[n_levels - 1] == np.inf else NO_RANK
+        cells = bins[(first_slot + column) // BLOCK, (first_slot + column) % BLOCK :]
+        found, n_found = levels[column], 0
+        slots[:] = EMPTY
+        for row in range(values.shape[1]):
+            slot = find_slot(slots, found, values[column, row])
+            if slots[slot] == EMPTY:
+                if n_found == len(found):
+                    break
+                slots[slot], found[n_found] = n_found, values[column, row]
+                n_found += 1
+            cells[unsigned(row * BLOCK)] = slots[slot]
+        else:
+            n_levels[column] = n_found
 
 
-@inline
-def _number_values(
-    values: np.ndarray, cells: np.ndarray, table: np.ndarray, levels: np.ndarray
-) -> int:
-    """Write each value's position in `levels`, which the hash table finds; return how many differ.
-
-    Gives up, with one more than `levels` holds, when that is full.
-    """
-    for at in range(len(table)):
-        table[at] = -1
-    n_levels = 0
-    for row in range(len(values)):
-        value = values[row]
-        bits = np.float64(value).view(np.int64)
-        hashed = ((bits ^ bits >> 32) & ITEM_MASK) * _HASH_FACTOR & ITEM_MASK
-        at = hashed >> (32 - _HASH_BITS)
-        while table[at] >= 0 and levels[unsigned(table[at])] != value:
-            at = (at + 1) & (2**_HASH_BITS - 1)
-        if table[at] < 0:
-            if n_levels == len(levels):
-                return n_levels + 1
-            table[at], levels[n_levels] = n_levels, value
-            n_levels += 1
-        cells[unsigned(row * TILE)] = table[at]
-    return n_levels
+@kernel
+def _renumber(bins: np.ndarray, first_slot: int, ranks: np.ndarray, n_ranks: np.ndarray) -> None:
+    """Replace each cell of some columns by the entry that it points to in the column's `ranks`."""
+    for column in range(len(ranks)):
+        cells = bins[(first_slot + column) // BLOCK, (first_slot + column) % BLOCK :]
+        for at in range(0, len(cells) if n_ranks[column] > 1 else 0, BLOCK):
+            cells[unsigned(at)] = ranks[column, cells[unsigned(at)]]

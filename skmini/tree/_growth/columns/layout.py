@@ -3,16 +3,22 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy.sparse import csc_array, csr_array
 
 from skmini._core.parallel import Executor
-from skmini.tree._growth.columns.binned import MAX_RANKS, TILE, make_tiles, tile_codes, tile_numbers
+from skmini.tree._growth.columns.binned import BLOCK, MAX_RANKS, bin_codes, bin_numbers, make_bins
 from skmini.tree._growth.columns.presorted import copy_columns, sort_codes, sort_numbers
-from skmini.tree._growth.columns.sparse import Stored, store_sparse
-from skmini.tree._growth.records import COLUMN, COUNTED, SORTED, SPARSE, UNSORTED
+from skmini.tree._growth.columns.sparse import SparseColumns, store_sparse
+from skmini.tree._growth.records import (
+    BINNED,
+    COLUMN,
+    PRESORTED,
+    SPARSE,
+    UNSORTED,
+)
 
 _MAX_BINS = 2**15  # ranks × classes: a histogram should fit in the cache
-_ROWS_PER_RANK = 4  # with fewer, counting would hardly shorten a column
+_ROWS_PER_RANK = 4  # with fewer, a histogram would hardly shorten a column
 _CELLS_PER_COPY = 120_000
 _CELLS_PER_SORT = 40_000  # sorting makes several arrays of this size, which should stay cached
 # A column of a sparse matrix is made dense if more than one cell in this many is stored.
@@ -24,62 +30,60 @@ DRAWN_RATIO = 12
 class Features(NamedTuple):
     """The training table: its numbers, and its categories as codes from -1 (missing) up."""
 
-    numbers: np.ndarray | sparse.csr_array
+    numbers: np.ndarray | csr_array
     codes: np.ndarray
     is_category: np.ndarray  # for each column of the table
 
 
 class Storage(NamedTuple):
-    """The stored columns. See `_records` for the forms."""
+    """The stored columns. See `records` for the forms."""
 
     columns: np.ndarray  # COLUMN: categories, dense numbers, then SPARSE ones that have a cell
     n_dense: int
-    lists: np.ndarray
-    column_of_list: np.ndarray
-    tiles: np.ndarray
+    indices: np.ndarray
+    presorted: np.ndarray
+    bins: np.ndarray | None
     unsorted: np.ndarray
-    stored: Stored | None
+    sparse: SparseColumns | None
     row_cells: int  # how many cells a node works on for each of its rows, on average
 
 
 class _Dense(NamedTuple):
-    """Columns of one kind, and their records. One that no other form takes stays SORTED."""
+    """Columns of one kind, and their records. One that no other form takes stays PRESORTED."""
 
     cells: np.ndarray
     records: np.ndarray  # COLUMN
 
     def left(self) -> np.ndarray:
-        return (self.records["storage"] == SORTED).nonzero()[0]
+        return (self.records["storage"] == PRESORTED).nonzero()[0]
 
 
 def store_columns(
-    features: Features, n_classes: int, max_features: int, may_count: bool, executor: Executor
+    features: Features, n_classes: int, max_features: int, may_bin: bool, executor: Executor
 ) -> Storage:
-    """Store every column. Those with few values are COUNTED, if `may_count`."""
+    """Store every column. Those with few values are BINNED, if `may_bin`."""
     cells, columns, stored = _make_records(features)
     (n_rows, n_codes), n_dense = features.codes.shape, features.codes.shape[1] + cells.shape[1]
-    codes, numbers = (
-        _Dense(features.codes, columns[:n_codes]),
-        _Dense(cells, columns[n_codes:n_dense]),
-    )
+    codes = _Dense(features.codes, columns[:n_codes])
+    numbers = _Dense(cells, columns[n_codes:n_dense])
 
-    tiles, unsorted = make_tiles(0, 0), np.empty((0, 0))
-    if may_count:
-        tiles = _store_counted(codes, numbers, min(MAX_RANKS, _MAX_BINS // n_classes), executor)
+    bins, unsorted = None, np.empty((0, 0))
+    if may_bin:
+        bins = _store_binned(codes, numbers, min(MAX_RANKS, _MAX_BINS // n_classes), executor)
     if max_features * DRAWN_RATIO <= len(features.is_category):
         unsorted = _store_unsorted(numbers, executor)
-    lists = _store_sorted(codes, numbers, executor)
-    (column_of_list,) = (columns["storage"] == SORTED).nonzero()
-    columns["slot"][column_of_list] = np.arange(1, len(lists))
+    indices = _store_presorted(codes, numbers, executor)
+    (presorted,) = (columns["storage"] == PRESORTED).nonzero()
+    columns["slot"][presorted] = np.arange(1, len(indices))
 
-    # Every list is partitioned, but the others are only read if drawn: all of them, at worst.
-    n_others = n_dense - len(column_of_list)
-    row_cells = len(lists) + min(n_others, max(max_features, n_others // DRAWN_RATIO))
+    # Every PRESORTED column is partitioned, but the others are only read if drawn: all of them, at worst.
+    n_others = n_dense - len(presorted)
+    row_cells = len(indices) + min(n_others, max(max_features, n_others // DRAWN_RATIO))
     row_cells += len(stored.entries) // n_rows if stored else 0
-    return Storage(columns, n_dense, lists, column_of_list, tiles, unsorted, stored, row_cells)
+    return Storage(columns, n_dense, indices, presorted, bins, unsorted, stored, row_cells)
 
 
-def _make_records(features: Features) -> tuple[np.ndarray, np.ndarray, Stored | None]:
+def _make_records(features: Features) -> tuple[np.ndarray, np.ndarray, SparseColumns | None]:
     """Return the dense numbers, every column's record, and the SPARSE columns."""
     numbers, codes, is_category = features
     if not isinstance(numbers, np.ndarray):
@@ -91,7 +95,7 @@ def _make_records(features: Features) -> tuple[np.ndarray, np.ndarray, Stored | 
     return numbers, columns, None
 
 
-def _split_sparse(matrix: sparse.csc_array) -> tuple[np.ndarray, np.ndarray, Stored | None]:
+def _split_sparse(matrix: csc_array) -> tuple[np.ndarray, np.ndarray, SparseColumns | None]:
     n_stored = np.diff(matrix.indptr)
     is_dense = n_stored > matrix.shape[0] // _DENSE_RATIO
     dense, rest = np.flatnonzero(is_dense), np.flatnonzero(~is_dense & (n_stored > 0))
@@ -101,46 +105,40 @@ def _split_sparse(matrix: sparse.csc_array) -> tuple[np.ndarray, np.ndarray, Sto
     return matrix[:, dense].toarray(order="F"), columns, stored
 
 
-def _store_counted(
-    codes: _Dense, numbers: _Dense, max_ranks: int, executor: Executor
-) -> np.ndarray:
-    """Store the columns of up to `max_ranks` values as COUNTED, and return the tiles."""
+def _store_binned(codes: _Dense, numbers: _Dense, max_ranks: int, executor: Executor) -> np.ndarray:
+    """Store the columns of up to `max_ranks` values as BINNED, and return the bins."""
     n_rows, every = len(numbers.cells), np.arange(len(numbers.records))
     (coded,) = (codes.records["n_ranks"] <= max_ranks).nonzero()
     max_ranks = min(max_ranks, n_rows // _ROWS_PER_RANK)
 
-    def tile(cells: np.ndarray, positions: np.ndarray, tiles: np.ndarray) -> np.ndarray:
+    def try_binning(cells: np.ndarray, positions: np.ndarray, bins: np.ndarray) -> np.ndarray:
         results = executor.map(
-            lambda start, stop, _: tile_numbers(
-                cells, positions[start:stop], max_ranks, tiles, start
+            lambda start, stop, _: bin_numbers(
+                cells, positions[start:stop], max_ranks, bins, start
             ),
             len(positions),
-            _whole_tiles(len(cells)),
+            _whole_blocks(len(cells)),
         )
         return np.hstack([np.empty((2, 0), np.int64), *results])
 
     # A glance at the first rows spares most continuous columns from being copied.
     glance = numbers.cells[: 3 * max_ranks // 2 + 1]
-    (tried,) = tile(glance, every, make_tiles(len(every), len(glance)))[0].nonzero()
-    tiles = make_tiles(len(tried) + len(coded), n_rows)
-    n_ranks, missing_ranks = tile(numbers.cells, tried, tiles)
+    (tried,) = try_binning(glance, every, make_bins(len(every), len(glance)))[0].nonzero()
+    bins = make_bins(len(tried) + len(coded), n_rows)
+    n_ranks, missing_ranks = try_binning(numbers.cells, tried, bins)
     records = numbers.records
-    records["storage"][tried], records["slot"][tried] = (
-        np.where(n_ranks, COUNTED, SORTED),
-        np.arange(len(tried)),
-    )
+    records["storage"][tried] = np.where(n_ranks, BINNED, PRESORTED)
+    records["slot"][tried] = np.arange(len(tried))
     records["n_ranks"][tried], records["missing_rank"][tried] = n_ranks, missing_ranks
 
     slots = len(tried) + np.arange(len(coded))
-    codes.records["storage"][coded], codes.records["slot"][coded] = COUNTED, slots
+    codes.records["storage"][coded], codes.records["slot"][coded] = BINNED, slots
     executor.map(
-        lambda start, stop, _: tile_codes(
-            codes.cells.T[coded[start:stop]], tiles, slots[start:stop]
-        ),
+        lambda start, stop, _: bin_codes(codes.cells.T[coded[start:stop]], bins, slots[start:stop]),
         len(coded),
-        _whole_tiles(n_rows),
+        _whole_blocks(n_rows),
     )
-    return tiles
+    return bins
 
 
 def _store_unsorted(numbers: _Dense, executor: Executor) -> np.ndarray:
@@ -153,12 +151,12 @@ def _store_unsorted(numbers: _Dense, executor: Executor) -> np.ndarray:
     return values
 
 
-def _store_sorted(codes: _Dense, numbers: _Dense, executor: Executor) -> np.ndarray:
-    """Return the list of rows, and after it a list for each column that is left."""
+def _store_presorted(codes: _Dense, numbers: _Dense, executor: Executor) -> np.ndarray:
+    """Return the rows in order, and after them the sorted entries of each column that is left."""
     codes_left, numbers_left, n_rows = codes.left(), numbers.left(), len(codes.cells)
-    lists = np.empty((1 + len(codes_left) + len(numbers_left), n_rows), np.int64)
-    lists[0] = np.arange(n_rows)
-    of_codes, of_numbers = lists[1 : 1 + len(codes_left)], lists[1 + len(codes_left) :]
+    indices = np.empty((1 + len(codes_left) + len(numbers_left), n_rows), np.int64)
+    indices[0] = np.arange(n_rows)
+    of_codes, of_numbers = indices[1 : 1 + len(codes_left)], indices[1 + len(codes_left) :]
     _copy(numbers.cells, numbers_left, of_numbers.view(np.float64), executor)
 
     def sort_some_codes(start: int, stop: int, _: int) -> None:
@@ -171,17 +169,17 @@ def _store_sorted(codes: _Dense, numbers: _Dense, executor: Executor) -> np.ndar
 
     executor.map(sort_some_codes, len(codes_left), 1 + _CELLS_PER_SORT // n_rows)
     executor.map(sort_some_numbers, len(numbers_left), 1 + _CELLS_PER_SORT // n_rows)
-    return lists
+    return indices
 
 
 def _copy(cells: np.ndarray, positions: np.ndarray, values: np.ndarray, executor: Executor) -> None:
     executor.map(
         lambda start, stop, _: copy_columns(cells, positions[start:stop], values[start:stop]),
         len(positions),
-        _whole_tiles(len(cells)),
+        _whole_blocks(len(cells)),
     )
 
 
-def _whole_tiles(n_rows: int) -> int:
-    """Return how many columns make a chunk, so that threads seldom write to one tile."""
-    return TILE * (1 + _CELLS_PER_COPY // n_rows // TILE)
+def _whole_blocks(n_rows: int) -> int:
+    """Return how many columns make a chunk, so that threads seldom write to one block."""
+    return BLOCK * (1 + _CELLS_PER_COPY // n_rows // BLOCK)

@@ -1,9 +1,10 @@
-"""Stores columns as SORTED, several at a time."""
+"""Stores columns as PRESORTED, several at a time."""
 
 import numpy as np
 
 from skmini._core.jit import kernel, unsigned
-from skmini.tree._growth.records import NO_RANK, RANK_SHIFT
+from skmini.tree._growth.records import NO_RANK
+from skmini.tree._model.tree import LOW_BITS
 
 _ROWS_PER_PASS = 512
 
@@ -23,23 +24,23 @@ def copy_columns(numbers: np.ndarray, positions: np.ndarray, values: np.ndarray)
                 copied[row] = value + 0.0 if value == value else np.inf
 
 
-def sort_numbers(lists: np.ndarray) -> np.ndarray:
-    """Turn each row of `lists`, a column from `copy_columns`, into sorted entries.
+def sort_numbers(indices: np.ndarray) -> np.ndarray:
+    """Turn each row of `indices`, a column from `copy_columns`, into sorted entries.
 
     Returns each column's rank for missing cells.
     """
-    values = lists.view(np.float64)
-    rows = _nearly_sorted_rows(lists)
-    values = values.take(rows + np.arange(0, lists.size, lists.shape[1])[:, None])
+    values = indices.view(np.float64)
+    rows = _nearly_sorted_rows(indices)
+    values = values.take(rows + np.arange(0, indices.size, indices.shape[1])[:, None])
     for column in (values[:, 1:] < values[:, :-1]).any(axis=1).nonzero()[0]:
         order = values[column].argsort(kind="stable")  # quick where little is out of place
         rows[column], values[column] = rows[column].take(order), values[column].take(order)
-    lists[:, 0] = 0
-    lists[:, 1:] = values[:, 1:] != values[:, :-1]
-    lists.cumsum(axis=1, out=lists)
-    missing_ranks = np.where(values[:, -1] == np.inf, lists[:, -1], NO_RANK)
-    lists <<= RANK_SHIFT
-    lists |= rows
+    indices[:, 0] = 0
+    indices[:, 1:] = values[:, 1:] != values[:, :-1]
+    indices.cumsum(axis=1, out=indices)
+    missing_ranks = np.where(values[:, -1] == np.inf, indices[:, -1], NO_RANK)
+    indices <<= LOW_BITS
+    indices |= rows
     return missing_ranks
 
 
@@ -60,9 +61,9 @@ def _nearly_sorted_rows(bits: np.ndarray) -> np.ndarray:
     return keys
 
 
-def sort_codes(codes: np.ndarray, lists: np.ndarray) -> None:
+def sort_codes(codes: np.ndarray, indices: np.ndarray) -> None:
     """Write each row of `codes`, a column of categories, as sorted entries."""
-    lists[:] = codes + 1
-    lists <<= RANK_SHIFT
-    lists |= np.arange(lists.shape[1])
-    lists.sort()
+    indices[:] = codes + 1
+    indices <<= LOW_BITS
+    indices |= np.arange(indices.shape[1])
+    indices.sort()

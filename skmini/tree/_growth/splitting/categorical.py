@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.jit import inline
-from skmini.tree._growth.criterion import Measure, impurity, term
-from skmini.tree._growth.records import ITEM_MASK, RANK_SHIFT, STAY, Items, Record, count_value
+from skmini.tree._growth.criterion import impurity, term
+from skmini.tree._growth.records import Items, Record, Search, count_value
+from skmini.tree._model.tree import LOW_BITS, LOW_MASK, STAY
 
 
 class Branches(NamedTuple):
@@ -24,47 +25,44 @@ def make_branches(n_ranks: int) -> Branches:
 
 @inline
 def search_values(
-    entries: np.ndarray,
-    items: Items,
-    tallies: np.ndarray,
-    measure: Measure,
-    rules: Record,
-    split: Record,
-    branches: Branches,
+    search: Search, entries: np.ndarray, items: Items, split: Record, branches: Branches
 ) -> int:
     """Score the split by value, fill in `branches`, and return the number of values.
 
     The rows of a value too rare for a branch stay in the node, and add nothing to the gain.
     """
-    for tally in tallies:
-        tally["left"] = tally["block"] = 0
+    _, stats, criterion, params = search
+    for stat in stats:
+        stat["left"] = stat["block"] = 0
     n_values = n_branches = moved_weight = branch_terms = start = 0
     cost = 0.0
     while start < len(entries):
-        stop, weight, size = count_value(entries, start, items, tallies)
-        has_branch = size >= rules["min_size"] and weight >= rules["min_weight"]
+        stop, weight, size = count_value(entries, start, items, stats)
+        has_branch = size >= params["min_size"] and weight >= params["min_weight"]
         terms = 0
         for position in range(start, stop):
-            tally = tallies[items.labels[entries[position] & ITEM_MASK]]
-            terms += term(measure, tally["block"])
-            tally["left"] += tally["block"] * has_branch
-            tally["block"] = 0
+            stat = stats[items.labels[entries[position] & LOW_MASK]]
+            terms += term(criterion, stat["block"])
+            stat["left"] += stat["block"] * has_branch
+            stat["block"] = 0
         if has_branch:
             n_branches += 1
             moved_weight += weight
-            branch_terms += term(measure, weight)
-            cost += impurity(measure, weight, terms)
-        rank = entries[start] >> RANK_SHIFT
+            branch_terms += term(criterion, weight)
+            cost += impurity(criterion, weight, terms)
+        rank = entries[start] >> LOW_BITS
         branches.of_rank[rank] = n_branches if has_branch else STAY
         branches.ranks[n_values] = rank
         n_values += 1
         start = stop
 
     moved_terms = total = 0
-    for tally in tallies:
-        moved_terms += term(measure, tally["left"])
-        total += tally["total"]
+    for stat in stats:
+        moved_terms += term(criterion, stat["left"])
+        total += stat["total"]
     split["is_valid"] = n_branches >= 2
-    split["gain"] = impurity(measure, moved_weight, moved_terms) - cost
-    split["balance"] = impurity(measure, total, branch_terms + term(measure, total - moved_weight))
+    split["gain"] = impurity(criterion, moved_weight, moved_terms) - cost
+    split["split_info"] = impurity(
+        criterion, total, branch_terms + term(criterion, total - moved_weight)
+    )
     return n_values

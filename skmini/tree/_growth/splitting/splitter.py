@@ -1,25 +1,27 @@
 """Chooses the split of one node."""
 
-import math
-
 import numpy as np
 
 from skmini._core.jit import inline, signed, unsigned
-from skmini.tree._growth.columns.histogram import Counter, count_column
-from skmini.tree._growth.columns.sparse import SparseReader, list_stored_columns, read_with_zeros
-from skmini.tree._growth.criterion import LARGEST_TERM, TIE_TOLERANCE, Measure, impurity, term
+from skmini.tree._growth.columns.histogram import HistogramBuilder, read_histogram
+from skmini.tree._growth.columns.sparse import SparseReader, list_sparse_columns, read_with_zeros
+from skmini.tree._growth.criterion import (
+    Criterion,
+    for_node,
+    from_terms,
+    gain_of_a_bit,
+    impurity,
+    term,
+)
 from skmini.tree._growth.records import (
-    COUNTED,
-    ITEM_MASK,
+    BINNED,
     NEVER,
-    NO_COLUMN,
-    RANK_SHIFT,
     SPARSE,
     UNSORTED,
     Data,
     Items,
     Record,
-    Workspace,
+    Search,
     size_of,
     weight_of,
 )
@@ -27,178 +29,169 @@ from skmini.tree._growth.splitting.categorical import Branches, search_values
 from skmini.tree._growth.splitting.grouping import Groups, search_groups
 from skmini.tree._growth.splitting.numeric import count_boundaries, search_thresholds
 from skmini.tree._growth.splitting.sampling import Sampler, draw_more, sort_column
+from skmini.tree._growth.workspace import Workspace
+from skmini.tree._model.tree import LOW_BITS, LOW_MASK, NO_COLUMN
 
-_LN_2 = math.log(2)
+# Rounding moves a term by about 2⁻⁵² of itself. Gains closer than this share of one are equal.
+_TIE_TOLERANCE = 2.0**-44
 
 
 @inline
-def open_node(data: Data, work: Workspace, node: Record, rules: Record) -> bool:
-    """Tally a node's classes, complete its record, and tell whether it may be split."""
-    members = data.lists[0, node["start"] : node["stop"]]
-    tallies, label_of_class, rows = work.tallies, work.label_of_class, work.rows
+def open_node(data: Data, work: Workspace, node: Record) -> bool:
+    """Count a node's classes, complete its record, and tell whether it may be split."""
+    members = data.indices[0, node["start"] : node["stop"]]
+    stats, label_of_class, rows, params = work.stats, work.label_of_class, work.rows, data.params
 
     # Labels number only the classes present, so that no later loop runs over the absent ones.
     n_classes = size = 0
     for position in range(len(members)):
-        row = members[position] & ITEM_MASK
+        row = members[position] & LOW_MASK
         label = label_of_class[data.classes[row]]
         if label < 0:
             label = label_of_class[data.classes[row]] = n_classes
-            tallies[label]["class_"], tallies[label]["total"] = data.classes[row], 0
+            stats[label]["class_"], stats[label]["total"] = data.classes[row], 0
             n_classes += 1
         rows.labels[row] = label
-        tallies[unsigned(label)]["total"] += weight_of(rows, row)
+        stats[unsigned(label)]["total"] += weight_of(rows, row)
         size += size_of(rows, row)
 
-    weight = majority = 0
+    weight = majority = terms = 0
     for label in range(n_classes):
-        label_of_class[tallies[label]["class_"]] = -1
-        weight += tallies[label]["total"]
-        if tallies[label]["total"] > majority:
-            majority = tallies[label]["total"]
-
-    table, is_gini, scale = data.measure
-    if table is None:
-        scale = LARGEST_TERM / (weight * (float(weight) if is_gini else np.log2(weight + 1)))
-    measure = Measure(table, is_gini, scale)
-    terms = 0
+        label_of_class[stats[label]["class_"]] = -1
+        weight += stats[label]["total"]
+        majority = max(majority, stats[label]["total"])
+    criterion = for_node(data.criterion, weight)
     for label in range(n_classes):
-        terms += term(measure, tallies[label]["total"])
+        terms += term(criterion, stats[label]["total"])
 
     node["n_classes"], node["size"], node["weight"] = n_classes, size, weight
-    node["majority"], node["scale"], node["column"] = majority, scale, NO_COLUMN
-    node["impurity"], node["gain"] = impurity(measure, weight, terms), 0.0
+    node["majority"], node["scale"], node["column"] = majority, criterion.scale, NO_COLUMN
+    node["impurity"], node["gain"] = impurity(criterion, weight, terms), 0.0
     # Each term, of which there are at most two a row, is also cut down to a whole number.
-    node["tolerance"] = TIE_TOLERANCE * term(measure, weight) + 4 * len(members)
-    node["bit_price"] = scale * rules["weight_unit"]
-    if is_gini and n_classes > 1:
-        node["tolerance"] /= weight
-        # The Gini gain that is as unlikely to arise by chance as a gain of one bit.
-        node["bit_price"] = rules["weight_unit"] * node["impurity"] / weight / (n_classes - 1)
-        node["bit_price"] *= 2 * _LN_2
-    return n_classes > 1 and size >= rules["min_split_size"] and node["depth"] < rules["max_depth"]
+    rounding = _TIE_TOLERANCE * term(criterion, weight) + 4 * len(members)
+    node["tolerance"] = from_terms(criterion.kind, rounding, weight)
+    if n_classes < 2:
+        return False
+    bit = gain_of_a_bit(criterion.kind, node["impurity"] / criterion.scale / weight, n_classes)
+    node["bit"] = bit * criterion.scale * params["weight_unit"]
+    return size >= params["min_split_size"] and node["depth"] < params["max_depth"]
 
 
 @inline
-def list_candidates(
-    work: Workspace, sparse: SparseReader | None, constant_at: np.ndarray, node: Record
-) -> int:
-    """Write the columns that may vary in a node to `work.candidates`, and return how many.
+def start_search(data: Data, work: Workspace, node: Record) -> Search:
+    """Return the search of an open node."""
+    criterion = Criterion(data.criterion.kind, data.criterion.table, node["scale"])
+    return Search(node, work.stats[: node["n_classes"]], criterion, data.params)
 
-    `constant_at` has the depth at which each dense column became constant on the way here. What it
-    says of this depth or below is about another branch, and is forgotten.
+
+@inline
+def list_candidates(work: Workspace, sparse: SparseReader | None, node: Record) -> None:
+    """Write the columns that may vary in a node to `work.candidates`.
+
+    What `constant_at` says of this depth or below is about another branch, and is forgotten.
     """
-    n_candidates = 0
+    n_found, constant_at, progress = 0, work.constant_at, work.progress
     for column in range(len(constant_at)):
         may_vary = constant_at[column] >= node["depth"]
         constant_at[column] = NEVER if may_vary else constant_at[column]
-        work.candidates[unsigned(n_candidates)] = column
-        n_candidates += signed(may_vary)
+        work.candidates[unsigned(n_found)] = column
+        n_found += signed(may_vary)
     if sparse is not None:
-        rest = work.candidates[n_candidates:]
-        n_candidates += list_stored_columns(sparse.stored, node, rest, work.splits)
-    return n_candidates
+        n_found += list_sparse_columns(sparse.columns, node, work.candidates[n_found:], work.splits)
+    progress["n_candidates"], progress["best_gain"] = n_found, 0.0
+    progress["first"] = progress["n_drawn"] = progress["n_varying"] = progress["n_valid"] = 0
+
+
+@inline
+def draw_columns(work: Workspace, sampler: Sampler | None, node: Record, params: Record) -> bool:
+    """Make `first:last` the next candidates to search, and tell whether there are any.
+
+    A random draw ends once `max_features` columns vary and one of them has a split.
+    """
+    progress = work.progress
+    first, last = progress["last"], progress["n_candidates"]
+    if sampler is not None:
+        candidates = work.candidates[:last]
+        for index in candidates[progress["first"] : first]:
+            progress["n_varying"] += work.splits[index]["varies"]
+            progress["n_valid"] += work.splits[index]["is_valid"]
+        n_wanted = max(params["max_features"] - progress["n_varying"], progress["n_valid"] == 0)
+        last = min(first + n_wanted, last)
+        while progress["n_drawn"] < last:
+            progress["n_drawn"] = draw_more(
+                sampler, candidates, node, progress["n_drawn"], n_wanted
+            )
+    progress["first"], progress["last"] = first, last
+    return first < last
 
 
 @inline
 def search_columns(
-    data: Data,
-    work: Workspace,
-    counter: Counter | None,
-    sparse: SparseReader | None,
-    sampler: Sampler | None,
-    branches: Branches | None,
-    groups: Groups | None,
-    constant_at: np.ndarray,
-    node: Record,
-    rules: Record,
-    candidates: np.ndarray,
-) -> tuple[int, int]:
-    """Write each candidate's best split to `work.splits`; return how many were tried, and vary.
-
-    A column that cannot win may be left without a split. With a `sampler`, the candidates are put
-    in the order of the draw, which ends once there is a split and `max_features` of them vary.
-    """
-    tallies = work.tallies[: node["n_classes"]]
-    measure = Measure(data.measure.table, data.measure.is_gini, node["scale"])
-
-    n_drawn = n_varying = 0
-    best_gain, is_found, last_useful = 0.0, False, NEVER
-    for at in range(len(candidates)):
-        if sampler is not None:
-            if is_found and n_varying >= rules["max_features"]:
-                return at, n_varying
-            if at == n_drawn:
-                n_drawn = draw_more(sampler, candidates, node, at, rules["max_features"])
-        index = candidates[at]
+    data: Data, work: Workspace, branches: Branches | None, node: Record, candidates: np.ndarray
+) -> None:
+    """Write each candidate's best split to `work.splits`. One that cannot win may get none."""
+    search, params, progress = start_search(data, work, node), data.params, work.progress
+    last_useful = NEVER
+    for index in candidates:
         column, split = data.columns[index], work.splits[index]
-        split["is_valid"], split["charge"] = 0, 0.0
+        split["varies"], split["is_valid"], split["penalty"] = 0, 0, 0.0
         if column["position"] > last_useful:
             continue
-        entries, items = read_column(data, work, counter, sparse, sampler, index, node)
-        if entries[0] >> RANK_SHIFT == entries[-1] >> RANK_SHIFT:
-            if index < len(constant_at):
-                constant_at[index] = node["depth"]
+        entries, items = read_column(
+            data, work, work.builder, work.sparse, work.sampler, index, search
+        )
+        if entries[0] >> LOW_BITS == entries[-1] >> LOW_BITS:
+            if index < len(work.constant_at):
+                work.constant_at[index] = node["depth"]
             continue
 
+        split["varies"] = 1
         if branches is not None and column["is_category"]:
-            search_categories(
-                entries, items, tallies, measure, node, rules, split, branches, groups
-            )
+            search_categories(search, entries, items, split, branches, work.groups)
         else:
-            if rules["charge_bits"]:
-                split["charge"] = node["bit_price"] * np.log2(count_boundaries(entries))
-            wanted_gain = best_gain + split["charge"]
-            search_thresholds(
-                entries, items, column, tallies, measure, node, rules, split, wanted_gain, counter
-            )
-        if rules["charge_bits"]:
-            split["gain"] -= split["charge"]
+            if params["use_penalty"]:
+                split["penalty"] = node["bit"] * np.log2(count_boundaries(entries))
+            wanted_gain = progress["best_gain"] + split["penalty"]
+            search_thresholds(search, entries, items, split, column, wanted_gain, work.builder)
+        if params["use_penalty"]:
+            split["gain"] -= split["penalty"]
             split["is_valid"] &= split["gain"] > node["tolerance"]
 
-        n_varying += 1
-        if split["is_valid"]:
-            is_found = True
-            if not rules["use_ratio"] and split["gain"] > best_gain:
-                best_gain = split["gain"]
-                if sampler is None and best_gain >= node["impurity"]:
-                    last_useful = column["position"]  # those to its right could only draw
-    return len(candidates), n_varying
+        # Threads may overwrite a higher `best_gain`, which costs only time.
+        if split["is_valid"] and not params["use_ratio"] and split["gain"] > progress["best_gain"]:
+            progress["best_gain"] = split["gain"]
+            if work.sampler is None and split["gain"] >= node["impurity"]:
+                last_useful = column["position"]  # those to its right could only draw
 
 
 @inline
 def read_column(
     data: Data,
     work: Workspace,
-    counter: Counter | None,
+    builder: HistogramBuilder | None,
     sparse: SparseReader | None,
     sampler: Sampler | None,
     index: int,
-    node: Record,
+    search: Search,
 ) -> tuple[np.ndarray, Items]:
     """Return a node's entries in one column, in the order of their ranks, and their items."""
-    column, members = data.columns[index], data.lists[0, node["start"] : node["stop"]]
-    tallies = work.tallies[: node["n_classes"]]
-    if counter is not None and column["storage"] == COUNTED:
-        n_items = count_column(counter, data, column, work.rows, tallies, node)
-        return counter.entries[:n_items], counter.items
+    column, start, stop = data.columns[index], search.node["start"], search.node["stop"]
+    if builder is not None and column["storage"] == BINNED:
+        n_items = read_histogram(builder, data, column, work.rows, search)
+        return builder.entries[:n_items], builder.items
     if sparse is not None and column["storage"] == SPARSE:
-        n_items = read_with_zeros(sparse, column, work.splits[index], work.rows, tallies, node)
+        n_items = read_with_zeros(sparse, column, work.splits[index], work.rows, search)
         return sparse.entries[:n_items], sparse.items
     if sampler is not None and column["storage"] == UNSORTED:
-        sort_column(sampler, column, members)
-        return sampler.entries[: len(members)], work.rows
-    return data.lists[column["slot"], node["start"] : node["stop"]], work.rows
+        return sort_column(sampler, column, data.indices[0, start:stop]), work.rows
+    return data.indices[column["slot"], start:stop], work.rows
 
 
 @inline
 def search_categories(
+    search: Search,
     entries: np.ndarray,
     items: Items,
-    tallies: np.ndarray,
-    measure: Measure,
-    node: Record,
-    rules: Record,
     split: Record,
     branches: Branches,
     groups: Groups | None,
@@ -207,24 +200,20 @@ def search_categories(
     if groups is not None:
         n_values = count_boundaries(entries) + 1
         if n_values > 2:
-            search_groups(
-                entries, items, tallies, measure, node, rules, split, branches, groups, n_values
-            )
+            search_groups(search, entries, items, split, branches, groups, n_values)
             return n_values
-    return search_values(entries, items, tallies, measure, rules, split, branches)
+    return search_values(search, entries, items, split, branches)
 
 
 @inline
-def choose_split(
-    columns: np.ndarray, splits: np.ndarray, tried: np.ndarray, node: Record, rules: Record
-) -> bool:
+def choose_split(data: Data, splits: np.ndarray, tried: np.ndarray, node: Record) -> bool:
     """Note the winner among the columns `tried` in the node, and tell whether there is one.
 
     The winner is the leftmost column whose score is the highest, give or take rounding. The gain
     ratio favours lopsided splits, so it is open only to columns of at least average gain.
     """
-    tolerance, floor = node["tolerance"], -np.inf
-    if rules["use_ratio"]:
+    tolerance, floor, use_ratio = node["tolerance"], -np.inf, data.params["use_ratio"]
+    if use_ratio:
         total, n_valid = 0.0, 0
         for index in tried:
             if splits[index]["is_valid"]:
@@ -238,16 +227,16 @@ def choose_split(
         for index in tried:
             split = splits[index]
             if split["is_valid"] and split["gain"] >= floor:
-                divisor = split["balance"] + tolerance if rules["use_ratio"] else 1.0
+                divisor = split["split_info"] + tolerance if use_ratio else 1.0
                 if split["gain"] / divisor > best_score:
                     best_score = split["gain"] / divisor
                 is_draw = is_second_pass and (split["gain"] + tolerance) / divisor >= best_score
-                if is_draw and columns[index]["position"] < leftmost:
-                    node["column"], leftmost = index, columns[index]["position"]
+                if is_draw and data.columns[index]["position"] < leftmost:
+                    node["column"], leftmost = index, data.columns[index]["position"]
 
     if node["column"] != NO_COLUMN:
-        gain = splits[node["column"]]["gain"] + splits[node["column"]]["charge"]
-        if gain + tolerance >= rules["min_gain"] * node["scale"]:
+        gain = splits[node["column"]]["gain"] + splits[node["column"]]["penalty"]
+        if gain + tolerance >= data.params["min_gain"] * node["scale"]:
             node["gain"] = gain
             return True
     node["column"] = NO_COLUMN
