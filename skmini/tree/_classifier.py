@@ -4,16 +4,16 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import clone
 from sklearn.utils import Bunch, Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from skmini._core.base import Estimator, reads_model, updates_model
-from skmini._core.data.encoding import UNSEEN, Vocabulary
+from skmini._core.classifier import ClassifierMixin
 from skmini._core.data.schema import Schema
-from skmini._core.data.tables import check_columns
 from skmini._core.locks import lazy_property
 from skmini._core.parallel import Executor
+from skmini._core.validation.feature_names import check_columns, column_names
 from skmini._core.validation.targets import (
     encode_classes,
     read_class_weight,
@@ -195,6 +195,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
         (labels,) = read_target_columns(y, len(features.codes))
         self.classes_, classes = encode_classes(labels)
         self.n_classes_, self.categories_ = len(self.classes_), schema.categories
+        self._kinds = schema.kinds
 
         tree = self._grow(features, classes, sample_weight, executor)
         if self.pruning:
@@ -203,7 +204,6 @@ class ID3Classifier(ClassifierMixin, Estimator):
             tree = prune_by_cost(tree, self.ccp_alpha)
         self.tree_, self._fitted_smoothing = tree._asdict(), float(self.smoothing)
         self._is_whole, self._is_binary = _validation.find_whole_columns(features, tree.column)
-        self._headers = _validation.other_headers(table)
         (name,) = getattr(y, "columns", [getattr(y, "name", None)])
         self._target_name = name if isinstance(name, str) and name else None
         self._runtime = self._build_runtime()
@@ -258,33 +258,6 @@ class ID3Classifier(ClassifierMixin, Estimator):
         """
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
-
-    @reads_model
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy.
-
-        Parameters
-        ----------
-        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
-            Rows with the columns seen in fit.
-        y : array-like of shape (n_samples,)
-            Their true classes.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How much each row counts.
-
-        Returns
-        -------
-        float
-            The share of the rows that are predicted correctly.
-        """
-        # Comparing codes skips scikit-learn's checks of labels, which outlast a small predict.
-        predicted = self._describe().probabilities.most_likely(self._find_nodes(X))
-        (labels,) = read_target_columns(y, len(predicted))
-        truth = Vocabulary(self.classes_).encode(labels)
-        if (truth == UNSEEN).any():
-            encode_classes(labels)  # refuses a continuous target
-        weights = read_sample_weight(sample_weight, len(predicted))
-        return float(np.average(predicted == truth, weights=weights))
 
     @reads_model
     def apply(self, X: Any) -> np.ndarray:
@@ -383,7 +356,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
 
     def _find_nodes(self, X: Any) -> np.ndarray:
         schema, executor = self._describe().schema, self._executor()
-        table = _validation.read_X(X, not len(schema.category_columns), is_query=True)
+        table = _validation.read_X(X, schema.is_numeric, is_query=True)
         check_columns(self, table, reset=False)
         queries = _validation.encode_queries(table, schema, executor)
         return find_nodes(self._runtime.predictor, queries, executor)
@@ -408,12 +381,13 @@ class ID3Classifier(ClassifierMixin, Estimator):
 
     def _migrate(self, state: dict[str, Any], version: int) -> None:
         if "tree_" in state:
-            for name in ("_headers", "_target_name", "_class_scale", "_is_whole", "_is_binary"):
+            state["_kinds"] = {}
+            for name in ("_target_name", "_class_scale", "_is_whole", "_is_binary"):
                 state.setdefault(name, None)
 
     def _build_runtime(self) -> _Runtime:
-        tree, names = Tree(**self.tree_), getattr(self, "feature_names_in_", self._headers)
+        tree = Tree(**self.tree_)
         probabilities = Probabilities(tree, self.n_classes_, self._fitted_smoothing)
-        columns = Schema(self.categories_), None if names is None else list(names)
+        columns = Schema(self.categories_, self._kinds), column_names(self)
         notes = self._target_name, self._class_scale, self._is_whole, self._is_binary
         return _Runtime(Description(tree, probabilities, *columns, self.classes_, *notes))

@@ -68,15 +68,15 @@ def encode_features(table: Any, categorical: Any, executor: Executor) -> tuple[S
         schema, encoded = Schema([None] * table.shape[1]), (table, _no_codes(table))
     else:
         schema, encoded = Schema.learn(table, categorical, executor)
-    return schema, Features(*encoded, schema.is_categorical)
+    return schema, Features(*encoded, schema)
 
 
 def encode_queries(table: Any, schema: Schema, executor: Executor) -> Queries:
     """Return what `read_X` gave as rows to predict."""
-    if len(schema.category_columns):
-        return Queries(*schema.encode(table, executor))
     if sparse.issparse(table):
         return Queries(table, _no_codes(table))
+    if not (schema.is_numeric and table.has_only("iufb")):
+        return Queries(*schema.encode(table, executor))
 
     # Looking for infinity just before each chunk descends fetches a large table only once.
     numbers = table.to_matrix()
@@ -94,17 +94,9 @@ def _no_codes(table: Any) -> np.ndarray:
     return np.empty((table.shape[0], 0), np.int32)
 
 
-def other_headers(table: Any) -> list[Any] | None:
-    """Return the names that scikit-learn drops for not being text, such as years."""
-    if sparse.issparse(table) or table.names or not table.headers:
-        return None
-    headers = [name if type(name) in (int, float) else str(name) for name in table.headers]
-    return None if headers == list(range(table.n_columns)) else headers
-
-
 def find_whole_columns(features: Features, tested: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return masks of the `tested` columns that hold only whole numbers, and only 0 and 1."""
-    numbers, _, is_category = features
+    numbers, is_category = features.numbers, features.schema.is_categorical
     is_whole = np.isin(np.arange(len(is_category)), tested) & ~is_category
     is_binary, positions = is_whole.copy(), (~is_category).cumsum() - 1
     if sparse.issparse(numbers):

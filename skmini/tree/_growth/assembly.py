@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from skmini._core.data.features import TIME_KINDS
 from skmini.tree._growth.columns.layout import Features
 from skmini.tree._growth.grower import Grown
 from skmini.tree._growth.weights import Weights
@@ -15,15 +16,21 @@ def assemble_tree(grown: Grown, features: Features, classes: np.ndarray, weights
     nodes = grown.nodes.take((grown.nodes["start"] << LOW_BITS | grown.nodes["depth"]).argsort())
     start, depth = nodes["start"].copy(), nodes["depth"].copy()
     parent, edge_child, edge_code = _link(start, depth, grown.edges)
-    column = nodes["column"].astype(np.int32)
+    column, schema = nodes["column"].astype(np.int32), features.schema
 
     threshold, missing = np.full(len(nodes), np.nan), np.zeros(len(nodes), np.int8)
-    (at,) = ((column != NO_COLUMN) & ~features.is_category[column]).nonzero()
+    (at,) = ((column != NO_COLUMN) & ~schema.is_categorical[column]).nonzero()
     if len(at):
-        positions = ((~features.is_category).cumsum() - 1)[column[at]]
+        positions = schema.number_columns.searchsorted(column[at])
         rows = np.concatenate([nodes["low_row"][at], nodes["high_row"][at]])
         sides = features.numbers[rows, np.concatenate([positions, positions])].astype(np.float64)
-        threshold[at] = _place_thresholds(sides[: len(at)], sides[len(at) :])
+        low, high = sides.reshape(2, -1)
+        threshold[at] = _place_thresholds(low, high)
+        times = [each for each in schema.kinds if schema.features[each].kind in TIME_KINDS]
+        for split in np.flatnonzero(np.isin(column[at], times) & (low < high)) if times else ():
+            # Just under a round time, so that a rule can say "before" that.
+            limit = schema.features[column[at[split]]].round_between(low[split], high[split])
+            threshold[at[split]] = np.nextafter(limit, -np.inf)
         missing[at] = nodes["missing"][at]
 
     rows, unit = grown.rows, weights.weight_unit

@@ -50,11 +50,7 @@ class Gini(NamedTuple):
 
 
 # By name: the impurity, and whether a gain is divided by the split information.
-CRITERIA = {
-    "entropy": (Entropy(), False),
-    "gain_ratio": (Entropy(), True),
-    "gini": (Gini(), False),
-}
+CRITERIA = {"entropy": (Entropy(), False), "gain_ratio": (Entropy(), True), "gini": (Gini(), False)}
 
 
 class Criterion(NamedTuple):

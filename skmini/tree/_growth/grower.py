@@ -12,14 +12,7 @@ from skmini.tree._growth.columns.layout import Features, store_columns
 from skmini.tree._growth.criterion import CRITERIA, make_criterion
 from skmini.tree._growth.node import CELLS_PER_STEP, split_many, split_together
 from skmini.tree._growth.params import make_params
-from skmini.tree._growth.records import (
-    EDGE,
-    NEVER,
-    NODE,
-    PENDING,
-    Data,
-    Record,
-)
+from skmini.tree._growth.records import EDGE, NEVER, NODE, PENDING, Data, Record
 from skmini.tree._growth.weights import Weights, fits_table
 from skmini.tree._growth.workspace import Workspace, make_workspace
 from skmini.tree._model.tree import NO_COLUMN
@@ -59,7 +52,7 @@ def grow_tree(
     executor: Executor,
 ) -> Grown:
     """Grow a tree until the `options`, which are the estimator's parameters, stop it."""
-    n_rows, n_columns = len(classes), len(features.is_category)
+    n_rows, n_columns = len(classes), len(features.schema.categories)
     params, total = make_params(options, weights, n_columns), weights.total_weight
     max_features = int(params["max_features"])
     storage = store_columns(features, n_classes, max_features, not _is_small(features), executor)
@@ -82,7 +75,7 @@ def grow_tree(
 
 
 def _is_small(features: Features) -> bool:
-    n_cells = len(features.codes) * len(features.is_category)
+    n_cells = len(features.codes) * len(features.schema.categories)
     return n_cells <= SMALL_TABLE or (
         n_cells <= _SHALLOW_FACTOR * SMALL_TABLE and bool((features.codes > 1).any())
     )

@@ -21,7 +21,7 @@ from skmini.tree._growth.workspace import Workspace
 
 CELLS_PER_STEP = 1_000_000
 _MIN_CHUNKS = 8
-_NEW, _SEARCHING, _PARTITIONING = range(3)
+_NEW, _SEARCHING, _CHOSEN, _PARTITIONING = range(4)
 
 
 @inline
@@ -39,11 +39,19 @@ def next_job(
         if draw_columns(work, work.sampler, node, data.params):
             return True
         if choose_split(data, work.splits, work.candidates[: progress["last"]], node):
-            counts = assign_branches(data, work, work.branches, node, children, edges)
-            progress["n_children"], progress["n_edges"] = counts
-            progress["first"], progress["last"] = 0, len(data.indices)
-            progress["stage"] = _PARTITIONING
-            return True
+            progress["stage"], work.candidates[0] = _CHOSEN, node["column"]
+            # Searching the winner again is cheaper than keeping every column's branches.
+            progress["first"], progress["last"] = 0, 1
+            if data.columns[node["column"]]["is_category"]:
+                return True
+    if progress["stage"] == _CHOSEN:
+        builder, sparse, sampler, branches = work.builder, work.sparse, work.sampler, work.branches
+        counts = assign_branches(
+            data, work, builder, sparse, sampler, branches, node, children, edges
+        )
+        progress["n_children"], progress["n_edges"] = counts
+        progress["stage"], progress["last"] = _PARTITIONING, len(data.indices)
+        return True
     progress["stage"] = _NEW
     return False
 
@@ -53,8 +61,8 @@ def do_job(
     data: Data, work: Workspace, node: Record, children: np.ndarray, first: int, last: int
 ) -> None:
     """Do the part `first:last` of the job in `work.progress`."""
-    if work.progress["stage"] == _SEARCHING:
-        search_columns(data, work, work.branches, node, work.candidates[first:last])
+    if work.progress["stage"] != _PARTITIONING:
+        search_columns(data, work, work.branches, work.groups, node, work.candidates[first:last])
     else:
         children = children[: work.progress["n_children"]]
         partition_indices(data, work, work.sparse, work.branches, node, children, first, last)

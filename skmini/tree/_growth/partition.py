@@ -5,17 +5,9 @@ import numpy as np
 from skmini._core.jit import inline, signed, unsigned
 from skmini.tree._growth.columns.histogram import HistogramBuilder, rank_binned_rows
 from skmini.tree._growth.columns.sparse import SparseReader, rank_sparse_rows
-from skmini.tree._growth.records import (
-    BINNED,
-    NEVER,
-    SPARSE,
-    UNSORTED,
-    Data,
-    Record,
-)
+from skmini.tree._growth.records import BINNED, NEVER, SPARSE, UNSORTED, Data, Record
 from skmini.tree._growth.splitting.categorical import Branches
 from skmini.tree._growth.splitting.sampling import Sampler, scramble, sort_column
-from skmini.tree._growth.splitting.splitter import read_column, search_categories, start_search
 from skmini.tree._growth.workspace import Workspace
 from skmini.tree._model.tree import LEFT, LOW_BITS, LOW_MASK, RIGHT, STAY
 
@@ -24,6 +16,9 @@ from skmini.tree._model.tree import LEFT, LOW_BITS, LOW_MASK, RIGHT, STAY
 def assign_branches(
     data: Data,
     work: Workspace,
+    builder: HistogramBuilder | None,
+    sparse: SparseReader | None,
+    sampler: Sampler | None,
     branches: Branches | None,
     node: Record,
     children: np.ndarray,
@@ -35,16 +30,20 @@ def assign_branches(
     """
     start, stop, index = node["start"], node["stop"], node["column"]
     column, split, branch_of_row = data.columns[index], work.splits[index], work.branch_of_row
-    entries = _rank_rows(data, work, work.builder, work.sparse, work.sampler, node)
+    members, entries = data.indices[0, start:stop], work.buffer[: stop - start]  # in any order
+    if builder is not None and column["storage"] == BINNED:
+        rank_binned_rows(builder, column, members, entries)
+    elif sparse is not None and column["storage"] == SPARSE:
+        rank_sparse_rows(sparse.columns, column, split, members, branch_of_row, entries)
+    elif sampler is not None and column["storage"] == UNSORTED:
+        sort_column(sampler, column, members)
+        entries = sampler.entries[: len(members)]
+    else:
+        entries = data.indices[column["slot"], start:stop]
+
     n_children, n_edges = 2, 0
     if branches is not None and column["is_category"]:
-        # Searching the winner again is cheaper than keeping every column's branches.
-        search = start_search(data, work, node)
-        ordered, items = read_column(data, work, work.builder, None, None, index, search)
-        n_values = search_categories(search, ordered, items, split, branches, work.groups)
-        n_children, n_edges = _assign_by_value(
-            entries, branches, n_values, node, branch_of_row, children, edges
-        )
+        n_children, n_edges = _assign_by_value(entries, work, branches, node, children, edges)
     else:
         n_left = _assign_by_threshold(entries, column, split, node, branch_of_row)
         children[0]["start"], children[1]["start"] = start, start + n_left
@@ -54,29 +53,6 @@ def assign_branches(
         child["stop"] = children[branch + 1]["start"] if branch + 1 < n_children else stop
         child["depth"], child["seed"] = node["depth"] + 1, scramble(node["seed"], branch)
     return n_children, n_edges
-
-
-@inline
-def _rank_rows(
-    data: Data,
-    work: Workspace,
-    builder: HistogramBuilder | None,
-    sparse: SparseReader | None,
-    sampler: Sampler | None,
-    node: Record,
-) -> np.ndarray:
-    """Return an entry for each of a node's rows in its chosen column, in any order."""
-    column, members = data.columns[node["column"]], data.indices[0, node["start"] : node["stop"]]
-    entries, split = work.buffer[: len(members)], work.splits[node["column"]]
-    if builder is not None and column["storage"] == BINNED:
-        rank_binned_rows(builder, column, members, entries)
-    elif sparse is not None and column["storage"] == SPARSE:
-        rank_sparse_rows(sparse.columns, column, split, members, work.branch_of_row, entries)
-    elif sampler is not None and column["storage"] == UNSORTED:
-        return sort_column(sampler, column, members)
-    else:
-        return data.indices[column["slot"], node["start"] : node["stop"]]
-    return entries
 
 
 @inline
@@ -100,20 +76,19 @@ def _assign_by_threshold(
 @inline
 def _assign_by_value(
     entries: np.ndarray,
+    work: Workspace,
     branches: Branches,
-    n_values: int,
     node: Record,
-    branch_of_row: np.ndarray,
     children: np.ndarray,
     edges: np.ndarray,
 ) -> tuple[int, int]:
     """Send rows to their values' branches, start the children, write the edges; count both."""
-    n_rows_of = branches.cursors
+    n_rows_of, n_values = branches.cursors, work.splits[node["column"]]["n_values"]
     for branch in range(n_values + 1):
         n_rows_of[branch] = 0
     for position in range(len(entries)):
         branch = unsigned(branches.of_rank[unsigned(entries[position] >> LOW_BITS)])
-        branch_of_row[entries[position] & LOW_MASK] = branch
+        work.branch_of_row[entries[position] & LOW_MASK] = branch
         n_rows_of[branch] += 1
 
     n_children, start = 0, node["start"] + n_rows_of[STAY]

@@ -56,7 +56,9 @@ EDGE = record_type("start depth rank")
 
 # A column's best split. `penalty` is the cost of describing it, and `low` and `high` are the ranks
 # on either side of a threshold. `start:stop` is where a SPARSE column has the node's entries.
-SPLIT = record_type("varies is_valid low high missing start stop", "gain penalty split_info")
+SPLIT = record_type(
+    "varies is_valid low high missing n_values start stop", "gain penalty split_info"
+)
 
 # One class of a node: which it is, its weight, and the running sums of a search.
 CLASS_STATS = record_type("class_ total left block left_term right_term")

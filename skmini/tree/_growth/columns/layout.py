@@ -5,17 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
+from skmini._core.data.schema import Schema
 from skmini._core.parallel import Executor
 from skmini.tree._growth.columns.binned import BLOCK, MAX_RANKS, bin_codes, bin_numbers, make_bins
 from skmini.tree._growth.columns.presorted import copy_columns, sort_codes, sort_numbers
 from skmini.tree._growth.columns.sparse import SparseColumns, store_sparse
-from skmini.tree._growth.records import (
-    BINNED,
-    COLUMN,
-    PRESORTED,
-    SPARSE,
-    UNSORTED,
-)
+from skmini.tree._growth.records import BINNED, COLUMN, PRESORTED, SPARSE, UNSORTED
 
 _MAX_BINS = 2**15  # ranks × classes: a histogram should fit in the cache
 _ROWS_PER_RANK = 4  # with fewer, a histogram would hardly shorten a column
@@ -32,7 +27,7 @@ class Features(NamedTuple):
 
     numbers: np.ndarray | csr_array
     codes: np.ndarray
-    is_category: np.ndarray  # for each column of the table
+    schema: Schema
 
 
 class Storage(NamedTuple):
@@ -70,13 +65,13 @@ def store_columns(
     bins, unsorted = None, np.empty((0, 0))
     if may_bin:
         bins = _store_binned(codes, numbers, min(MAX_RANKS, _MAX_BINS // n_classes), executor)
-    if max_features * DRAWN_RATIO <= len(features.is_category):
+    if max_features * DRAWN_RATIO <= len(features.schema.categories):
         unsorted = _store_unsorted(numbers, executor)
     indices = _store_presorted(codes, numbers, executor)
     (presorted,) = (columns["storage"] == PRESORTED).nonzero()
     columns["slot"][presorted] = np.arange(1, len(indices))
 
-    # Every PRESORTED column is partitioned, but the others are only read if drawn: all of them, at worst.
+    # Every PRESORTED column is partitioned, but the others are only read if drawn.
     n_others = n_dense - len(presorted)
     row_cells = len(indices) + min(n_others, max(max_features, n_others // DRAWN_RATIO))
     row_cells += len(stored.entries) // n_rows if stored else 0
@@ -85,7 +80,7 @@ def store_columns(
 
 def _make_records(features: Features) -> tuple[np.ndarray, np.ndarray, SparseColumns | None]:
     """Return the dense numbers, every column's record, and the SPARSE columns."""
-    numbers, codes, is_category = features
+    numbers, codes, is_category = features.numbers, features.codes, features.schema.is_categorical
     if not isinstance(numbers, np.ndarray):
         return _split_sparse(numbers.tocsc())
     columns = np.zeros(len(is_category), COLUMN)
@@ -163,9 +158,8 @@ def _store_presorted(codes: _Dense, numbers: _Dense, executor: Executor) -> np.n
         sort_codes(codes.cells.T[codes_left[start:stop]], of_codes[start:stop])
 
     def sort_some_numbers(start: int, stop: int, _: int) -> None:
-        numbers.records["missing_rank"][numbers_left[start:stop]] = sort_numbers(
-            of_numbers[start:stop]
-        )
+        missing_ranks = sort_numbers(of_numbers[start:stop])
+        numbers.records["missing_rank"][numbers_left[start:stop]] = missing_ranks
 
     executor.map(sort_some_codes, len(codes_left), 1 + _CELLS_PER_SORT // n_rows)
     executor.map(sort_some_numbers, len(numbers_left), 1 + _CELLS_PER_SORT // n_rows)

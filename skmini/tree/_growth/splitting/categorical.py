@@ -26,8 +26,8 @@ def make_branches(n_ranks: int) -> Branches:
 @inline
 def search_values(
     search: Search, entries: np.ndarray, items: Items, split: Record, branches: Branches
-) -> int:
-    """Score the split by value, fill in `branches`, and return the number of values.
+) -> None:
+    """Write the split by value to `split` and `branches`.
 
     The rows of a value too rare for a branch stay in the node, and add nothing to the gain.
     """
@@ -65,4 +65,3 @@ def search_values(
     split["split_info"] = impurity(
         criterion, total, branch_terms + term(criterion, total - moved_weight)
     )
-    return n_values

@@ -61,10 +61,9 @@ def search_groups(
     split: Record,
     branches: Branches,
     scratch: Groups,
-    n_values: int,
 ) -> None:
-    """Write the best grouping of a column's `n_values` values to `split` and `branches`."""
-    node, _, criterion, params = search
+    """Write the best grouping of a column's values to `split` and `branches`."""
+    (node, _, criterion, params), n_values = search, split["n_values"]
     n_slots = _start_groups(search, entries, items, branches, scratch, n_values)
     groups = scratch.groups[:n_slots]
     if params["use_penalty"] and _is_hopeless(search, groups, scratch, n_values):

@@ -74,8 +74,8 @@ def draw_more(
 
 
 @inline
-def sort_column(sampler: Sampler, column: Record, members: np.ndarray) -> np.ndarray:
-    """Return the sorted entries of the rows `members`, ranked among themselves."""
+def sort_column(sampler: Sampler, column: Record, members: np.ndarray) -> None:
+    """Write the rows `members` to `sampler.entries`, ranked among themselves."""
     values, n_rows = sampler.values[column["slot"]], len(members)
     gathered, entries = sampler.gathered[:n_rows], sampler.entries[:n_rows]
     for at in range(n_rows):
@@ -84,4 +84,3 @@ def sort_column(sampler: Sampler, column: Record, members: np.ndarray) -> np.nda
     while n_rows and sampler.sorter.ordered[n_rows - 1] == np.inf:
         n_rows -= 1
         entries[n_rows] = column["missing_rank"] << LOW_BITS | entries[n_rows] & LOW_MASK
-    return entries

@@ -78,13 +78,6 @@ def open_node(data: Data, work: Workspace, node: Record) -> bool:
 
 
 @inline
-def start_search(data: Data, work: Workspace, node: Record) -> Search:
-    """Return the search of an open node."""
-    criterion = Criterion(data.criterion.kind, data.criterion.table, node["scale"])
-    return Search(node, work.stats[: node["n_classes"]], criterion, data.params)
-
-
-@inline
 def list_candidates(work: Workspace, sparse: SparseReader | None, node: Record) -> None:
     """Write the columns that may vary in a node to `work.candidates`.
 
@@ -127,11 +120,17 @@ def draw_columns(work: Workspace, sampler: Sampler | None, node: Record, params:
 
 @inline
 def search_columns(
-    data: Data, work: Workspace, branches: Branches | None, node: Record, candidates: np.ndarray
+    data: Data,
+    work: Workspace,
+    branches: Branches | None,
+    groups: Groups | None,
+    node: Record,
+    candidates: np.ndarray,
 ) -> None:
     """Write each candidate's best split to `work.splits`. One that cannot win may get none."""
-    search, params, progress = start_search(data, work, node), data.params, work.progress
-    last_useful = NEVER
+    params, progress, last_useful = data.params, work.progress, NEVER
+    criterion = Criterion(data.criterion.kind, data.criterion.table, node["scale"])
+    search = Search(node, work.stats[: node["n_classes"]], criterion, params)
     for index in candidates:
         column, split = data.columns[index], work.splits[index]
         split["varies"], split["is_valid"], split["penalty"] = 0, 0, 0.0
@@ -147,7 +146,11 @@ def search_columns(
 
         split["varies"] = 1
         if branches is not None and column["is_category"]:
-            search_categories(search, entries, items, split, branches, work.groups)
+            split["n_values"] = count_boundaries(entries) + 1
+            if groups is not None and split["n_values"] > 2:
+                search_groups(search, entries, items, split, branches, groups)
+            else:
+                search_values(search, entries, items, split, branches)
         else:
             if params["use_penalty"]:
                 split["penalty"] = node["bit"] * np.log2(count_boundaries(entries))
@@ -183,26 +186,9 @@ def read_column(
         n_items = read_with_zeros(sparse, column, work.splits[index], work.rows, search)
         return sparse.entries[:n_items], sparse.items
     if sampler is not None and column["storage"] == UNSORTED:
-        return sort_column(sampler, column, data.indices[0, start:stop]), work.rows
+        sort_column(sampler, column, data.indices[0, start:stop])
+        return sampler.entries[: stop - start], work.rows
     return data.indices[column["slot"], start:stop], work.rows
-
-
-@inline
-def search_categories(
-    search: Search,
-    entries: np.ndarray,
-    items: Items,
-    split: Record,
-    branches: Branches,
-    groups: Groups | None,
-) -> int:
-    """Search a column of categories, fill in `branches`, and return the number of values."""
-    if groups is not None:
-        n_values = count_boundaries(entries) + 1
-        if n_values > 2:
-            search_groups(search, entries, items, split, branches, groups, n_values)
-            return n_values
-    return search_values(search, entries, items, split, branches)
 
 
 @inline
