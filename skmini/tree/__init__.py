@@ -5,6 +5,8 @@ from skmini.tree._functions import (
     export_dict,
     export_graphviz,
     export_rules,
+    export_sql,
+    export_table,
     export_text,
     plot_tree,
 )
@@ -14,6 +16,8 @@ __all__ = [
     "export_dict",
     "export_graphviz",
     "export_rules",
+    "export_sql",
+    "export_table",
     "export_text",
     "plot_tree",
 ]

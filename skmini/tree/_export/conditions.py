@@ -1,11 +1,14 @@
 """What a row must satisfy to take a branch, or to reach a node."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skmini._core.data.columns import MISSING
+from skmini._core.data.features import Feature
 from skmini.tree._model.tree import LEFT, RIGHT, Tree
 
 
@@ -17,17 +20,29 @@ class Interval(NamedTuple):
     high: float
     has_missing: bool
 
+    def to_levels(self, feature: Feature, *, with_unseen: bool = False) -> "Categories":
+        """Return the levels of an ordered feature that lie in the interval.
+
+        An unseen level counts as missing. `with_unseen` covers those, by naming the other levels.
+        """
+        assert feature.levels is not None
+        codes, is_negated = np.arange(len(feature.levels)), with_unseen and self.has_missing
+        codes = codes[((self.low < codes) & (codes <= self.high)) != is_negated]
+        return Categories(self.column, tuple(codes.tolist()), self.has_missing, is_negated)
+
 
 class Categories(NamedTuple):
-    """Some of a feature's categories, and perhaps the missing one."""
+    """Some of a feature's categories, or all values but those, and perhaps the missing ones."""
 
     column: int
     codes: tuple[int, ...]
     has_missing: bool
+    is_negated: bool = False
 
-    def look_up(self, categories: list[Any]) -> list[Any]:
-        """Return the values that the codes stand for, given each feature's."""
-        return categories[self.column].take(self.codes).tolist()
+    def look_up(self, feature: Feature) -> list[Any]:
+        """Return the values that the codes stand for."""
+        assert feature.levels is not None
+        return feature.levels.take(self.codes).tolist()
 
 
 Condition = Interval | Categories
@@ -59,10 +74,11 @@ def branch_conditions(tree: Tree) -> list[Condition]:
 
 def path_conditions(
     nodes: list[int], parents: list[int], conditions: list[Condition]
-) -> Iterator[list[Condition]]:
+) -> Iterator[dict[int, Condition]]:
     """Yield the conditions on the path to each node, merged into one for each feature.
 
-    The nodes are in rising order, so that each reuses the start of the previous one's path.
+    The nodes are in rising order, so that each reuses the start of the previous one's path. The
+    same dict is yielded each time.
     """
     path: list[tuple[int, Condition | None]] = [(0, None)]  # with the condition that each replaced
     merged: dict[int, Condition] = {}
@@ -86,7 +102,31 @@ def path_conditions(
                 condition = _intersect(condition, earlier)
             path.append((step, earlier))
             merged[condition.column] = condition
-        yield list(merged.values())
+        yield merged
+
+
+def unmatched_condition(branches: list[Condition], earlier: Condition | None) -> Condition | None:
+    """Return the condition of the rows that match none of a node's branches, if there can be any.
+
+    `earlier` is what the path to the node requires of the same feature.
+    """
+    column = branches[0].column
+    has_missing = (earlier is None or earlier.has_missing) and not any(
+        branch.has_missing for branch in branches
+    )
+    if isinstance(branches[0], Interval):
+        return Interval(column, math.inf, math.inf, True) if has_missing else None
+    taken = {code for branch in branches if isinstance(branch, Categories) for code in branch.codes}
+    if not isinstance(earlier, Categories):
+        return Categories(column, tuple(sorted(taken)), has_missing, is_negated=True)
+    left = tuple(code for code in earlier.codes if code not in taken)
+    return Categories(column, left, has_missing) if left or has_missing else None
+
+
+def first_time_above(threshold: float, feature: Feature) -> Any:
+    """Return the earliest datetime, time or timedelta that is above a threshold."""
+    exact = replace(feature, kind="datetime") if feature.kind == "date" else feature
+    return exact.decode(math.ceil(math.nextafter(threshold, math.inf)))
 
 
 def _intersect(one: Interval, other: Interval) -> Interval:

@@ -21,3 +21,7 @@ class Description(NamedTuple):
     class_scale: np.ndarray | None = None  # the factor that class_weight gave each class
     is_whole: np.ndarray | None = None  # the numeric features that held only whole numbers
     is_binary: np.ndarray | None = None  # and those that held only 0 and 1
+
+    def names(self) -> list[Any]:
+        """Return the names of the features, which are x0, x1 and so on if they had none."""
+        return self.feature_names or [f"x{at}" for at in range(len(self.schema.categories))]

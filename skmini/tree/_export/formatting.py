@@ -1,158 +1,173 @@
-"""Puts a fitted tree's branches and predictions into words."""
+"""The part of a fitted tree that an export shows, with its names, predictions and rules."""
 
-import json
-import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, lru_cache, partial
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from skmini._core.validation.parameters import check_count
-from skmini.tree._export.conditions import Condition, Interval, branch_conditions, path_conditions
+from skmini._core.data.cells import normalize
+from skmini._core.data.features import Feature
+from skmini.tree._export.conditions import (
+    Condition,
+    branch_conditions,
+    path_conditions,
+    unmatched_condition,
+)
 from skmini.tree._export.counts import ClassCounts
 from skmini.tree._export.description import Description
+from skmini.tree._export.strings import amount, format_condition, percent, quote
 from skmini.tree._model.tree import NO_COLUMN
 
-# Text that could be taken for part of a rule is shown in double quotes.
-_AMBIGUOUS = re.compile(
-    r'^$|^\s|\s$|[",{}\\]|:(\s|$)|^missing$|(^|\s)(and|or|then|is|in|has|[<>=]=?)(\s|$)'
-)
+Names = Sequence[Any] | Mapping[Any, Any] | None
 
-# The class that a node predicts, the weight of its training rows (support), and the share of that
-# weight in the class (confidence).
-Outcome = tuple[int, float, float]
+
+class Outcome(NamedTuple):
+    """The class that a node predicts, its training rows, and the share of them in that class."""
+
+    class_: int
+    support: float
+    confidence: float
 
 
 class Formatter:
-    """A fitted tree, cut at a depth, with names for its features and classes.
+    """A fitted tree with names for its features and classes, cut below the nodes not `is_open`.
 
-    Nodes are numbered as in the cut `tree`, and `ids` has their numbers in the model.
+    Nodes are numbered as in the cut `tree`, and `ids` has their numbers in the model. The
+    ancestors of an open node must be open.
     """
 
     def __init__(
         self,
         description: Description,
-        feature_names: Sequence[str] | None = None,
-        class_names: Sequence[str] | None = None,
-        max_depth: int | None = None,
+        feature_names: Names = None,
+        class_names: Names = None,
+        is_open: np.ndarray | None = None,
     ) -> None:
+        self.description, self.features = description, description.schema.features
         self.tree = whole = description.tree
-        check_count(max_depth, "max_depth", 0, optional=True)
         self.ids = np.arange(len(whole.parent))
         self.n_hidden = np.zeros(len(whole.parent), int)  # the leaves that were cut off below each
-        if max_depth is not None and max_depth < whole.depth.max():
-            is_cut, leaves_up_to = whole.depth == max_depth, (whole.column == NO_COLUMN).cumsum()
-            self.tree, self.ids = whole.cut(is_cut), np.flatnonzero(whole.depth <= max_depth)
+        if is_open is not None and (is_cut := ~is_open & (whole.column != NO_COLUMN)).any():
+            self.tree = whole.cut(is_cut)
+            self.ids = self.ids[np.append(True, is_open[whole.parent[1:]])]
+            leaves_up_to = (whole.column == NO_COLUMN).cumsum()
             self.n_hidden = (is_cut * (leaves_up_to[whole.end - 1] - leaves_up_to))[self.ids]
+        self.is_leaf = self.tree.column == NO_COLUMN
         self.conditions = branch_conditions(self.tree)
-        self.counts = ClassCounts(self.tree)
+        self.counts = ClassCounts(self.tree, description.class_scale)
         self._parents = self.tree.parent.tolist()
-        self._probabilities = description.probabilities
 
-        self.categories = description.schema.categories
-        own_names = description.feature_names or [f"x{at}" for at in range(len(self.categories))]
-        self.features = _choose_names(feature_names, own_names, "feature_names")
-        self.classes = _choose_names(class_names, description.classes, "class_names")
+        self.feature_names = _choose_names(
+            feature_names, description.names(), "feature_names", not description.feature_names
+        )
+        self.class_names = _choose_names(class_names, list(description.classes), "class_names")
         # Many nodes share a condition or an outcome, which is formatted only once.
-        self.condition = cache(partial(_format_condition, self.features, self.categories))
-        self._clause = cache(partial(_format_clause, self.condition))
-        self.outcome = cache(partial(_format_outcome, self.classes))
+        self.condition = cache(partial(_format_condition, self.feature_names, self.features, False))
+        self._clause = cache(partial(_format_condition, self.feature_names, self.features, True))
+        self.outcome = cache(partial(_format_outcome, self.class_names))
+
+    def predict(self, nodes: np.ndarray) -> np.ndarray:
+        """Return the position of the class that each node predicts."""
+        return self.description.probabilities.most_likely(self.ids[nodes])
+
+    def probability(self, nodes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """Return what `predict_proba` gives each node for its class."""
+        n_batches = 1 + len(nodes) * len(self.class_names) // 2**22  # bounds the memory
+        batches = np.array_split(np.stack([self.ids[nodes], classes]), n_batches, axis=1)
+        of = self.description.probabilities.of
+        return np.concatenate([of(ids)[np.arange(len(ids)), chosen] for ids, chosen in batches])
 
     def outcomes(self, nodes: np.ndarray) -> Iterator[Outcome]:
         """Yield what each node predicts."""
-        classes, weight = self._probabilities.most_likely(self.ids[nodes]), self.tree.weight[nodes]
-        confidence = self.counts.of(nodes, classes) / weight
-        return zip(classes.tolist(), weight.tolist(), confidence.tolist(), strict=True)
+        classes, support = self.predict(nodes), self.counts.reached[nodes]
+        confidence = self.counts.of(nodes, classes) / support
+        return map(Outcome, classes.tolist(), support.tolist(), confidence.tolist())
+
+    def paths(self, nodes: np.ndarray) -> Iterator[dict[int, Condition]]:
+        """Yield what the path to each node, given in rising order, requires of each feature."""
+        return path_conditions(nodes.tolist(), self._parents, self.conditions)
+
+    def unmatched(self, node: int, path: dict[int, Condition]) -> Condition | None:
+        """Return the condition of the rows that stop at an inner node, if any can."""
+        branches = [self.conditions[child] for child in self.tree.children(node)]
+        return unmatched_condition(branches, path.get(branches[0].column))
+
+    def premises(self, nodes: np.ndarray) -> dict[int, str]:
+        """Return the conditions of the rows that end in each node, given in rising order.
+
+        An inner node in which no row can end is left out.
+        """
+        premises = {}
+        for node, is_leaf, path in zip(
+            nodes.tolist(), self.is_leaf[nodes].tolist(), self.paths(nodes), strict=True
+        ):
+            if not is_leaf:
+                if (unmatched := self.unmatched(node, path)) is None:
+                    continue
+                path = path | {unmatched.column: unmatched}
+            premises[node] = " and ".join(map(self._clause, path.values()))
+        return premises
 
     def rules(self, nodes: np.ndarray) -> list[str]:
-        """Return the rule of each node, given in rising order.
-
-        The rule of a node that is not a leaf is for the rows that stop there.
-        """
-        rules = []
-        for path, column, outcome, n_hidden in zip(
-            path_conditions(nodes.tolist(), self._parents, self.conditions),
-            self.tree.column[nodes].tolist(),
+        """Return the rule of each of the nodes that `premises` keeps."""
+        premises, rules = self.premises(nodes), []
+        nodes = np.fromiter(premises, np.intp)
+        for premise, outcome, is_leaf, n_hidden in zip(
+            premises.values(),
             self.outcomes(nodes),
+            self.is_leaf[nodes].tolist(),
             self.n_hidden[nodes].tolist(),
             strict=True,
         ):
-            tests = list(map(self._clause, path))
-            if column != NO_COLUMN:
-                tests.append(f"{quote(self.features[column])} matches no branch")
-            premise = f"if {' and '.join(tests)} then" if tests else "always"
-            rules.append(f"{premise} {self.outcome(outcome)}{cut_mark(n_hidden)}")
+            start = f"if {premise} then" if premise else "always"
+            rules.append(f"{start} {self.outcome(outcome, is_leaf, n_hidden)}")
         return rules
 
 
-def _format_clause(format_condition: Callable[[Condition], str], condition: Condition) -> str:
-    """Return a condition as it stands between two `and`s."""
-    text = format_condition(condition)
-    return f"({text})" if condition.has_missing and text.endswith(" or missing") else text
+def _format_condition(
+    names: list[Any], features: list[Feature], in_rule: bool, condition: Condition
+) -> str:
+    text = format_condition(names[condition.column], features[condition.column], condition)
+    return f"({text})" if in_rule and text.endswith(" or missing") else text
 
 
-def _format_condition(columns: list[Any], categories: list[Any], condition: Condition) -> str:
-    name = quote(columns[condition.column])
-    if isinstance(condition, Interval):
-        _, low, high, _ = condition
-        if low == np.inf:
-            return f"{name} is missing"
-        if low == -np.inf:
-            test = f"{name} is not missing" if high == np.inf else f"{name} <= {number(high)}"
-        elif high == np.inf:
-            test = f"{name} > {number(low)}"
-        else:
-            test = f"{number(low)} < {name} <= {number(high)}"
-    else:
-        if not condition.codes:
-            return f"{name} is missing"
-        listed = ", ".join(map(quote, condition.look_up(categories)))
-        test = f"{name} = {listed}" if len(condition.codes) == 1 else f"{name} in {{{listed}}}"
-    return f"{test} or missing" if condition.has_missing else test
+def _format_outcome(class_names: list[Any], outcome: Outcome, is_leaf: bool, n_hidden: int) -> str:
+    name = quote(class_names[outcome.class_])
+    support, confidence = amount(outcome.support), percent(outcome.confidence)
+    if not is_leaf:
+        return f"{name} (matches no branch; {confidence} of the {support} rows at this split)"
+    cut = f" ... {n_hidden:,} leaves not shown" if n_hidden else ""
+    return f"{name} (support {support}, confidence {confidence}){cut}"
 
 
-def _format_outcome(classes: list[Any], outcome: Outcome) -> str:
-    class_, support, confidence = outcome
-    return f"{quote(classes[class_])} (support {amount(support)}, confidence {percent(confidence)})"
-
-
-def _choose_names(given: Any, own: Any, parameter: str) -> list[Any]:
+def _choose_names(given: Any, own: list[Any], parameter: str, may_reorder: bool = False) -> list:
     """Return the given names, or else the model's own, as text or Python numbers."""
     if given is None:
-        return np.asarray(own, dtype=object).tolist()
+        return list(map(_as_name, own))
+    if isinstance(given, Mapping):
+        renamed, keys = {normalize(key): given[key] for key in given}, list(map(normalize, own))
+        if unknown := renamed.keys() - keys:
+            raise ValueError(f"{parameter} renames {unknown.pop()!r}, which is not in {keys}.")
+        return [_as_name(renamed.get(key, key)) for key in keys]
     is_list = isinstance(given, Sequence) or np.ndim(given) == 1
     if not is_list or isinstance(given, str) or len(given) != len(own):
-        raise ValueError(f"{parameter} must be a list of {len(own)} names; got {given!r}.")
-    names = (name.item() if isinstance(name, np.generic) else name for name in given)
-    return [name if isinstance(name, str | int | float) else str(name) for name in names]
+        raise ValueError(
+            f"{parameter} must be a list of {len(own)} names, or a dict; got {given!r}."
+        )
+    names, own = list(map(_as_name, given)), list(map(_as_name, own))
+    taken = {str(name).lower() for name in own}
+    for name, old in zip(names, own, strict=True):
+        if not may_reorder and str(old).lower() != str(name).lower() in taken:
+            raise ValueError(
+                f"{parameter} would show {old!r} as {name!r}, which is the name of another. List "
+                f"the names in the order of {own}, or pass a dict from each of these to its name."
+            )
+    return names
 
 
-@lru_cache(maxsize=1024, typed=True)
-def quote(value: Any) -> str:
-    """Show a name or value on one line, in quotes if it could be misread without them."""
-    text = str(value)
-    if text.isprintable() and not _AMBIGUOUS.search(text):
-        return text
-    escaped = json.dumps(text, ensure_ascii=False)
-    return "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in escaped)
-
-
-def number(threshold: float) -> str:
-    """Show a threshold with every digit that it has."""
-    return repr(threshold).removesuffix(".0")
-
-
-def amount(weight: float) -> str:
-    """Show a number of rows, which weights can make fractional."""
-    return f"{weight:,.2f}".rstrip("0").rstrip(".") if weight >= 1 else f"{weight:.2g}"
-
-
-def percent(share: float) -> str:
-    """Show a share, as 100% only if it is."""
-    return "100%" if share == 1 else f"{min(share, 0.999):.1%}".replace(".0%", "%")
-
-
-def cut_mark(n_hidden_leaves: int) -> str:
-    """Return the mark for a subtree that is not shown, if there is one."""
-    return f" ... {n_hidden_leaves:,} leaves not shown" if n_hidden_leaves else ""
+def _as_name(name: Any) -> Any:
+    if isinstance(name, float | np.floating):
+        return float(name)
+    plain = normalize(name)
+    return plain if isinstance(plain, str | int | float) else str(name)

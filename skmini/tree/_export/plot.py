@@ -1,40 +1,34 @@
-"""Draws a fitted tree with matplotlib."""
+"""Draws a tree's picture with matplotlib."""
 
-from typing import NamedTuple
+import json
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.patches import FancyBboxPatch
+from matplotlib.textpath import text_to_path
 
-from skmini.tree._export.boxes import INK, LINE, Box
-from skmini.tree._export.fonts import Typeface
+from skmini.tree._export.layout import CORNER, SLIDE, Layout, Text, lay_out
+from skmini.tree._export.picture import INK, LINE, Picture
 
-# All lengths are in font sizes.
-_LINE_HEIGHT = 1.25
-_PADDING = 0.55
-_GAP = 0.7
-_DROP = 1.1  # from a box to the bar that joins its branches, and from there to their labels
-_SMALL = 0.85  # the size of details
+_FONT_SIZE, _SMALLEST_ON_SLIDE = 12, 5  # points
 _MAX_INCHES = 100
+_MEASURING_SIZE = 100
+_REGULAR = 400
 
 
-class _Layout(NamedTuple):
-    """Each box's centre line, top and size, and the bar above it. y runs downwards."""
-
-    x: np.ndarray
-    top: np.ndarray
-    width: np.ndarray
-    height: np.ndarray
-    bar: np.ndarray
-    size: tuple[float, float]
-
-
-def draw(boxes: list[Box], ax: Axes | None, fontsize: float) -> Axes:
+def draw(picture: Picture, ax: Axes | None, fontsize: float | None) -> Axes:
     """Draw a picture in the given axes, or in a new figure of its own size, and return the axes."""
-    face = Typeface(line for box in boxes for line in box.branch + box.title + box.details)
-    layout = _lay_out(boxes, face)
-    size = np.array(layout.size)
+    phrases = [phrase for box in picture.boxes for phrase in box.branch + box.title + box.details]
+    fonts = _Fonts("".join([picture.heading, picture.caption, *picture.notes, *phrases]))
+    layout = lay_out(picture, fonts.measure)
+    size = np.array([layout.width, layout.height])
+    if fontsize is None:
+        on_slide = 72 * min(SLIDE / size)
+        is_shrunk = ax is None and _SMALLEST_ON_SLIDE <= on_slide < _FONT_SIZE
+        fontsize = on_slide if is_shrunk else _FONT_SIZE
     if ax is None:
         inches = size * min(fontsize / 72, _MAX_INCHES / size.max())
         ax = plt.figure(figsize=tuple(inches)).add_axes((0, 0, 1, 1))
@@ -43,95 +37,65 @@ def draw(boxes: list[Box], ax: Axes | None, fontsize: float) -> Axes:
     fontsize = min(fontsize, *(points / size))
     spare = (points / fontsize - size) / 2
     ax.set(xlim=(-spare[0], size[0] + spare[0]), ylim=(size[1] + spare[1], -spare[1]))
-    for at, box in enumerate(boxes):
-        _draw_box(ax, box, at, layout, face, fontsize)
-    _draw_branches(ax, boxes, layout, fontsize)
+    _draw_shapes(ax, layout, fontsize / 12)
+    for text in layout.texts:
+        fonts.write(ax, text, fontsize)
     return ax
 
 
-def _lay_out(boxes: list[Box], face: Typeface) -> _Layout:
-    """Give each level a band of its own, and push subtrees as close together as they can go."""
-    width = 2 * _PADDING + np.array(
-        [max(face.width(box.title, bold=True), _SMALL * face.width(box.details)) for box in boxes]
-    )
-    n_lines = np.array([len(box.title) + _SMALL * len(box.details) for box in boxes])
-    height = _LINE_HEIGHT * n_lines + 1.5 * _PADDING
-    reach = (np.maximum(width, [face.width(box.branch) + _GAP for box in boxes]) + _GAP) / 2
-
-    x, depth = _offsets_from_parents(boxes, reach), np.zeros(len(boxes), int)
-    for at, box in enumerate(boxes[1:], 1):
-        x[at] += x[box.parent]
-        depth[at] = depth[box.parent] + 1
-    x += _GAP - (x - reach).min()
-
-    box_band, label_band = np.zeros((2, depth.max() + 1))
-    np.maximum.at(box_band, depth, height)
-    np.maximum.at(label_band, depth, [_LINE_HEIGHT * len(box.branch) + _DROP for box in boxes])
-    bottom = (label_band + box_band + _DROP).cumsum() - _DROP
-    top = bottom - box_band
-    size = (x + reach).max() + _GAP, bottom[-1] + _DROP
-    return _Layout(x, top[depth], width, height, (top - label_band)[depth], size)
+def _draw_shapes(ax: Axes, layout: Layout, linewidth: float) -> None:
+    lines = LineCollection(list(np.reshape(layout.lines, (-1, 2, 2))), color=LINE, lw=linewidth)
+    ax.add_collection(lines, autolim=False)
+    for x, y, width, height, fill, is_dashed in layout.boxes:
+        box = FancyBboxPatch((x, y), width, height, f"round,pad=0,rounding_size={CORNER}")
+        box.set(fc=fill, ec=LINE, linestyle="--" if is_dashed else "-", linewidth=linewidth)
+        ax.add_artist(box)
+    corners = [
+        [(x, y), (x + width, y), (x + width, y + height), (x, y + height)]
+        for x, y, width, height, *_ in layout.bars
+    ]
+    colours = [bar.fill for bar in layout.bars]
+    ax.add_collection(PolyCollection(corners, fc=colours, lw=0, zorder=2), autolim=False)
 
 
-def _offsets_from_parents(boxes: list[Box], reach: np.ndarray) -> np.ndarray:
-    """Place siblings from the bottom up, each against the outline of those on its left."""
-    children: list[list[int]] = [[] for _ in boxes]
-    for at, box in enumerate(boxes[1:], 1):
-        children[box.parent].append(at)
-    offsets = np.zeros(len(boxes))
-    outlines: dict[int, np.ndarray] = {}  # a subtree's left and right edge at each of its levels
-    for at in reversed(range(len(boxes))):
-        joined = np.empty((0, 2))
-        for child in children[at]:
-            outline = outlines.pop(child)
-            shared = min(len(joined), len(outline))
-            offsets[child] = (joined[:shared, 1] - outline[:shared, 0]).max(initial=0)
-            outline += offsets[child]
-            outline[:shared, 0] = joined[:shared, 0]
-            joined = np.vstack([outline, joined[shared:]])
-        middle = offsets[children[at][-1]] / 2 if children[at] else 0
-        offsets[children[at]] -= middle
-        outlines[at] = np.vstack([[-reach[at], reach[at]], joined - middle])
-    return offsets
+class _Fonts:
+    """The default font, and after it any installed ones that a text needs.
+
+    A character that no font has is written as its escape, not as an empty box.
+    """
+
+    def __init__(self, text: str) -> None:
+        chars, default = set(text), FontProperties(weight="normal")
+        self._families = list(default.get_family())
+        self._has_bold = not _lacking(findfont(FontProperties(weight="bold")), chars)
+        lacking = _lacking(findfont(default), chars)
+        for font in fontManager.ttflist:
+            is_regular = font.style == "normal" and font.weight == _REGULAR
+            if lacking and is_regular and not font.name.startswith("Last Resort"):
+                still_lacking = _lacking(font.fname, lacking)
+                if still_lacking != lacking:
+                    self._families.append(font.name)
+                    lacking = still_lacking
+        self._escapes = {ord(char): json.dumps(char)[1:-1] for char in lacking}
+
+    def measure(self, line: str, is_bold: bool) -> float:
+        """Return the width of a line, in font sizes."""
+        font, shown = self._font(_MEASURING_SIZE, is_bold), line.translate(self._escapes)
+        width, _, _ = text_to_path.get_text_width_height_descent(shown, font, False)
+        return 1.08 * width / _MEASURING_SIZE  # hinting makes small text a little wider
+
+    def write(self, ax: Axes, text: Text, fontsize: float) -> None:
+        """Write lines as they are, never as mathematics."""
+        shown = "\n".join(text.lines).translate(self._escapes)
+        font = self._font(text.size * fontsize, text.is_bold)
+        style = {"ha": "center", "va": "center", "font": font, "color": INK, "linespacing": 1.2}
+        ax.text(text.x, (text.y + text.bottom) / 2, shown, style, parse_math=False, usetex=False)
+
+    def _font(self, size: float, is_bold: bool) -> FontProperties:
+        weight = "bold" if is_bold and self._has_bold else "normal"
+        return FontProperties(family=self._families, size=size, weight=weight)
 
 
-def _draw_box(
-    ax: Axes, box: Box, at: int, layout: _Layout, face: Typeface, fontsize: float
-) -> None:
-    """Draw a box, its text, and its branch's label above it."""
-    x, top, width = layout.x[at], layout.top[at], layout.width[at]
-
-    def write(lines: list[str], y: float, scale: float = 1, bold: bool = False) -> float:
-        height = scale * _LINE_HEIGHT * len(lines)
-        if lines:
-            face.write(ax, lines, x, y + height / 2, scale * fontsize, bold=bold, color=INK)
-        return y + height
-
-    outline = FancyBboxPatch(
-        (x - width / 2, top),
-        width,
-        layout.height[at],
-        "round,pad=0,rounding_size=0.45",
-        facecolor=box.fill,
-        edgecolor=LINE,
-        linestyle="--" if box.is_cut else "-",
-        linewidth=fontsize / 12,
-    )
-    ax.add_artist(outline)
-    write(box.branch, _label_top(box, top))
-    write(box.details, write(box.title, top + 0.75 * _PADDING, bold=True), _SMALL)
-
-
-def _draw_branches(ax: Axes, boxes: list[Box], layout: _Layout, fontsize: float) -> None:
-    """Draw all the lines as one, so that they are no darker where they run together."""
-    xs, ys = [], []
-    for at, box in enumerate(boxes[1:], 1):
-        start = layout.top[box.parent] + layout.height[box.parent]
-        end = _label_top(box, layout.top[at]) - 0.1
-        xs += [layout.x[box.parent], layout.x[box.parent], layout.x[at], layout.x[at], np.nan]
-        ys += [start, layout.bar[at], layout.bar[at], end, np.nan]
-    ax.plot(xs, ys, color=LINE, linewidth=fontsize / 12, zorder=0.5, snap=True)
-
-
-def _label_top(box: Box, top: float) -> float:
-    return top - _LINE_HEIGHT * len(box.branch) - 0.2
+def _lacking(font_path: str, chars: set[str]) -> set[str]:
+    font = get_font(font_path)
+    return {char for char in chars if not font.get_char_index(ord(char))}

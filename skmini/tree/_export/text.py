@@ -7,41 +7,62 @@ from typing import Any
 
 import numpy as np
 
-from skmini.tree._export.conditions import Categories, Condition
-from skmini.tree._export.formatting import Formatter, cut_mark
-from skmini.tree._model.tree import NO_COLUMN
+from skmini._core.data.features import TIME_KINDS
+from skmini.tree._export.conditions import Categories, Condition, Interval
+from skmini.tree._export.formatting import Formatter
+from skmini.tree._export.strings import bound
 
 
 def to_text(formatter: Formatter) -> str:
     """Return an indented line for each branch."""
-    tree, nodes = formatter.tree, np.arange(len(formatter.ids))
+    nodes = np.arange(len(formatter.ids))
     if len(nodes) == 1:
         return formatter.rules(nodes)[0]
     lines = []
-    for condition, depth, column, outcome, n_hidden in zip(
+    for condition, depth, is_leaf, outcome, n_hidden in zip(
         formatter.conditions[1:],
-        tree.depth[1:].tolist(),
-        tree.column[1:].tolist(),
+        formatter.tree.depth[1:].tolist(),
+        formatter.is_leaf[1:].tolist(),
         formatter.outcomes(nodes[1:]),
         formatter.n_hidden[1:].tolist(),
         strict=True,
     ):
         line = "|   " * (depth - 1) + formatter.condition(condition)
-        if column == NO_COLUMN:
-            line += f": {formatter.outcome(outcome)}{cut_mark(n_hidden)}"
-        lines.append(line)
+        lines.append(f"{line}: {formatter.outcome(outcome, True, n_hidden)}" if is_leaf else line)
     return "\n".join(lines)
 
 
 def to_rules(formatter: Formatter) -> str:
-    """Return a line for each leaf."""
-    return "\n".join(formatter.rules(np.flatnonzero(formatter.tree.column == NO_COLUMN)))
+    """Return a line for each leaf, and then for each inner node in which a row can end."""
+    leaves, inner = np.flatnonzero(formatter.is_leaf), np.flatnonzero(~formatter.is_leaf)
+    return "\n".join(formatter.rules(leaves) + formatter.rules(inner))
+
+
+def to_table(formatter: Formatter, labels: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the rules of `to_rules` as columns. `labels` has what to predict for each class."""
+    share_names = [f"share_{name}" for name in formatter.class_names]
+    if len(set(share_names)) < len(share_names):
+        raise ValueError(f"Each class needs a name of its own; got {formatter.class_names}.")
+    premises = formatter.premises(np.flatnonzero(formatter.is_leaf))
+    premises |= formatter.premises(np.flatnonzero(~formatter.is_leaf))
+    nodes, classes = np.fromiter(premises, np.intp), np.arange(len(labels))[:, None]
+    predicted, counts = formatter.predict(nodes), formatter.counts.ended_in(nodes, classes)
+    rows = counts.sum(axis=0)
+    counts[:, rows == 0] = formatter.counts.of(nodes[rows == 0], classes)
+    return {
+        "leaf": formatter.ids[nodes],
+        "rule": np.array([premise or "always" for premise in premises.values()], object),
+        "prediction": labels.take(predicted),
+        "probability": formatter.probability(nodes, predicted),
+        "rows": rows.astype(np.int64) if (rows % 1 == 0).all() and rows.max() < 2**53 else rows,
+        **dict(zip(share_names, counts / counts.sum(axis=0), strict=True)),
+    }
 
 
 def to_dict(formatter: Formatter) -> dict[str, Any]:
     """Return the nodes as data that JSON can hold."""
     tree, ids = formatter.tree, formatter.ids.tolist()
-    features, classes = _for_json(formatter.features), _for_json(formatter.classes)
+    features, classes = _for_json(formatter.feature_names), _for_json(formatter.class_names)
     records: list[dict[str, Any]] = [
         {
             "id": node,
@@ -59,13 +80,11 @@ def to_dict(formatter: Formatter) -> dict[str, Any]:
             strict=True,
         )
     ]
-    for record, column, gain, n_hidden in zip(
-        records, tree.column.tolist(), tree.gain.tolist(), formatter.n_hidden.tolist(), strict=True
-    ):
-        if n_hidden:
-            record["hidden_leaves"] = n_hidden
-        elif column != NO_COLUMN:
-            record["feature"], record["gain"], record["branches"] = features[column], gain, []
+    for node in np.flatnonzero(formatter.n_hidden).tolist():
+        records[node]["hidden_leaves"] = formatter.n_hidden.item(node)
+    for node in np.flatnonzero(~formatter.is_leaf).tolist():
+        feature = features[tree.column.item(node)]
+        records[node] |= {"feature": feature, "gain": tree.gain.item(node), "branches": []}
     for node, parent, condition in zip(
         ids[1:], tree.parent[1:].tolist(), formatter.conditions[1:], strict=True
     ):
@@ -74,7 +93,7 @@ def to_dict(formatter: Formatter) -> dict[str, Any]:
 
 
 def _count_classes(formatter: Formatter, labels: list[Any]) -> list[list[list[Any]]]:
-    """Return each node's pairs of class and weight, for the classes that are present."""
+    """Return each node's pairs of class and rows, for the classes that are present."""
     nodes, classes = formatter.counts.present()
     columns = np.array(labels, object)[classes], formatter.counts.of(nodes, classes)
     pairs = np.column_stack(columns).tolist()
@@ -83,17 +102,23 @@ def _count_classes(formatter: Formatter, labels: list[Any]) -> list[list[list[An
 
 
 def _describe_branch(formatter: Formatter, node: int, condition: Condition) -> dict[str, Any]:
-    branch = {
-        "node": node,
-        "text": formatter.condition(condition),
-        "missing": condition.has_missing,
-    }
+    text, feature = formatter.condition(condition), formatter.features[condition.column]
+    branch = {"node": node, "text": text, "missing": condition.has_missing}
+    if isinstance(condition, Interval) and feature.kind == "ordered":
+        condition = condition.to_levels(feature)
     if isinstance(condition, Categories):
-        branch["values"] = _for_json(condition.look_up(formatter.categories))
-    elif condition.low == -math.inf:
-        branch["at_most"] = None if condition.high == math.inf else condition.high
+        branch["values"] = _for_json(condition.look_up(feature))
     elif condition.low == math.inf:
         branch["values"] = []
+    elif condition.low == -math.inf and condition.high == math.inf:
+        branch["at_most"] = None
+    elif feature.kind in TIME_KINDS:
+        key, threshold = "below", condition.high
+        if threshold == math.inf:
+            key, threshold = "at_least", condition.low
+        branch[key] = bound(threshold, feature)
+    elif condition.low == -math.inf:
+        branch["at_most"] = condition.high
     else:
         branch["above"] = condition.low
     return branch

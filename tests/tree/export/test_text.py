@@ -2,60 +2,28 @@ import json
 import operator
 import pickle
 import re
-import shutil
-import subprocess
-from itertools import combinations
-from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.pipeline import make_pipeline
 
-from skmini.datasets import load_play_tennis
 from skmini.tree import (
     ID3Classifier,
     export_dict,
     export_graphviz,
     export_rules,
+    export_table,
     export_text,
-    plot_tree,
 )
-from tests.tree.helpers import RECOMMENDED, random_table
+from tests.tree.export.helpers import ODD_TEXTS, odd_model, shows, times_table
+from tests.tree.helpers import random_table
 
-ODD_TEXTS = [
-    "men's",
-    'a"b',
-    "<b>",
-    "$x$",
-    "$\\oops$",
-    "晴",
-    "two\nlines",
-    "&amp;",
-    "\\N",
-    "\x1b[0m",
+SETTINGS = [
+    {"pruning": None},
+    {"pruning": None, "group_categories": True},
+    {"pruning": None, "min_samples_leaf": 4},
+    {},
 ]
-
-
-@pytest.fixture
-def weather():
-    return ID3Classifier().fit(*load_play_tennis(return_X_y=True, as_frame=True))
-
-
-@pytest.fixture
-def plt():
-    pyplot = pytest.importorskip("matplotlib.pyplot")
-    yield pyplot
-    pyplot.close("all")
-
-
-def odd_model(text):
-    return ID3Classifier().fit(pd.DataFrame({text: [text, "plain"]}), [text, "plain"])
-
-
-def shows(text, shown):
-    """Tell whether `shown` is the text itself, or that in JSON's quotes or escapes."""
-    return shown in (text, json.dumps(text), json.dumps(text)[1:-1])
 
 
 def test_text(weather):
@@ -76,7 +44,7 @@ def test_a_cut_is_marked(weather):
     assert export_rules(weather, max_depth=1).splitlines()[1] == f"if outlook = rain then {cut}"
     assert export_text(weather, max_depth=0).endswith("64.3%) ... 5 leaves not shown")
     assert export_dict(weather, max_depth=1)["nodes"][2]["hidden_leaves"] == 2
-    assert export_graphviz(weather, max_depth=1).count("dashed") == 2
+    assert export_table(weather, max_depth=1)["rows"].tolist() == [4, 5, 5, 0]
 
 
 def test_names_can_be_given(weather):
@@ -87,7 +55,7 @@ def test_names_can_be_given(weather):
             export_text(weather, **names)
 
 
-@pytest.mark.parametrize("names", [{"no": "a", "yes": "b"}, {"a", "b"}, True, iter("ab")])
+@pytest.mark.parametrize("names", [{"a", "b"}, True, iter("ab")])
 def test_names_must_be_a_list(weather, names):
     with pytest.raises(ValueError, match="class_names must be a list of 2 names"):
         export_text(weather, class_names=names)
@@ -121,7 +89,7 @@ def test_a_frames_own_names_are_shown_even_if_they_are_not_text(names, shown):
     model = pickle.loads(pickle.dumps(ID3Classifier().fit(X, [0, 1])))
     assert export_dict(model)["features"] == shown
     assert export_text(model) == export_text(model, feature_names=shown)
-    assert model.explain(X).tolist() == export_rules(model, feature_names=shown).splitlines()
+    assert model.explain(X).tolist() == export_rules(model, feature_names=shown).splitlines()[:2]
     assert not hasattr(model, "feature_names_in_")
     assert export_dict(model.fit(X.to_numpy(), [0, 1]))["features"] == ["x0", "x1"]
 
@@ -130,15 +98,15 @@ def test_names_that_are_not_text_survive_skops():
     skops = pytest.importorskip("skops.io")
     saved = skops.dumps(ID3Classifier().fit(pd.DataFrame({2019: [1, 2]}), [0, 1]))
     model = skops.loads(saved, trusted=skops.get_untrusted_types(data=saved))
-    assert export_text(model).startswith("2019 <= 1.5")
+    assert export_text(model).startswith("column 2019 <= 1.5")
 
 
 def test_infinite_categories_and_classes_are_strict_json():
     values = [-np.inf, 0.5, np.inf]
-    X, y = pd.DataFrame({np.nan: pd.Categorical(values)}), pd.Series(values, dtype="category")
+    X, y = pd.DataFrame({np.inf: pd.Categorical(values)}), pd.Series(values, dtype="category")
     tree = json.loads(json.dumps(export_dict(ID3Classifier().fit(X, y)), allow_nan=False))
     shown = ["-Infinity", 0.5, "Infinity"]
-    assert (tree["features"], tree["classes"]) == (["NaN"], shown)
+    assert (tree["features"], tree["classes"]) == (["Infinity"], shown)
     assert [branch["values"] for branch in tree["nodes"][0]["branches"]] == [[at] for at in shown]
     assert [node["counts"] for node in tree["nodes"][1:]] == [[[at, 1]] for at in shown]
 
@@ -146,7 +114,7 @@ def test_infinite_categories_and_classes_are_strict_json():
 def test_a_float32_category_is_printed_as_the_number_that_it_is():
     X = np.float32([[0.1], [0.25]])
     model = ID3Classifier(categorical_features="all").fit(X, [0, 1])
-    printed = [[float(rule.split()[3])] for rule in export_rules(model).splitlines()]
+    printed = [[float(rule.split()[3])] for rule in export_rules(model).splitlines()[:2]]
     assert model.apply(printed).tolist() == model.apply(X).tolist() == [1, 2]
 
 
@@ -156,25 +124,6 @@ def test_a_colon_in_a_value_is_not_taken_for_the_one_before_the_class():
         "x0 = 12:30: yes",
         'x0 = "a: yes": no',
     ]
-
-
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        ({"fontsize": 0}, "fontsize"),
-        ({"fontsize": "large"}, "fontsize"),
-        ({"max_depth": "all"}, "max_depth .* 'auto' or None"),
-    ],
-)
-def test_a_plot_names_a_bad_setting(weather, settings, message, plt):
-    with pytest.raises((TypeError, ValueError), match=message):
-        plot_tree(weather, **settings)
-    assert not plt.get_fignums()
-
-
-def test_a_pipeline_is_not_a_tree(weather):
-    with pytest.raises(TypeError, match=r"pipeline\[-1\]"):
-        export_text(make_pipeline(weather))
 
 
 def test_missing_is_a_word():
@@ -190,9 +139,12 @@ def test_missing_is_a_word():
     assert "inf" not in export_graphviz(model)
     assert "not missing" in export_graphviz(model)
 
-    model = ID3Classifier().fit([["missing"], [None], [""]], [0, 1, 2])
-    tests = [line.split(":")[0] for line in export_text(model).splitlines()]
-    assert tests == ["x0 is missing", 'x0 = ""', 'x0 = "missing"']
+    model = ID3Classifier().fit([["missing"], [None]], [0, 1])
+    assert export_table(model)["rule"].tolist() == [
+        "x0 is missing",
+        'x0 = "missing"',
+        'x0 not in {"missing"}',
+    ]
 
 
 def test_thresholds_have_no_needless_digits():
@@ -208,8 +160,10 @@ def test_explain_says_where_a_row_stopped(weather):
     )
     assert weather.explain(X).tolist() == [
         "if outlook = rain and wind = weak then yes (support 3, confidence 100%)",
-        "if outlook = rain and wind matches no branch then yes (support 5, confidence 60%)",
-        "if outlook matches no branch then yes (support 14, confidence 64.3%)",
+        "if outlook = rain and (wind not in {strong, weak} or missing) then yes "
+        "(matches no branch; 60% of the 5 rows at this split)",
+        "if (outlook not in {overcast, rain, sunny} or missing) then yes "
+        "(matches no branch; 64.3% of the 14 rows at this split)",
     ]
 
 
@@ -222,7 +176,7 @@ def passes(test, row):
     if test.endswith("missing"):
         return test.endswith("not missing")
     if isinstance(cell, str):
-        return cell in test.split(" ", 2)[2].strip("{}").split(", ")
+        return (cell in re.split(" = | in ", test)[1].strip("{}").split(", ")) != (" not " in test)
     words = test.split()
     sides = [cell if word[0] == "x" else float(word) for word in words[::2]]
     signs = [{"<": operator.lt, "<=": operator.le, ">": operator.gt}[sign] for sign in words[1::2]]
@@ -230,29 +184,133 @@ def passes(test, row):
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("settings", [{}, {"group_categories": True}, RECOMMENDED], ids=str)
-def test_a_printed_rule_selects_exactly_the_rows_of_its_leaf(settings, seed):
+@pytest.mark.parametrize("settings", SETTINGS, ids=str)
+def test_every_row_matches_exactly_the_printed_rule_of_its_node(settings, seed):
     X, y = random_table(seed, 100, "cfnc", missing=0.2)
+    X[:, 3] = random_table(seed, 100, "c", missing=0)[0][:, 0]
     model = ID3Classifier(**settings).fit(X, y)
-    rows = np.vstack([X, random_table(seed + 9, 100, "cfnc", missing=0.2)[0]])
-    nodes, explanations = model.apply(rows), model.explain(rows)
-    leaves = np.flatnonzero(model.tree_["column"] < 0)
-    for leaf, rule in zip(leaves, export_rules(model).splitlines(), strict=True):
-        pattern = r"if (.*) then (\d) \(support (\d+), confidence (.*)%\)"
-        premise, label, support, confidence = re.fullmatch(pattern, rule).groups()
-        tests = premise.split(" and ")
-        assert len(set(re.findall(r"x\d", premise))) == len(tests)
+    new, rng = random_table(seed + 9, 150, "cfnc")[0], np.random.default_rng(seed)
+    new[rng.random(new.shape) < 0.15] = None
+    new[::5, 0], new[::7, 3] = "unseen", "unseen"
+    rows = np.vstack([X, new])
+    nodes, explanations, table = model.apply(rows), model.explain(rows), export_table(model)
+    assert set(nodes) <= set(table["leaf"])
+    assert table["rows"].sum() == 100
+    for line, rule in zip(
+        export_rules(model).splitlines(), pd.DataFrame(table).itertuples(), strict=True
+    ):
+        assert line.startswith(f"if {rule.rule} then {rule.prediction} (")
+        tests = rule.rule.split(" and ")
+        assert len(set(re.findall(r"x\d", rule.rule))) == len(tests)
         selected = np.array([all(passes(test, row) for test in tests) for row in rows])
-        np.testing.assert_array_equal(selected, nodes == leaf)
-        assert set(explanations[selected]) == {rule}
-        assert int(support) == selected[:100].sum()
-        share = np.mean(y[selected[:100]] == int(label))
-        assert float(confidence) == pytest.approx(100 * share, abs=0.051)
+        np.testing.assert_array_equal(selected, nodes == rule.leaf)
+        assert set(explanations[selected]) <= {line}
+        assert rule.rows == selected[:100].sum()
+        if selected.any():
+            assert model.predict(rows[selected])[0] == rule.prediction
+            assert model.predict_proba(rows[selected]).max() == rule.probability
+        if rule.rows:
+            shares = np.bincount(y[selected[:100]], minlength=3) / rule.rows
+            assert [rule.share_0, rule.share_1, rule.share_2] == shares.tolist()
+        if numbers := re.search(r"support (\d+), confidence (.*)%", line):
+            assert int(numbers[1]) == rule.rows
+            assert float(numbers[2]) == pytest.approx(100 * shares[rule.prediction], abs=0.051)
+
+
+def test_the_table_of_one_leaf():
+    table = export_table(ID3Classifier().fit([[0]], [b"only"]))
+    assert {name: column.tolist() for name, column in table.items()} == {
+        "leaf": [0],
+        "rule": ["always"],
+        "prediction": [b"only"],
+        "probability": [1],
+        "rows": [1],
+        "share_only": [1],
+    }
+
+
+@pytest.mark.parametrize("class_weight", [{0: 5, 1: 1, 2: 0.3}, "balanced"], ids=str)
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_rows_and_shares_are_free_of_class_weights(class_weight, repeats):
+    X, y = random_table(3, 200)
+    y[::3], weights = 1, 1 + np.arange(200) % repeats
+    model = ID3Classifier(class_weight=class_weight, max_depth=2).fit(X, y, weights)
+    reached = model.decision_path(X).toarray().T
+    for node in export_dict(model)["nodes"]:
+        counts = np.bincount(y, weights * reached[node["id"]], 3)
+        assert dict(node["counts"]) == {at: count for at, count in enumerate(counts) if count}
+        assert node["confidence"] == counts[node["prediction"]] / node["support"]
+    table = export_table(model)
+    rows = np.bincount(model.apply(X), weights, len(reached))
+    assert table["rows"].tolist() == rows[table["leaf"]].tolist()
+
+
+@pytest.mark.parametrize(
+    ("column", "low", "high"),
+    [
+        ("signup", "signup < 2024-03-01", "signup >= 2024-03-01"),
+        ("written", "written < 2024-03-01", "written >= 2024-03-01"),
+        ("zoned", "zoned < 2024-03-01 00:00+01:00", "zoned >= 2024-03-01 00:00+01:00"),
+        ("seen", "seen < 2024-03-01 09:30", "seen >= 2024-03-01 09:30"),
+        ("opens", "opens < 09:30", "opens >= 09:30"),
+        ("wait", "wait < 3 days", "wait >= 3 days"),
+        ("size", "size in {XS, S, M}", "size in {L, XL}"),
+    ],
+)
+def test_times_and_levels_are_shown_as_such(column, low, high):
+    model = ID3Classifier().fit(times_table()[[column]], [0, 0, 1, 1])
+    other = (
+        "(size not in {XS, S, M, L, XL} or missing)" if column == "size" else f"{column} is missing"
+    )
+    assert export_table(model)["rule"].tolist() == [low, high, other]
+    first, second = json.loads(json.dumps(export_dict(model)))["nodes"][0]["branches"]
+    if column == "size":
+        assert (first["values"], second["values"]) == (["XS", "S", "M"], ["L", "XL"])
+    else:
+        assert first["below"] == second["at_least"] == low.split(" < ")[1]
+
+
+def test_a_range_of_dates_includes_its_start():
+    X = pd.DataFrame({"day": pd.date_range("2024-03-01", periods=3)})
+    rules = export_table(ID3Classifier().fit(X, [0, 1, 0]))["rule"]
+    assert rules[1] == "2024-03-02 <= day < 2024-03-03"
+
+
+def test_a_name_is_not_taken_for_a_bound():
+    model = ID3Classifier().fit(pd.DataFrame({1: [1, 2, 3]}), [0, 1, 0])
+    assert export_table(model)["rule"][1] == "1.5 < column 1 <= 2.5"
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"class_names": ["yes", "no"]},
+        {"class_names": ["Yes", "stay in"]},
+        {"class_names": {"maybe": "play"}},
+        {"feature_names": ["wind", "temperature", "humidity", "outlook"]},
+    ],
+    ids=str,
+)
+def test_names_that_would_mislead_are_refused(weather, names):
+    with pytest.raises(ValueError, match=f"{next(iter(names))} (would show|renames)"):
+        export_rules(weather, **names)
+
+
+def test_a_dict_renames(weather):
+    names = {"class_names": {"yes": "play", "no": "rest"}, "feature_names": {"outlook": "sky"}}
+    assert export_text(weather, **names).splitlines()[2] == (
+        "|   wind = strong: rest (support 2, confidence 100%)"
+    )
+    table = export_table(weather, **names)
+    assert (table["rule"][0], table["prediction"][0]) == ("sky = overcast", "play")
+    assert list(table)[-2:] == ["share_rest", "share_play"]
+    with pytest.raises(ValueError, match="a name of its own"):
+        export_table(weather, class_names=["same", "same"])
 
 
 def test_the_dict_is_enough_to_predict():
     X, y = random_table(1, 80, missing=0.2)
-    model = ID3Classifier(group_categories=True, max_depth=4).fit(X, y)
+    model = ID3Classifier(pruning=None, group_categories=True, max_depth=4).fit(X, y)
     nodes = json.loads(json.dumps(export_dict(model), allow_nan=False))["nodes"]
 
     def takes(branch, cell):
@@ -277,7 +335,9 @@ def test_the_dict_is_enough_to_predict():
 @pytest.mark.parametrize("max_depth", [0, 2, None])
 def test_the_dict_counts_the_training_rows_of_every_node(max_depth):
     X, y = random_table(2, 90, n_classes=5)
-    model = ID3Classifier(min_samples_leaf=3).fit(X, y)  # some rows stay in inner nodes
+    model = ID3Classifier(pruning=None, min_samples_leaf=3).fit(
+        X, y
+    )  # some rows stay in inner nodes
     reached = model.decision_path(X).toarray().T == 1
     for node in export_dict(model, max_depth=max_depth)["nodes"]:
         counts = np.unique(y[reached[node["id"]]], return_counts=True)
@@ -293,69 +353,3 @@ def test_odd_text_stays_text(text):
         parts = re.fullmatch(r"(?:if )?(.*) = (.*?)(?::| then) (.*) \(support.*", line).groups()
         assert line.isprintable()
         assert all(shows(text, part) for part in parts)
-
-
-@pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
-@pytest.mark.parametrize("text", ODD_TEXTS)
-def test_odd_text_stays_text_in_graphviz(text):
-    source = export_graphviz(odd_model(text)).encode()
-    svg = subprocess.run(["dot", "-Tsvg"], input=source, capture_output=True, check=True).stdout
-    labels = ElementTree.fromstring(svg).iter("{http://www.w3.org/2000/svg}text")
-    assert sum(shows(text, label.text.strip()) for label in labels) == 3
-
-
-@pytest.mark.parametrize("text", ODD_TEXTS)
-def test_odd_text_stays_text_in_a_plot(text, plt):
-    ax = plot_tree(odd_model(text))
-    ax.figure.canvas.draw()  # warns of a missing glyph, and fails on bad mathematics
-    lines = [line for label in ax.texts for line in label.get_text().splitlines()]
-    assert sum(shows(text, line) for line in lines) == 3
-
-
-def test_a_plot_borrows_letters_from_other_fonts(plt):
-    ax = plot_tree(odd_model("\N{SCRIPT SMALL G}"))  # in matplotlib's STIX, but not in DejaVu Sans
-    ax.figure.canvas.draw()
-    assert ax.texts[0].get_text() == "\N{SCRIPT SMALL G}"
-
-
-def assert_nothing_overlaps(ax):
-    ax.figure.canvas.draw()
-    boxes = [patch.get_window_extent() for patch in ax.patches]
-    texts = [text.get_window_extent().padded(-0.5) for text in ax.texts]
-    assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
-    assert not any(one.overlaps(other) for one, other in combinations(texts, 2))
-    for text in texts:
-        for box in [ax.get_window_extent(), *(box for box in boxes if box.overlaps(text))]:
-            assert box.contains(*text.min)
-            assert box.contains(*text.max)
-
-
-@pytest.mark.parametrize("figsize", [None, (10, 4), (5, 9)])
-@pytest.mark.parametrize("settings", [{}, {"group_categories": True}], ids=str)
-def test_nothing_overlaps(settings, figsize, plt):
-    model = ID3Classifier(**settings).fit(*random_table(2, 150, n_classes=9, missing=0.2))
-    ax = plot_tree(model, ax=plt.subplots(figsize=figsize)[1] if figsize else None)
-    assert 5 < len(ax.patches) < 40
-    assert_nothing_overlaps(ax)
-
-
-def test_a_plot_of_one_leaf(plt):
-    ax = plot_tree(ID3Classifier().fit([[0]], ["only"]))
-    assert [text.get_text() for text in ax.texts] == ["only", "1 row\n100%"]
-
-
-def test_pictures_count_the_values_that_they_leave_out():
-    X, y = [[f"value {at}"] for at in range(100)], np.arange(100) % 2
-    assert "84 branches" in export_graphviz(ID3Classifier().fit(X, y))
-    source = export_graphviz(ID3Classifier(group_categories=True).fit(X, y))
-    assert source.count("value ") + sum(map(int, re.findall(r"and (\d+) more", source))) == 100
-    assert source.count("value ") < 20
-
-
-@pytest.mark.compiled
-@pytest.mark.parametrize("name", ["mushroom", "adult"])
-@pytest.mark.parametrize("settings", [{}, RECOMMENDED], ids=["default", "recommended"])
-def test_nothing_overlaps_on_real_data(name, settings, real_data, plt):
-    X = real_data(name)
-    y = X.pop("class")
-    assert_nothing_overlaps(plot_tree(ID3Classifier(**settings).fit(X, y)))
