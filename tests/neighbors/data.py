@@ -3,6 +3,10 @@
 import numba
 import numpy as np
 
+from skmini._core.parallel import Executor
+from skmini.neighbors._distances.registry import resolve_metric
+from skmini.neighbors._search.factory import build_index
+
 COMPILED = not numba.config.DISABLE_JIT
 
 
@@ -35,3 +39,20 @@ def make(kind, n_rows, n_columns, n_queries=12, seed=0):
     X, queries = rows[:n_rows], rows[n_rows:]
     queries[:2] = X[[0, -1]]
     return X, rng.integers(3, size=n_rows), queries
+
+
+def index_of(X, algorithm="auto", metric="euclidean", **parameters):
+    """Return an index of all the rows."""
+    active, resolved = np.arange(X.shape[0], dtype=np.int32), resolve_metric(metric, **parameters)
+    return build_index(X, active, resolved, algorithm, None, Executor(1))
+
+
+def as_matrix(found, n_queries, n_rows):
+    """Return what a search yields as queries x rows distances, with NaN for a row not listed."""
+    matrix, asked = np.full((n_queries, n_rows), np.nan), []
+    for which, (indptr, distances, indices) in found:
+        matrix[which.repeat(np.diff(indptr)), indices] = distances
+        assert np.count_nonzero(~np.isnan(matrix[which])) == len(indices)
+        asked.extend(which)
+    assert sorted(asked) == list(range(n_queries))
+    return matrix

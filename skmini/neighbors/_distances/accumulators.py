@@ -83,11 +83,13 @@ class Union(NamedTuple):
 
 
 class Present(NamedTuple):
-    """The number of columns present in both rows. As below, `maximum` turns NaN into 0."""
+    """The weight of the columns present in both rows. As below, `maximum` turns NaN into 0."""
+
+    weights: np.ndarray
 
     def step(self, totals: Any, values: Any, target: Any, column: int) -> Any:
-        zero = lanes.splat(0.0)
-        return totals + lanes.maximum(values * (target * zero) + lanes.splat(1.0), zero)
+        zero, weight = lanes.splat(0.0), lanes.splat(self.weights[column])
+        return totals + lanes.maximum(values * (target * zero) + weight, zero)
 
 
 class PresentSquares(NamedTuple):
@@ -99,15 +101,17 @@ class PresentSquares(NamedTuple):
 
 
 class PresentShares(NamedTuple):
-    """The sum of absolute differences, each over its column's span and at most its cap."""
+    """The weighted sum of absolute differences, each over its column's span and at most its cap."""
 
     spans: np.ndarray
     caps: np.ndarray
+    weights: np.ndarray
 
     def step(self, totals: Any, values: Any, target: Any, column: int) -> Any:
         shares = abs(values - target) / lanes.splat(self.spans[column])
         shares = lanes.maximum(shares, lanes.splat(0.0))
-        return totals + lanes.minimum(shares, lanes.splat(self.caps[column]))
+        shares = lanes.minimum(shares, lanes.splat(self.caps[column]))
+        return totals + shares * lanes.splat(self.weights[column])
 
 
 @method_call

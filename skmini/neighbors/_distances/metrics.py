@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from skmini._core.jit.vector import WIDTH
 from skmini._core.memory import as_readonly
 from skmini.neighbors._distances import accumulators, exact
 from skmini.neighbors._distances.exact import TINY, Pairs, out_of_range
-from skmini.neighbors._primitives.rows import largest_magnitude
+from skmini.neighbors._primitives.rows import first_indices, largest_magnitude
 from skmini.neighbors._primitives.top_k import Cutoff
 
 _NO_POSITIONS = np.empty(0, np.intp)
@@ -25,8 +26,8 @@ class DistanceMetric:
     rtol, atol = 1e-9, 0.0
     #: If not, reduced distances only find the candidates, and `write_exact` gives their distances.
     has_exact_rdist = True
-    #: Maps rows to the points that are searched in their place, if those differ.
-    transform: Callable[[np.ndarray], np.ndarray] | None = None
+    #: `transform(rows, indices)` returns the points to search in place of `rows[indices]`.
+    transform: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     #: How far the distance between two such points may be from what it stands for.
     point_error = 0.0
     #: How long a step of the accumulator takes, compared with one of `Squares`.
@@ -39,7 +40,13 @@ class DistanceMetric:
 
     def reduced_cutoff(self, cutoff: Cutoff) -> Cutoff:
         """Return a cutoff on reduced distances that lists every row that `cutoff` would."""
-        return Cutoff(cutoff.k, self.rtol, self.atol)
+        if cutoff.k:
+            return Cutoff(cutoff.k, self.rtol, self.atol)
+        return Cutoff(0, atol=self.to_rdist(cutoff.atol) * (1 + self.rtol) + self.atol)
+
+    def to_rdist(self, distance: float) -> float:
+        """Return the reduced distance that stands for a distance."""
+        return distance
 
     def from_rdist(self, rdist: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return distances, and the positions of any that `write_exact` must compute again."""
@@ -66,6 +73,9 @@ class Canberra(DistanceMetric):
 class Hamming(DistanceMetric):
     accumulator = accumulators.Mismatches()
 
+    def to_rdist(self, distance: float) -> float:
+        return distance * self.n_columns
+
     def from_rdist(self, rdist: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return rdist / self.n_columns, _NO_POSITIONS
 
@@ -73,6 +83,9 @@ class Hamming(DistanceMetric):
 class Euclidean(DistanceMetric):
     accumulator, atol = accumulators.Squares(), 2 * TINY
     takes_root = True
+
+    def to_rdist(self, distance: float) -> float:
+        return distance * distance if self.takes_root else distance
 
     def from_rdist(self, rdist: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         (unsure,) = ((rdist < TINY) | (rdist == np.inf)).nonzero()
@@ -100,6 +113,10 @@ class Minkowski(DistanceMetric):
         factor = 2 ** (2 * accumulators.rough_power_error(p))
         self.rtol, self.atol = factor - 1, TINY ** min(p, 1) * max(1, float(weights.sum())) * factor
 
+    def to_rdist(self, distance: float) -> float:
+        with np.errstate(over="ignore"):
+            return float(np.float64(distance) ** self.accumulator.p)
+
     def write_exact(self, pairs: Pairs) -> None:
         exact.minkowski(pairs, self.accumulator.p, self.accumulator.weights, True)
 
@@ -115,6 +132,9 @@ class _Transformed(DistanceMetric):
 
     def __init__(self, point_error: float) -> None:
         self.point_error, self.atol = point_error, 4004 * point_error * point_error + TINY
+
+    def to_rdist(self, distance: float) -> float:
+        return distance * distance
 
 
 class _Linear(_Transformed):
@@ -136,8 +156,8 @@ class WeightedEuclidean(_Linear):
         self._weights, self._roots = as_readonly(weights), np.sqrt(weights)
         super().__init__(float(self._roots.sum()), rows)
 
-    def transform(self, rows: np.ndarray) -> np.ndarray:
-        return rows * self._roots
+    def transform(self, rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        return rows.take(indices, axis=0) * self._roots
 
     def write_exact(self, pairs: Pairs) -> None:
         exact.minkowski(pairs, 2.0, self._weights, True)
@@ -150,24 +170,30 @@ class Cosine(_Transformed):
         # float32 moves each direction by 6e-8; a cosine is off by at most n_columns * 2^-51.
         super().__init__(2e-7 + math.sqrt(n_columns * 2.0**-50))
 
-    def transform(self, rows: np.ndarray) -> np.ndarray:
-        directions = np.empty((len(rows), rows.shape[1] + 1), np.float32)
-        exact.write_directions(as_readonly(rows), directions)
+    def to_rdist(self, distance: float) -> float:
+        return 2 * distance
+
+    def transform(self, rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        directions = np.empty((len(indices), rows.shape[1] + 1), np.float32)
+        exact.write_directions(rows, indices, directions)
         return directions
 
     def write_exact(self, pairs: Pairs) -> None:
-        exact.cosine(pairs)
+        exact.cosine(pairs, np.empty((3, WIDTH)))
 
 
 class Correlation(Cosine):
     """The cosine distance between rows less their own means."""
 
-    def transform(self, rows: np.ndarray) -> np.ndarray:
-        return super().transform(self._centred(rows))
+    def transform(self, rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        return super().transform(self._centred(rows[indices]), first_indices(len(indices)))
 
     def write_exact(self, pairs: Pairs) -> None:
-        rows, queries, query_of, distances = pairs
-        super().write_exact((self._centred(rows), self._centred(queries), query_of, distances))
+        rows, indices, queries, query_of, distances = pairs
+        rows, places = self._centred(rows[indices]), first_indices(len(indices))
+        first, last = query_of[0], query_of[-1]
+        queries = self._centred(queries[first : last + 1])
+        super().write_exact((rows, places, queries, query_of - first, distances))
 
     @staticmethod
     def _centred(rows: np.ndarray) -> np.ndarray:
@@ -188,8 +214,11 @@ class Haversine(_Transformed):
         # Latitudes past a pole can cancel in the formula, leaving the root of a rounding error.
         super().__init__(1e-7)
 
-    def transform(self, rows: np.ndarray) -> np.ndarray:
-        latitude, longitude = rows.T.astype(np.float64)
+    def to_rdist(self, distance: float) -> float:
+        return (2 * math.sin(min(distance, math.pi) / 2)) ** 2
+
+    def transform(self, rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        latitude, longitude = rows.take(indices, axis=0).T.astype(np.float64)
         ring = np.cos(latitude)
         return np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], 1)
 
@@ -214,8 +243,8 @@ class Mahalanobis(_Linear):
         spectrum = np.linalg.eigvalsh((VI + VI.T) / 2 / np.outer(scales, scales))
         return cls(VI, rows) if spectrum[0] > len(VI) ** 2 * 1e-9 else None
 
-    def transform(self, rows: np.ndarray) -> np.ndarray:
-        return rows @ self._factor
+    def transform(self, rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        return rows.take(indices, axis=0) @ self._factor
 
     def write_exact(self, pairs: Pairs) -> None:
         exact.mahalanobis(pairs, self._precision)
@@ -232,7 +261,7 @@ class Ratio:
         """Return what the accumulators read in place of these rows or queries."""
         return rows
 
-    def finish(self, ratios: np.ndarray, n_columns: int) -> np.ndarray:
+    def finish(self, ratios: np.ndarray) -> np.ndarray:
         """Return the distances for some ratios, which it may overwrite."""
         return ratios
 
@@ -264,8 +293,10 @@ class Jaccard(Dice):
 class NanEuclidean(Ratio):
     """Euclidean distance, scaled up from the columns present in both rows to all of them."""
 
-    numerator, denominator = accumulators.PresentSquares(), accumulators.Present()
-    undefined = np.inf
+    numerator, undefined = accumulators.PresentSquares(), np.inf
+
+    def __init__(self, n_columns: int) -> None:
+        self._n_columns, self.denominator = n_columns, accumulators.Present(np.ones(n_columns))
 
     def prepare(self, rows: np.ndarray) -> np.ndarray:
         sizes = np.abs(rows, dtype=np.float64)
@@ -273,24 +304,38 @@ class NanEuclidean(Ratio):
             raise out_of_range()
         return rows
 
-    def finish(self, ratios: np.ndarray, n_columns: int) -> np.ndarray:
-        return np.sqrt(np.multiply(ratios, n_columns, out=ratios), out=ratios)
+    def finish(self, ratios: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.multiply(ratios, self._n_columns, out=ratios), out=ratios)
+
+
+class GowerColumns(NamedTuple):
+    """What Gower's metric knows of the training columns. An empty one has NaN for its range."""
+
+    is_categorical: np.ndarray
+    lows: np.ndarray
+    highs: np.ndarray
 
 
 class Gower(Ratio):
-    """The mean of |x - q| / range over numbers, and of x != q over categories, given as codes."""
+    """The weighted mean of |x - q| / range over numbers, and of x != q over category codes."""
 
-    denominator, undefined = accumulators.Present(), np.inf
+    undefined = np.inf
 
-    def __init__(self, rows: np.ndarray, is_categorical: np.ndarray) -> None:
-        lows, highs = (extreme.reduce(rows).astype(np.float64) for extreme in (np.fmin, np.fmax))
+    def __init__(self, columns: GowerColumns, w: np.ndarray | None = None) -> None:
+        is_categorical, lows, highs = columns
+        if w is not None and not w.any():
+            raise ValueError("metric_params['w'] must give some column a weight above 0.")
+        # Scaled by a power of two, which changes no digit, so that no sum of them overflows.
+        self.weights = np.ones(len(lows)) if w is None else np.ldexp(w, 1 - np.frexp(w.max())[1])
         # Halving a column keeps its shares, and makes room for its differences.
         self._scales = np.where(highs / 2 - lows / 2 > _LARGEST**2, 0.5, 1)
         spans = highs * self._scales - lows * self._scales
-        # A column without a range can only match or not, like a category.
-        matched = is_categorical | ~(spans > 0)
+        # A column without a range can only match or not, like a category. One without weight is
+        # capped in the same way, since 0 times infinity is NaN.
+        matched = is_categorical | ~(spans > 0) | (self.weights == 0)
         spans, caps = np.where(matched, 1e-300, spans), np.where(matched, 1, np.inf)
-        self.numerator = accumulators.PresentShares(spans, caps)
+        self.numerator = accumulators.PresentShares(spans, caps, self.weights)
+        self.denominator = accumulators.Present(self.weights)
 
     def prepare(self, rows: np.ndarray) -> np.ndarray:
         return rows if self._scales.min() == 1 else rows * self._scales

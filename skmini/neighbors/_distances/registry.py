@@ -169,7 +169,7 @@ _SPECS = (
     MetricSpec("cosine", metrics.Cosine, takes_sparse=True),
     MetricSpec("dice", lambda _: metrics.Dice(), dtype=bool),
     MetricSpec("euclidean", metrics.Euclidean, _minkowski, aliases=("l2",), takes_sparse=True),
-    MetricSpec("gower", None, metrics.Gower, keys=("categorical_features",), takes_nan=True),
+    MetricSpec("gower", keys=("categorical_features", "w"), takes_nan=True),
     MetricSpec("hamming", metrics.Hamming),
     MetricSpec("haversine", metrics.Haversine, keys=()),
     MetricSpec("jaccard", lambda _: metrics.Jaccard(), dtype=bool),
@@ -190,7 +190,7 @@ _SPECS = (
     MetricSpec("minkowski", None, _minkowski, keys=("p", "w"), aliases=("p",)),
     MetricSpec(
         "nan_euclidean",
-        lambda _: metrics.NanEuclidean(),
+        metrics.NanEuclidean,
         matrix=_nan_euclidean_matrix,
         keys=("copy", "missing_values", "squared"),
         takes_nan=True,

@@ -5,6 +5,7 @@ A *panel* is WIDTH rows stored column by column, so that one column fills a vect
 
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -23,23 +24,25 @@ def exact_float(dtype: np.dtype) -> type[np.floating]:
     return np.float32 if np.can_cast(dtype, np.float32) else np.float64
 
 
-def map_rows(
-    convert: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, executor: Executor
-) -> np.ndarray:
-    """Return `convert(rows)` as a read-only C-contiguous array, made a chunk of rows at a time."""
-    example = convert(rows[:1])
-    result = np.empty((len(rows), example.shape[1]), exact_float(example.dtype))
+def first_indices(n_rows: int) -> np.ndarray:
+    """Return `arange(n_rows)` in the type that kernels take."""
+    return np.arange(n_rows, dtype=np.int32)
+
+
+def fill_rows(result: np.ndarray, make: Callable[[slice], Any], executor: Executor) -> np.ndarray:
+    """Set `result[part] = make(part)` a chunk of rows at a time; return it read-only."""
 
     def fill(start: int, stop: int, _: int) -> None:
-        result[start:stop] = convert(rows[start:stop])
+        result[start:stop] = make(slice(start, stop))
 
-    executor.map(fill, len(rows), rows_per_chunk(rows))
-    return as_readonly(result)
+    executor.map(fill, len(result), rows_per_chunk(result))
+    result.setflags(write=False)
+    return result
 
 
 def copy_rows(rows: np.ndarray, executor: Executor) -> np.ndarray:
     """Return a read-only C-contiguous copy, in the smaller float type that is exact."""
-    return map_rows(np.asarray, rows, executor)
+    return fill_rows(np.empty(rows.shape, exact_float(rows.dtype)), rows.__getitem__, executor)
 
 
 def kernel_rows(rows: np.ndarray, executor: Executor) -> np.ndarray:
@@ -77,7 +80,7 @@ def _arrival_times(count: int) -> np.ndarray:
 def pieces(n_items: int, most: int) -> list[slice]:
     """Return the fewest even slices of at most `most` items that cover `range(n_items)`."""
     if n_items <= most:
-        return [slice(0, n_items)]
+        return [slice(0, n_items)] if n_items else []
     size = -(-n_items // -(-n_items // most))
     return [slice(start, start + size) for start in range(0, n_items, size)]
 

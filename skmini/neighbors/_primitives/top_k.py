@@ -37,11 +37,23 @@ Found = Iterator[tuple[np.ndarray, Neighbors]]
 
 
 class Cutoff(NamedTuple):
-    """Which rows a search lists: those up to `(1 + rtol) * (the k-th smallest distance) + atol`."""
+    """Which rows a search lists: those up to `(1 + rtol) * (the k-th smallest distance) + atol`.
+
+    A radius search has k = 0, and its radius in `atol`.
+    """
 
     k: int
     rtol: float = 0.0
     atol: float = 0.0
+
+    def apply(self, candidates: Neighbors) -> Neighbors:
+        """Return the candidates that are within this cutoff, which has no tolerance."""
+        if self.k:
+            return select(candidates, self.k)
+        indptr, distances, indices = candidates
+        (beyond,) = (distances[: indptr[-1]] > self.atol).nonzero()
+        kept = (np.delete(column[: indptr[-1]], beyond) for column in (distances, indices))
+        return Neighbors(indptr - beyond.searchsorted(indptr), *kept)
 
 
 def select(candidates: Neighbors, k: int) -> Neighbors:
@@ -178,7 +190,7 @@ def push(heaps: np.ndarray, row: int, k: int, value: float) -> None:
 
 def new_buckets(k: int) -> np.ndarray:
     """Return the scratch space for `kth_bound`."""
-    return aligned((-(-3 * k // WIDTH), WIDTH))
+    return np.empty((-(-3 * k // WIDTH), WIDTH))
 
 
 @subroutine
@@ -188,6 +200,8 @@ def kth_bound(values: np.ndarray, start: int, stop: int, k: int, buckets: np.nda
     It is the k-th smallest of the minima of about 3k strided buckets, which is seldom far above
     the k-th value. Each minimum between the best `low` and `high` so far is ranked by counting.
     """
+    if k == 0:
+        return 0.0
     for line in range(len(buckets)):
         least = lanes.splat(np.inf)
         for at in range(start + line * WIDTH, stop - WIDTH + 1, buckets.size):

@@ -19,6 +19,10 @@ class Index:
         """Yield positions in `queries`, each once, with their k nearest rows and any ties."""
         return self._search(queries, Cutoff(k))
 
+    def search_radius(self, queries: Any, radius: float) -> Found:
+        """Yield positions in `queries`, each once, with the rows within `radius`, in any order."""
+        return self._search(queries, Cutoff(0, atol=float(radius)))
+
     def _search(self, queries: Any, cutoff: Cutoff) -> Found:
         raise NotImplementedError
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skmini._core.parallel import Executor
-from skmini.neighbors._distances.metrics import DistanceMetric, Ratio
+from skmini.neighbors._distances.metrics import DistanceMetric, Gower, GowerColumns, Ratio
 from skmini.neighbors._distances.registry import Metric
 from skmini.neighbors._search.base import Index
 from skmini.neighbors._search.dense.index import DenseIndex
@@ -19,10 +19,10 @@ def build_index(
     active: np.ndarray,
     metric: Metric,
     algorithm: str,
-    is_categorical: np.ndarray | None,
+    gower: GowerColumns | np.ndarray | None,
     executor: Executor,
 ) -> Index:
-    """Return an index of `rows[active]`. `is_categorical` marks Gower's columns of codes."""
+    """Return an index of `rows[active]`. `gower` is needed for Gower's metric alone."""
     spec, params = metric.spec, dict(metric.params)
     if spec is None:
         function: Any = params.pop("func") if metric.name == "pyfunc" else metric.name
@@ -39,11 +39,14 @@ def build_index(
         return SparseIndex(rows, active, spec.name)
 
     params, compiled = spec.read_params(metric, rows.shape[1]), None
-    if is_categorical is not None:
-        params.pop("categorical_features", None)
-        params["is_categorical"] = is_categorical
+    if isinstance(gower, np.ndarray):
+        gower = GowerColumns(
+            gower, *(f.reduce(rows[active]) * np.ones(1) for f in (np.fmin, np.fmax))
+        )
+    if gower is not None:
+        return RatioIndex(rows, active, Gower(gower, params.get("w")), executor)
     if params and spec.with_params:
-        compiled = spec.with_params(rows if len(active) == len(rows) else rows[active], **params)
+        compiled = spec.with_params(rows, **params)
     elif not params and spec.plain:
         compiled = spec.plain(rows.shape[1])
     if isinstance(compiled, DistanceMetric):

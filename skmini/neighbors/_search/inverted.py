@@ -69,18 +69,19 @@ class SparseIndex(Index):
         columns = self._renumbered(asked.matrix).indices
         overlaps, rdist = aligned((2, len(self._rows.norms)))
         overlaps.fill(0.0)
+        reach = cutoff.atol * (cutoff.atol * (1 + _RTOL) if self._metric == _EUCLIDEAN else 1)
         start, n_queries, room = 0, queries.shape[0], len(self._active) + _SPARE_ROOM
         while start < n_queries:
             indptr = np.empty(n_queries - start + 1, np.intp)
             found = Neighbors(indptr, np.empty(room), np.empty(room, np.int32))
             n_done = _search(
                 self._metric, self._rows, self._postings, self._active, asked, columns, start,
-                cutoff.k, top_k.new_buckets(cutoff.k), overlaps, rdist, found,
+                cutoff.k, reach, top_k.new_buckets(cutoff.k), overlaps, rdist, found,
             )  # fmt: skip
             if np.isnan(found.distances[: indptr[n_done]]).any():
                 raise out_of_range()
             found = found._replace(indptr=indptr[: n_done + 1])
-            yield np.arange(start, start + n_done), top_k.select(found, cutoff.k)
+            yield np.arange(start, start + n_done), cutoff.apply(found)
             start += n_done
 
     def _renumbered(self, matrix: CSR) -> CSR:
@@ -128,6 +129,7 @@ def _search(
     columns: np.ndarray,
     start: int,
     k: int,
+    reach: float,
     buckets: np.ndarray,
     overlaps: np.ndarray,
     rdist: np.ndarray,
@@ -135,6 +137,7 @@ def _search(
 ) -> int:
     """List candidates and their distances for the queries from `start` on; return how many fitted.
 
+    `reach` is a radius as a reduced distance, if k is 0.
     `columns` is the postings' column for each query entry. `overlaps` is zeros between queries.
 
     A sum of differences equals the two norms less twice the overlap. Computed either way, each
@@ -158,7 +161,7 @@ def _search(
                 rdist[row] = (rows.norms[row] + norm) * (1 + rtol) - 2 * overlaps[row]
             overlaps[row] = 0.0
 
-        limit = top_k.kth_bound(rdist, 0, len(active), k, buckets) + 2 * rtol * norm + TINY
+        limit = top_k.kth_bound(rdist, 0, len(active), k, buckets) + reach + 2 * rtol * norm + TINY
         for first in range(0, len(active), WIDTH):
             errors = lanes.load(rows.norms, first) * lanes.splat(2 * rtol)
             hits = lanes.at_most(lanes.load(rdist, first) - errors, limit)

@@ -1,6 +1,7 @@
 """Indexes that compute every pair's distance: for ratios, SciPy's metrics, functions, matrices."""
 
 from collections.abc import Callable
+from copy import copy
 from itertools import product, starmap
 from typing import Any
 
@@ -10,9 +11,9 @@ from scipy import sparse
 from skmini._core.csr import counts_to_indptr
 from skmini._core.memory import as_readonly
 from skmini._core.parallel import Executor
-from skmini.neighbors._distances.metrics import Ratio
+from skmini.neighbors._distances.metrics import Gower, GowerColumns, Ratio
 from skmini.neighbors._primitives.rows import copy_rows
-from skmini.neighbors._primitives.top_k import Cutoff, Found, Neighbors, select
+from skmini.neighbors._primitives.top_k import Cutoff, Found, Neighbors
 from skmini.neighbors._search.base import Index, as_dense
 from skmini.neighbors._search.brute import accumulate, scan
 
@@ -36,7 +37,7 @@ class _ScanIndex(Index):
 
     def _search(self, queries: Any, cutoff: Cutoff) -> Found:
         for which, found in scan(self._distances, queries, self._active, cutoff):
-            yield which, select(found, cutoff.k)
+            yield which, cutoff.apply(found)
 
 
 class RatioIndex(_ScanIndex):
@@ -46,6 +47,14 @@ class RatioIndex(_ScanIndex):
         super().__init__(rows, active, 1 + rows.shape[1] / 10, executor)
         self._metric, self._values = metric, as_readonly(metric.prepare(self._rows))
 
+    def with_columns(self, columns: GowerColumns) -> "RatioIndex":
+        """Return an index of the same rows under Gower's metric with other ranges."""
+        assert isinstance(self._metric, Gower)
+        other = copy(self)
+        other._metric = Gower(columns, self._metric.weights)
+        other._values = as_readonly(other._metric.prepare(self._rows))
+        return other
+
     def _search(self, queries: Any, cutoff: Cutoff) -> Found:
         return super()._search(as_dense(self._metric.prepare(as_dense(queries))), cutoff)
 
@@ -53,7 +62,7 @@ class RatioIndex(_ScanIndex):
         metric = self._metric
         ratio = metric.numerator, metric.denominator, metric.undefined
         ratios = accumulate(queries, self._values, self._active[part], *ratio)
-        return metric.finish(ratios, queries.shape[1])
+        return metric.finish(ratios)
 
 
 class PairwiseIndex(_ScanIndex):
@@ -104,7 +113,7 @@ class MatrixIndex(_ScanIndex):
         kept = self._is_active[queries.indices]
         indptr = counts_to_indptr(kept)[queries.indptr]
         listed = Neighbors(indptr, queries.data[kept], queries.indices[kept].astype(np.int32))
-        yield np.arange(queries.shape[0]), select(listed, cutoff.k)
+        yield np.arange(queries.shape[0]), cutoff.apply(listed)
 
     def _distances(self, queries: np.ndarray, part: slice) -> np.ndarray:
         has_all = len(self._active) == queries.shape[1]

@@ -11,15 +11,20 @@ from skmini._core.memory import as_readonly
 from skmini._core.parallel import Executor
 from skmini.neighbors._distances.exact import out_of_range
 from skmini.neighbors._distances.metrics import DistanceMetric
-from skmini.neighbors._primitives.rows import copy_rows, kernel_rows, largest_magnitude, pieces
-from skmini.neighbors._primitives.top_k import Cutoff, Found, Neighbors, select
+from skmini.neighbors._primitives.rows import (
+    copy_rows,
+    first_indices,
+    kernel_rows,
+    largest_magnitude,
+    pieces,
+)
+from skmini.neighbors._primitives.top_k import Cutoff, Found, Neighbors
 from skmini.neighbors._search.base import Index, as_dense
 from skmini.neighbors._search.dense.kd_tree import KDTree, kd_order
 from skmini.neighbors._search.dense.planner import best_plan, building_cost, first_plan
-from skmini.neighbors._search.dense.points import Points
+from skmini.neighbors._search.dense.points import FEW_VALUES, Points
 
 _VALUES_IN_CACHE, _VALUES_PER_BATCH = 1 << 17, 1 << 20
-_MOST_VALUES_UNINDEXED = 1 << 20
 _FEW_QUERIES = 4096  # not worth putting in order
 _QUERIES_PER_READING = 3  # brute force reads the rows in about the time of this many queries
 
@@ -44,7 +49,7 @@ class DenseIndex(Index):
         self._points: Points | None = points
         self._plan, self._lock = first_plan(points), Lock()
         self._budget = building_cost(points)  # nanoseconds of brute force before building
-        if algorithm != "auto" or rows.size > _MOST_VALUES_UNINDEXED or metric.transform:
+        if algorithm != "auto" or rows.size > FEW_VALUES:
             self._build(points, algorithm, executor)
         if self._points is not None and np.may_share_memory(points.rows, rows):
             points.rows = copy_rows(rows, executor)
@@ -88,7 +93,9 @@ class DenseIndex(Index):
 
     def _search(self, queries: Any, cutoff: Cutoff) -> Found:
         metric, queries = self._metric, self._checked(as_dense(queries))
-        points = queries if metric.transform is None else as_dense(metric.transform(queries))
+        points = queries
+        if metric.transform is not None:
+            points = as_dense(metric.transform(queries, first_indices(len(queries))))
         candidates = self._plan.method.candidates(points, metric.reduced_cutoff(cutoff))
         for which, (indptr, rdist, rows) in candidates:
             if metric.has_exact_rdist:
@@ -98,17 +105,21 @@ class DenseIndex(Index):
                     distances[unsure] = self._exact(rows.take(unsure), queries, query_of)
             else:
                 distances = self._exact(rows, queries, which.repeat(indptr[1:] - indptr[:-1]))
-            found = select(Neighbors(indptr, distances, rows), cutoff.k)
-            if found.distances[found.distances.argmax()] == np.inf:
+            found = cutoff.apply(Neighbors(indptr, distances, rows))
+            if _largest(found.distances) == np.inf:
                 raise out_of_range()
             yield which, found
 
     def _exact(self, rows: np.ndarray, queries: np.ndarray, query_of: np.ndarray) -> np.ndarray:
         distances = np.empty(len(rows))
         for piece in pieces(len(rows), 1 + _VALUES_IN_CACHE // self._n_columns):
-            taken = as_readonly(self.take(rows[piece]))
-            self._metric.write_exact((taken, queries, query_of[piece], distances[piece]))
-        if math.isnan(distances[distances.argmax()]):  # NaN counts as the largest
+            if (points := self._points) is not None:
+                held, places = points.rows, rows[piece]
+            else:
+                held = as_readonly(self.take(rows[piece]))
+                places = first_indices(len(held))
+            self._metric.write_exact((held, places, queries, query_of[piece], distances[piece]))
+        if math.isnan(_largest(distances)):
             raise out_of_range()
         return distances
 
@@ -116,3 +127,8 @@ class DenseIndex(Index):
         if self._metric.largest < np.inf and largest_magnitude(rows) > self._metric.largest:
             raise out_of_range()
         return rows
+
+
+def _largest(distances: np.ndarray) -> float:
+    """Return the largest distance, or NaN if there is one, sooner than `max` does for a few."""
+    return distances[distances.argmax()] if len(distances) else 0.0

@@ -53,7 +53,7 @@ class KDTree:
 
     def candidates(self, queries: np.ndarray, cutoff: Cutoff) -> Found:
         """Yield positions in `queries` and their candidates, with reduced distances."""
-        start, room = 0, (len(queries) + 16) * (cutoff.k + 4) * 2
+        start, room = 0, (len(queries) + 16) * ((cutoff.k or 60) + 4) * 2
         while start < len(queries):
             indptr, rdist, rows, _ = self._walk(queries[start:], cutoff, room)
             done, end = len(indptr) - 1, indptr[-1]
@@ -131,7 +131,7 @@ def _walk(
     for query in range(len(queries)):
         for at in range(k):
             heap[0, at] = np.inf
-        limit, node, depth = np.inf, 0, -1
+        limit, node, depth = np.inf if k else atol, 0, -1
         while node >= 0:
             total = lanes.splat(0.0)
             if node < n_nodes:
@@ -160,14 +160,14 @@ def _walk(
                     hits &= lanes.at_most(total, limit)
                 if hits:
                     end = _list_hits(total, hits, first, k, heap, rdist, rows, end)
-                    limit = heap[0, 0] * (1 + rtol) + atol
+                    limit = heap[0, 0] * (1 + rtol) + atol if k else atol
 
             node = -1
             while node < 0 <= depth:
                 boxes = lanes.load(box_rdist, depth * WIDTH)
                 waiting = path[depth, 1] & lanes.at_most(boxes, limit)
                 if waiting:
-                    is_settled = limit < np.inf and path[depth, 0] >= n_nodes
+                    is_settled = k == 0 or (limit < np.inf and path[depth, 0] >= n_nodes)
                     lane = masks.trailing_zeros(waiting)
                     if not is_settled:
                         lane = lanes.lowest(boxes, waiting)

@@ -84,7 +84,7 @@ def best_plan(points: Points, algorithm: str, executor: Executor) -> Plan:
             methods.append(QuantizedFilter)
             is_probed = plan.n_rows >= _PROBE_FROM
             visits, spacing = _probe(points) if is_probed else (plan.most_visits(0), spacing)
-        if metric.transform is None:  # brute force would make the points anew each time
+        if points.are_kept:  # or else brute force would make them anew each time
             methods.append(BruteForce)
         plan = plan._replace(visits=visits)
         methods.sort(key=lambda each: plan.cost(each, visits if each is KDTree else plan.n_rows))

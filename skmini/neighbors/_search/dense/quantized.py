@@ -4,7 +4,7 @@ Rows and queries are shifted, scaled and rounded to integers. The distance D bet
 integer points, which int32 holds exactly, is within an error E of their scaled true distance: how
 far the query moved, plus the most that any row did, plus a little for float64's own roundings. If
 k rows have D <= K, the k-th true distance is at most K + E, and no row with D > K + 2E can reach or
-tie it. Only those rows are ruled out.
+tie it. Only those rows are ruled out, or in a search of radius R those with D > R + E.
 
 Sums would overflow for points beyond RADIUS, so such rows are not scanned. They are about
 RADIUS - |query| away or more, and a query whose limit reaches that far is left to brute force, as
@@ -13,6 +13,8 @@ is one with too many candidates.
 Points are 16-bit, or 8-bit and twice as fast where the rows need no rounding, as with pixels.
 """
 
+import math
+
 import numpy as np
 
 from skmini._core.jit.integer_dot import TILE_ROWS
@@ -20,13 +22,15 @@ from skmini._core.jit.vector import WIDTH
 from skmini._core.memory import aligned, as_readonly
 from skmini._core.parallel import Executor
 from skmini.neighbors._distances.exact import squared_distances
+from skmini.neighbors._primitives.rows import pieces
 from skmini.neighbors._primitives.top_k import Cutoff, Found, Neighbors
 from skmini.neighbors._search.dense.points import BruteForce, Points
 from skmini.neighbors._search.dense.quantized_scan import Rows, Sizes, choose_sizes, list_candidates
-from skmini.neighbors._search.dense.quantizer import OUTSIDE, Quantized, Quantizer, quantize
+from skmini.neighbors._search.dense.quantizer import OUTSIDE, RADIUS, Quantized, Quantizer, quantize
 
 _BYTE_OFFSET = 127  # added to negated queries to make them unsigned; a row's start takes it back
 _VALUES_PER_CHUNK = 1 << 19
+_LOG_SIZE = 1 << 19
 
 
 class QuantizedFilter:
@@ -55,21 +59,26 @@ class QuantizedFilter:
 
     def candidates(self, queries: np.ndarray, cutoff: Cutoff) -> Found:
         """Yield positions in `queries` and their candidates, with reduced distances if exact."""
-        negated, k = self._negated(queries), cutoff.k
-        sizes = self._sizes(k)
-        indptr, query_of, rows = list_candidates(self._rows, negated, len(queries), k, sizes)
+        (k, _, reach), sizes = cutoff, self._sizes(cutoff.k)
+        radius = np.inf if k else min(math.sqrt(reach) * self.quantizer.scale, 4.0 * RADIUS)
+        if not k:  # up to where brute force is quicker
+            sizes = sizes._replace(room=min(len(self._rows.starts) // 4, _LOG_SIZE // len(queries)))
+        is_closed, indptr, query_of, rows = list_candidates(
+            self._rows, self._negated(queries), len(queries), k, radius, sizes
+        )
+        rdist = np.empty(0)
         if self._points.metric.has_exact_rdist:
             rdist = squared_distances(self._points.rows, rows, queries, query_of)
-        else:
-            rdist = np.empty(0)
-        (answered,) = (indptr[1:] > indptr[:-1]).nonzero()
-        if len(answered) < len(queries):
-            indptr = np.append(indptr[answered], len(rows))
-            rest = np.delete(np.arange(len(queries)), answered)
-            for which, found in self._fallback.candidates(as_readonly(queries[rest]), cutoff):
-                yield rest[which], found
+        (answered,), (closed,) = (~is_closed).nonzero(), is_closed.nonzero()
         if len(answered):
+            indptr = np.append(indptr[answered], len(rows)) if len(closed) else indptr
             yield answered, Neighbors(indptr, rdist, rows)
+        # A radius search that was short of room tries again with fewer queries.
+        may_retry = not k and len(queries) > 8 and sizes.room < len(self._rows.starts) // 4
+        method = self if may_retry else self._fallback
+        for piece in pieces(len(closed), len(queries) // (8 if may_retry else 1)):
+            for which, found in method.candidates(as_readonly(queries[closed[piece]]), cutoff):
+                yield closed[piece][which], found
 
     def most_queries(self, k: int) -> int:
         """Return how many queries' candidates make a few megabytes, at worst."""

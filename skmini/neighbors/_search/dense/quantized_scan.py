@@ -55,7 +55,7 @@ class _Queries(NamedTuple):
 @lru_cache(64)
 def choose_sizes(n_rows: int, row_bytes: int, row_cost: float, k: int) -> Sizes:
     """Trade looking at buckets against measuring their rows, at `row_cost` nanoseconds each."""
-    best = math.sqrt(n_rows * _NANOSECONDS_PER_BUCKET / (k * row_cost))
+    best = math.sqrt(n_rows * _NANOSECONDS_PER_BUCKET / (k * row_cost)) if k else 1
     bucket = min(1 << max(round(math.log2(best)), 0), _LARGEST_BUCKET)
     n_cached = _BYTES_PER_WINDOW // (row_bytes * bucket)
     window = min(n_cached, max(_BUCKETS_PER_WINDOW, 16 * k), n_rows // bucket + masks.WIDE)
@@ -64,25 +64,35 @@ def choose_sizes(n_rows: int, row_bytes: int, row_cost: float, k: int) -> Sizes:
 
 
 def list_candidates(
-    rows: Rows, queries: Quantized, n_queries: int, k: int, sizes: Sizes
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return indptr, and each candidate's query and row. The queries must be negated.
+    rows: Rows, queries: Quantized, n_queries: int, k: int, radius: float, sizes: Sizes
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return which queries were closed, `indptr`, and each candidate's query and row.
 
-    A query gets none if it has too many, or if a row that is not scanned could be one.
+    The queries must be negated. One is closed, and gets no candidates, if it has too many or if a
+    row that is not scanned could be one. `radius` is scaled, and infinite unless k is 0.
     """
     limits, counts = np.empty(n_queries, np.int32), np.empty(n_queries, np.intp)
     state = _Queries(queries.norms, queries.errors, limits, new_heaps(k, n_queries), counts)
     minima = aligned((TILE_QUERIES, sizes.window + WIDTH), np.int32)  # uneven, for the cache
     log = np.empty((n_queries * sizes.room + 4 * sizes.window, 3), np.int32)
     end = _scan(
-        rows, queries.words, state, k, sizes.bucket, sizes.window, minima, new_buckets(k), log
+        rows,
+        queries.words,
+        state,
+        k,
+        radius,
+        sizes.bucket,
+        sizes.window,
+        minima,
+        new_buckets(k),
+        log,
     )
     indptr = np.empty(n_queries + 1, np.intp)
     query_of, found = np.empty(end * sizes.bucket, np.int32), np.empty(end * sizes.bucket, np.int32)
     end = _list_rows(
         log[:end], counts, sizes.bucket, rows.starts, rows.indices, indptr, query_of, found
     )
-    return indptr, query_of[:end], found[:end]
+    return limits == _CLOSED, indptr, query_of[:end], found[:end]
 
 
 @kernel
@@ -91,6 +101,7 @@ def _scan(
     words: np.ndarray,
     queries: _Queries,
     k: int,
+    radius: float,
     bucket_size: int,
     window: int,
     minima: np.ndarray,
@@ -105,6 +116,7 @@ def _scan(
     limits, end = queries.limits, 0
     for query in range(len(limits)):
         limits[query] = _CLOSED if queries.norms[query] == OUTSIDE else OUTSIDE - 1
+        _limit_to(queries, query, radius + queries.errors[query] + rows.error)
     n_buckets = -(-len(rows.starts) // (bucket_size * masks.WIDE)) * masks.WIDE
     for start in range(0, n_buckets, window):
         stop = min(start + window, n_buckets)
@@ -115,7 +127,7 @@ def _scan(
                 _score(rows.words, rows.starts, bucket_size, start, stop, words, query, minima)
             if end + window > len(log):
                 end = _make_room(log, end, queries)
-            if start == 0:
+            if k and start == 0:
                 bound = kth_bound(minima, line, line + stop, k, scratch)
                 _lower_limit(queries, query, bound, rows.error)
             for run in range(0, stop - start, masks.WIDE):
@@ -126,16 +138,16 @@ def _scan(
                     log[end, 0], log[end, 1], log[end, 2] = query, start + at, minima[slot, at]
                     end += 1
                     push(queries.heaps, query, k, float(minima[slot, at]))
-                    if start and not hits:
+                    if k and start and not hits:
                         _lower_limit(queries, query, queries.heaps[query, 0], rows.error)
-            if start == 0:
+            if k and start == 0:
                 _lower_limit(queries, query, queries.heaps[query, 0], rows.error)
 
     # A row that is not scanned may be within RADIUS by as much as rounding moved it.
-    radius = RADIUS - math.sqrt(rows.words.shape[1])
+    nearest = RADIUS - math.sqrt(rows.words.shape[1])
     for query in range(len(limits) if rows.has_outsiders else 0):
         reach = math.sqrt(max(2.0 * limits[query] + queries.norms[query] + 2, 0.0))
-        if reach + math.sqrt(queries.norms[query]) >= radius:
+        if reach + math.sqrt(queries.norms[query]) >= nearest:
             limits[query] = _CLOSED
     return _prune(log, end, queries)
 
@@ -179,9 +191,14 @@ def _score(
 @inline
 def _lower_limit(queries: _Queries, query: int, kth_score: float, row_error: float) -> None:
     """Rule out the scores at which D > K + 2E, given one that k rows reach."""
-    norm = queries.norms[query]
-    reach = math.sqrt(2 * kth_score + norm + 1) + 2 * (queries.errors[query] + row_error)
-    limit = np.floor((reach * reach - norm) / 2)
+    distance = math.sqrt(2 * kth_score + queries.norms[query] + 1)
+    _limit_to(queries, query, distance + 2 * (queries.errors[query] + row_error))
+
+
+@inline
+def _limit_to(queries: _Queries, query: int, reach: float) -> None:
+    """Rule out the scores at which D > `reach`."""
+    limit = np.floor((reach * reach - queries.norms[query]) / 2)
     if limit < queries.limits[query]:
         queries.limits[query] = int(limit)
 
