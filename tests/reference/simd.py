@@ -77,6 +77,12 @@ def extremes(values):
     return np.asarray(values).min(), np.asarray(values).max()
 
 
+def total(values):
+    while len(values) > 1:
+        values = values[: len(values) // 2] + values[len(values) // 2 :]
+    return values[0]
+
+
 def floor(values):
     return np.floor(values)
 

@@ -191,6 +191,12 @@ def extremes(_: Any, values: Any) -> Any:
 
 
 @intrinsic
+def total(_: Any, values: Any) -> Any:
+    """Return the sum of the lanes, added half to half."""
+    return emits(types.float64, _lanes)(lambda b, values: codegen.reduce_lanes(b, values, b.fadd))
+
+
+@intrinsic
 def floor(_: Any, values: Any) -> Any:
     """Round each lane down to a whole number."""
     return emits(_lanes, _lanes)(

@@ -10,7 +10,6 @@ import numpy as np
 
 from skmini._core.jit import inline, kernel, subroutine
 from skmini._core.jit import vector as lanes
-from skmini._core.jit.dot import dot
 from skmini._core.jit.vector import COLUMNS_PER_LOAD, WIDTH
 from skmini.neighbors._primitives.rows import padded
 
@@ -147,7 +146,7 @@ def write_directions(rows: np.ndarray, indices: np.ndarray, directions: np.ndarr
     """Scale `rows[indices]` to length 1, in one more column: a row of zeros points along that."""
     n_columns = rows.shape[1]
     for at, row in enumerate(indices):
-        scale, square = 1.0, dot(rows[row], rows[row], n_columns)
+        scale, square = 1.0, _sum_of_squares(rows[row])
         if not _is_safe(square):
             scale, square = _safe_scale(rows, row), 0.0
             for column in range(n_columns):
@@ -156,6 +155,17 @@ def write_directions(rows: np.ndarray, indices: np.ndarray, directions: np.ndarr
         for column in range(n_columns):
             direction[column] = np.float64(values[column]) * scale * shrink
         direction[n_columns] = square == 0
+
+
+@inline
+def _sum_of_squares(values: np.ndarray) -> float:
+    squares, whole = lanes.splat(0.0), len(values) - len(values) % WIDTH
+    for at in range(0, whole, WIDTH):
+        squares = squares + lanes.load(values, at) * lanes.load(values, at)
+    total = lanes.total(squares)
+    for at in range(whole, len(values)):
+        total += np.float64(values[at]) * values[at]
+    return total
 
 
 @subroutine

@@ -30,6 +30,7 @@ def float_program(lanes, masks):
             masks.trailing_zeros(mask),
             lanes.lowest(abs(b), mask),
             lanes.extremes(b),
+            lanes.total(b),
         )
 
     return run
