@@ -44,7 +44,7 @@ class Box(NamedTuple):
         branch = [f"{phrase}," for phrase in self.branch[:-1]] + self.branch[-1:]
         return self._replace(
             branch=_fill_lines(branch, length, " "),
-            title=_fill_lines(self.title, length + 3, " "),
+            title=_fill_lines(self.title, length, " "),
             details=_fill_lines(self.details, length, ", "),
         )
 
@@ -125,6 +125,8 @@ class _Writer:
             waiting += [(child, len(boxes) - 1, 0) for child in reversed(children)]
         target = formatter.description.target_name
         heading = "Decision tree" if target is None else f"Predicting {quote(target, False)}"
+        if target is not None and self._rated is not None:
+            heading += f": {' or '.join(self._names)}"
         return Picture(heading, self._caption(boxes), boxes, self._notes)
 
     def _caption(self, boxes: list[Box]) -> str:
@@ -151,7 +153,7 @@ class _Writer:
             others = [shares.get(rated, 0) for each, shares in leaves if each.class_ != rated]
             if chosen and min(chosen) > max(others, default=0):
                 least = percent(min(chosen))
-                return f"The prediction is {self._names[rated]} where that is {least} or more."
+                return f"It predicts {self._names[rated]} where that share is {least} or more."
         return "The prediction is not always the most common class in its box."
 
     def _box(self, node: int, parent: int, branch: list[str]) -> Box:

@@ -85,11 +85,11 @@ def test_every_box_has_true_rows_and_the_rate_of_the_rarer_class(lines_of):
     model = ID3Classifier(class_weight={"bad": 5, "good": 1}).fit(X, y)
     text = " ".join(lines_of(model)).replace(",", "")
     for words in [
-        "Predicting risk",
+        "Predicting risk: bad or good",
         "plan 40 rows 12.5% bad",
         "Predict bad 10 rows 40% bad",
         "Predict good 30 rows 3.3% bad",
-        "The prediction is bad where that is 40% or more.",
+        "It predicts bad where that share is 40% or more.",
     ]:
         assert words in text
 
