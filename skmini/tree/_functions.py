@@ -10,7 +10,7 @@ from skmini._core.validation.parameters import check_count, check_number
 from skmini.tree._export.formatting import Formatter, Names
 from skmini.tree._export.graphviz import to_dot
 from skmini.tree._export.picture import make_picture, open_for_slide
-from skmini.tree._export.text import to_dict, to_rules, to_table, to_text
+from skmini.tree._export.text import to_dict, to_table, to_text
 from skmini.tree._wrappers import unwrap
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ def export_rules(
     if size > 2.5 then no (support 1, confidence 100%)
     if size is missing then no (matches no branch; 66.7% of the 3 rows at this split)
     """
-    return to_rules(_unpack(model, feature_names, class_names, max_depth))
+    return "\n".join(_unpack(model, feature_names, class_names, max_depth).rules())
 
 
 def export_table(

@@ -109,9 +109,16 @@ class Formatter:
             premises[node] = " and ".join(map(self._clause, path.values()))
         return premises
 
-    def rules(self, nodes: np.ndarray) -> list[str]:
-        """Return the rule of each of the nodes that `premises` keeps."""
-        premises, rules = self.premises(nodes), []
+    def all_premises(self) -> dict[int, str]:
+        """Return the premises of the leaves, and then of the inner nodes."""
+        premises = self.premises(np.arange(len(self.ids)))
+        return {
+            leaf: premises.pop(leaf) for leaf in np.flatnonzero(self.is_leaf).tolist()
+        } | premises
+
+    def rules(self, nodes: np.ndarray | None = None) -> list[str]:
+        """Return the rules of some nodes in which rows end, given in rising order, or of all."""
+        premises, rules = self.all_premises() if nodes is None else self.premises(nodes), []
         nodes = np.fromiter(premises, np.intp)
         for premise, outcome, is_leaf, n_hidden in zip(
             premises.values(),

@@ -22,7 +22,8 @@ def to_sql(formatter: Formatter, table: Sequence[str], dialect: str, class_: int
     sql, nodes = Dialect(dialect), np.arange(len(formatter.ids))
     classes = formatter.predict(nodes)
     chosen = classes if class_ is None else np.full_like(classes, class_)
-    labels = list(map(sql.literal, formatter.class_names))
+    is_text = any(isinstance(name, str) for name in formatter.class_names)  # a column has one type
+    labels = [sql.literal(str(name) if is_text else name) for name in formatter.class_names]
     cases = _Cases(formatter, sql)
     columns = {
         "prediction": cases.write([labels[at] for at in classes.tolist()]),

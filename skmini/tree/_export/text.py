@@ -1,4 +1,4 @@
-"""Exports a fitted tree as indented text, as rules, and as plain data."""
+"""Exports a fitted tree as indented text, as a table, and as plain data."""
 
 import json
 import math
@@ -17,7 +17,7 @@ def to_text(formatter: Formatter) -> str:
     """Return an indented line for each branch."""
     nodes = np.arange(len(formatter.ids))
     if len(nodes) == 1:
-        return formatter.rules(nodes)[0]
+        return formatter.rules()[0]
     lines = []
     for condition, depth, is_leaf, outcome, n_hidden in zip(
         formatter.conditions[1:],
@@ -32,19 +32,12 @@ def to_text(formatter: Formatter) -> str:
     return "\n".join(lines)
 
 
-def to_rules(formatter: Formatter) -> str:
-    """Return a line for each leaf, and then for each inner node in which a row can end."""
-    leaves, inner = np.flatnonzero(formatter.is_leaf), np.flatnonzero(~formatter.is_leaf)
-    return "\n".join(formatter.rules(leaves) + formatter.rules(inner))
-
-
 def to_table(formatter: Formatter, labels: np.ndarray) -> dict[str, np.ndarray]:
-    """Return the rules of `to_rules` as columns. `labels` has what to predict for each class."""
+    """Return all the rules as columns. `labels` has what to predict for each class."""
     share_names = [f"share_{name}" for name in formatter.class_names]
     if len(set(share_names)) < len(share_names):
         raise ValueError(f"Each class needs a name of its own; got {formatter.class_names}.")
-    premises = formatter.premises(np.flatnonzero(formatter.is_leaf))
-    premises |= formatter.premises(np.flatnonzero(~formatter.is_leaf))
+    premises = formatter.all_premises()
     nodes, classes = np.fromiter(premises, np.intp), np.arange(len(labels))[:, None]
     predicted, counts = formatter.predict(nodes), formatter.counts.ended_in(nodes, classes)
     rows = counts.sum(axis=0)

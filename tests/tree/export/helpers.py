@@ -1,5 +1,7 @@
 import json
+import pickle
 from datetime import time
+from pathlib import Path
 
 import pandas as pd
 
@@ -28,6 +30,13 @@ def odd_model(text):
 def shows(text, shown):
     """Tell whether `shown` is the text itself, or that in JSON's quotes or escapes."""
     return shown in (text, json.dumps(text), json.dumps(text)[1:-1])
+
+
+def format_1_model(name):
+    """Return a tree that an earlier release saved, and rows for it."""
+    path = Path(__file__).parents[2] / "saved_models" / "format-1" / name
+    rows = json.loads(path.with_suffix(".json").read_text())["X"]
+    return pickle.loads(path.with_suffix(".pickle").read_bytes()), rows
 
 
 def times_table():

@@ -14,7 +14,7 @@ from skmini.tree import (
     export_graphviz,
     plot_tree,
 )
-from tests.tree.export.helpers import ODD_TEXTS, odd_model, shows, times_table
+from tests.tree.export.helpers import ODD_TEXTS, format_1_model, odd_model, shows, times_table
 from tests.tree.helpers import random_table
 
 
@@ -185,6 +185,16 @@ def test_nothing_overlaps(settings, figsize, plt):
     ax = plot_tree(model, ax=plt.subplots(figsize=figsize)[1] if figsize else None)
     assert 5 < len(ax.patches) < 40
     assert_nothing_overlaps(ax)
+
+
+def test_a_picture_of_a_model_of_format_1(lines_of):
+    model, _ = format_1_model("id3-mixed")
+    assert "Decision tree" in lines_of(model)
+
+
+def test_a_notebook_shows_an_unfitted_model_as_scikit_learn_does():
+    assert "ID3Classifier" in ID3Classifier()._repr_html_()
+    assert "Follow the branches" not in ID3Classifier()._repr_html_()
 
 
 def test_a_picture_of_one_leaf(lines_of):

@@ -9,7 +9,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 
 from skmini.tree import ID3Classifier, export_sql
 from tests.tree.export import databases
-from tests.tree.export.helpers import ODD_TEXTS, times_table
+from tests.tree.export.helpers import ODD_TEXTS, format_1_model, times_table
 from tests.tree.helpers import random_table
 
 sqlglot = pytest.importorskip("sqlglot")
@@ -181,6 +181,26 @@ def test_names_and_values_stay_text(database, text):
 def test_labels_keep_their_type(database, labels):
     model = ID3Classifier().fit(pd.DataFrame({"x": [0, 1]}), labels)
     assert_agrees(database, model, {"x": ("INTEGER", [0, 1])})
+
+
+def test_labels_become_text_if_one_is_given_a_name(database):
+    model = ID3Classifier().fit(pd.DataFrame({"x": [0, 1]}), [0, 1])
+    database.store("things", {"x": ("INTEGER", [0, 1])})
+    query = export_sql(model, "things", database.dialect, class_names={1: "fraud"})
+    assert [row[1] for row in database.rows(query)] == ["0", "fraud"]
+
+
+@pytest.mark.parametrize("name", ["id3-mixed", "id3-numbers"])
+def test_a_model_of_format_1(database, name):
+    model, rows = format_1_model(name)
+    kinds = {str: "TEXT", bool: "BOOLEAN", int: "BIGINT", float: DOUBLE}
+    columns = {
+        f"x{at}": (kinds[type(next(filter(None, cells)))], cells)
+        for at, cells in enumerate(zip(*rows, strict=True))
+    }
+    database.store("things", columns)
+    found = database.rows(export_sql(model, "things", database.dialect))
+    assert [row[-3] for row in found] == model.predict(rows).tolist()
 
 
 def test_one_leaf_and_a_chain_of_hundreds(database):
