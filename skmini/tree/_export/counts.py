@@ -1,5 +1,7 @@
 """The training rows of each class in any node. A fitted tree stores only where rows ended."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from skmini._core.csr import row_indices
@@ -34,8 +36,8 @@ class ClassCounts:
         """Return the rows of each class that went no further than each node."""
         return self._between(nodes, nodes + 1, classes)
 
-    def present(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return every pair of a node and a class that reached it, in order."""
+    def by_node(self) -> list[dict[int, float]]:
+        """Return, for each node, the rows of each class that reached it."""
         nodes, classes = self._keys & LOW_MASK, self._keys >> LOW_BITS
         # Add each count's ancestors, up to the first that the class's previous count has added.
         previous = np.append(-1, np.where(classes[1:] == classes[:-1], nodes[:-1], -1))
@@ -46,7 +48,10 @@ class ClassCounts:
             is_new = nodes > previous
             nodes, classes, previous = nodes[is_new], classes[is_new], previous[is_new]
         pairs = np.sort(np.concatenate(found))
-        return pairs >> LOW_BITS, pairs & LOW_MASK
+        nodes, classes = pairs >> LOW_BITS, pairs & LOW_MASK
+        counts = list(zip(classes.tolist(), self.of(nodes, classes).tolist(), strict=True))
+        bounds = nodes.searchsorted(np.arange(len(self.reached) + 1)).tolist()
+        return [dict(counts[start:stop]) for start, stop in pairwise(bounds)]
 
     def _between(self, starts: np.ndarray, stops: np.ndarray, classes: np.ndarray) -> np.ndarray:
         first, last = (

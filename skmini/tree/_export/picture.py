@@ -4,7 +4,6 @@ import colorsys
 import heapq
 import math
 import textwrap
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -89,11 +88,10 @@ class _Writer:
         self._outcomes = list(formatter.outcomes(self._nodes))
         self._is_weighted = bool((formatter.counts.reached % 1).any())
 
-        nodes, classes = formatter.counts.present()
-        shares = formatter.counts.of(nodes, classes) / formatter.counts.reached[nodes]
-        pairs = list(zip(classes.tolist(), shares.tolist(), strict=True))
-        bounds = nodes.searchsorted(np.arange(len(self._nodes) + 1)).tolist()
-        self._shares = [dict(pairs[start:stop]) for start, stop in pairwise(bounds)]
+        self._shares = [
+            {class_: rows / outcome.support for class_, rows in counts.items()}
+            for counts, outcome in zip(formatter.counts.by_node(), self._outcomes, strict=True)
+        ]
 
         self._colours = [_class_colour(class_) for class_ in range(len(self._names))]
         self._rated = None  # of two classes, the one whose rate is shown: 1, True or the rarer

@@ -2,7 +2,6 @@
 
 import json
 import math
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -63,13 +62,13 @@ def to_dict(formatter: Formatter) -> dict[str, Any]:
             "support": support,
             "confidence": confidence,
             "impurity": impurity,
-            "counts": counts,
+            "counts": [[classes[at], rows] for at, rows in counts.items()],
         }
         for node, (class_, support, confidence), impurity, counts in zip(
             ids,
             formatter.outcomes(np.arange(len(ids))),
             tree.impurity.tolist(),
-            _count_classes(formatter, classes),
+            formatter.counts.by_node(),
             strict=True,
         )
     ]
@@ -83,15 +82,6 @@ def to_dict(formatter: Formatter) -> dict[str, Any]:
     ):
         records[parent]["branches"].append(_describe_branch(formatter, node, condition))
     return {"features": features, "classes": classes, "nodes": records}
-
-
-def _count_classes(formatter: Formatter, labels: list[Any]) -> list[list[list[Any]]]:
-    """Return each node's pairs of class and rows, for the classes that are present."""
-    nodes, classes = formatter.counts.present()
-    columns = np.array(labels, object)[classes], formatter.counts.of(nodes, classes)
-    pairs = np.column_stack(columns).tolist()
-    bounds = nodes.searchsorted(np.arange(len(formatter.ids) + 1)).tolist()
-    return [pairs[start:stop] for start, stop in pairwise(bounds)]
 
 
 def _describe_branch(formatter: Formatter, node: int, condition: Condition) -> dict[str, Any]:
