@@ -4,17 +4,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from skmini.neighbors import KNNClassifier, KNNClassifierCV
+    from skmini.neighbors import (
+        KNeighborsTransformer,
+        KNNClassifier,
+        KNNClassifierCV,
+        KNNRegressor,
+        NearestNeighbors,
+    )
     from skmini.recommender import UserCFRecommender
     from skmini.tree import ID3Classifier
 
 __version__ = "0.2.0"
-__all__ = ["ID3Classifier", "KNNClassifier", "KNNClassifierCV", "UserCFRecommender"]
+__all__ = [
+    "ID3Classifier",
+    "KNNClassifier",
+    "KNNClassifierCV",
+    "KNNRegressor",
+    "KNeighborsTransformer",
+    "NearestNeighbors",
+    "UserCFRecommender",
+]
 
 _HOMES = {
     "ID3Classifier": "tree",
     "KNNClassifier": "neighbors",
     "KNNClassifierCV": "neighbors",
+    "KNNRegressor": "neighbors",
+    "KNeighborsTransformer": "neighbors",
+    "NearestNeighbors": "neighbors",
     "UserCFRecommender": "recommender",
 }
 

@@ -23,6 +23,7 @@ from skmini._core.validation.targets import encode_classes, read_sample_weight
 from skmini.dask import _shard
 from skmini.dask._collections import as_dask_array, join_blocks, lazy_like, partitions
 from skmini.neighbors._distances.registry import ALGORITHMS, resolve_metric
+from skmini.neighbors._prediction.voting import VotingRule
 from skmini.neighbors._prediction.weights import check_weighting, class_multipliers, weight_needed
 from skmini.neighbors._search.searcher import SearchSettings
 from skmini.neighbors._training import largest_k
@@ -39,6 +40,8 @@ class _Runtime(NamedTuple):
     shards: list[_Placed]
     settings: SearchSettings
     class_totals: np.ndarray
+    has_whole_weights: bool
+    n_columns: int
     n_active: int
 
 
@@ -137,8 +140,11 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
         own_codes = np.split(codes, np.cumsum(list(map(len, classes)))[:-1])
         placed = list(compress(map(_Placed, shards, first_rows, own_codes), n_active))
         class_totals = np.bincount(codes, np.concatenate(totals))
-        self._runtime = _Runtime(placed, settings, class_totals, sum(n_active))
-        self._class_weights()  # fails now if it is going to
+        are_whole = weights is None or bool((weights == np.rint(weights)).all())
+        self._runtime = _Runtime(
+            placed, settings, class_totals, are_whole, X.shape[1], sum(n_active)
+        )
+        self._voting_rule()  # fails now if it is going to
         return self
 
     @reads_model
@@ -203,8 +209,13 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
             )
         return SearchSettings(metric, self.algorithm)
 
-    def _class_weights(self) -> np.ndarray:
-        return class_multipliers(self.class_weight, self.classes_, self._runtime.class_totals)
+    def _voting_rule(self) -> VotingRule:
+        totals = self._runtime.class_totals
+        if len(self.classes_) != len(totals):
+            raise ValueError("classes_ was changed after fit. Fit again.")
+        multipliers = class_multipliers(self.class_weight, self.classes_, totals)
+        codes = np.arange(len(totals), dtype=np.int32)
+        return VotingRule(codes, multipliers, self._runtime.has_whole_weights)
 
     def _probabilities(self, X: Any) -> da.Array:
         check_is_fitted(self)
@@ -217,7 +228,7 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
             lambda each, queries: each.shard.neighborhoods(queries, needed, each.codes, executor),
             partial(_shard.merge_neighborhoods, k=needed),
         )
-        rule = k, self.weights, self._class_weights()
+        rule = k, self.weights, self._voting_rule()
         shares = [(n_rows, _shard.vote(near, *rule)) for n_rows, near in blocks]
         return join_blocks(shares, len(self.classes_), np.float64)
 
@@ -240,6 +251,8 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
             sample = X._meta if isinstance(X, dd.DataFrame) else X
         table = read_table(sample, min_rows=0)
         check_columns(self, table, reset=reset)
+        if not reset and table.n_columns != self._runtime.n_columns:
+            raise ValueError("n_features_in_ was changed after fit. Fit again.")
         rows = as_dask_array(X if dask.is_dask_collection(X) else table.to_matrix())
         if not len(rows):
             raise ValueError("X has no rows.")

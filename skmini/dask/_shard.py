@@ -1,6 +1,7 @@
 """A shard is an index of one partition. These tasks build shards and merge their answers."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import dask
@@ -10,12 +11,13 @@ import numpy as np
 from skmini._core.parallel import Executor
 from skmini._core.validation.targets import encode_classes, read_target_columns
 from skmini.dask._collections import as_dask_array, partitions
-from skmini.neighbors._prediction.voting import compact, count_votes
+from skmini.neighbors._prediction.voting import VotingRule, compact, count_votes, new_results
 from skmini.neighbors._prediction.weights import distance_weights
+from skmini.neighbors._queries import Queries, Search
 from skmini.neighbors._search.neighborhoods import Neighborhoods, merge
 from skmini.neighbors._search.searcher import SearchSettings
 from skmini.neighbors._training import TrainingData, TrainingSet
-from skmini.neighbors._validation import Queries, read_rows, wrap
+from skmini.neighbors._validation import read_rows, wrap
 
 _FAN_IN = 8  # answers merged by one task, so that none holds every shard's
 
@@ -29,20 +31,20 @@ class Shard:
     def __init__(self, data: TrainingData, classes: np.ndarray, settings: SearchSettings) -> None:
         self.classes = classes
         self._n_bytes = 12 * data.rows.size  # the float64 rows, and their quantized copy
-        self.training = TrainingSet([data], settings, Executor(), rescale=False)
-        _ = self.training.searcher
+        self.training = TrainingSet.build(data, settings, Executor())
+        self.training.unit = 1.0  # the weights were scaled over all the shards
 
     def neighborhoods(
         self, queries: Queries, k: int, codes: np.ndarray, executor: Executor
     ) -> Neighborhoods:
         """Return the queries' neighbourhoods here. `codes` numbers its classes in the whole."""
-        near = self.training.all_neighborhoods(queries, k, executor)
+        near = Search(self.training, queries, executor).neighborhoods(k)
         return near._replace(values=codes[near.values])
 
     def nearest(self, queries: Queries, k: int, first_row: int, executor: Executor) -> Nearest:
         """Return the queries' k nearest rows here, or all if there are fewer."""
-        k = min(k, self.training.searcher.n_active)
-        distances, rows = self.training.nearest(queries, k, executor)
+        k = min(k, self.training.n_active)
+        distances, rows = Search(self.training, queries, executor).nearest(k)
         return distances, rows + first_row
 
     def __sizeof__(self) -> int:
@@ -71,7 +73,7 @@ def index_partitions(
 
 def _read_block(block: Any, settings: SearchSettings) -> np.ndarray:
     """Return a block's checked values. Its columns were checked when its task was made."""
-    return read_rows(wrap(block, settings.metric), settings.metric, None, Executor(1))
+    return read_rows(wrap(block, settings.metric), settings.metric, Executor(1))
 
 
 def read_queries(block: Any, settings: SearchSettings) -> Queries:
@@ -93,13 +95,16 @@ def summarize(shard: Any) -> tuple[np.ndarray, np.ndarray, int]:
     """Return a shard's classes, their total weights, and how many of its rows can vote."""
     if not isinstance(shard, Shard):
         return shard, np.zeros(len(shard)), 0
-    return shard.classes, shard.training.class_totals[0], shard.training.searcher.n_active
+    return shard.classes, shard.training.class_totals[0], shard.training.n_active
 
 
 @dask.delayed
-def vote(near: Neighborhoods, k: int, weights: Any, class_weights: np.ndarray) -> np.ndarray:
+def vote(near: Neighborhoods, k: int, weights: Any, rule: VotingRule) -> np.ndarray:
     """Return queries x classes probabilities."""
-    return count_votes(near, distance_weights(near, weights, k), k, [class_weights])[0]
+    positions = np.arange(len(near.indptr) - 1)
+    results = new_results([rule], len(positions), winners_only=False)
+    count_votes([rule], results, near, distance_weights(near, weights, k), k, positions)
+    return results[0]
 
 
 def merge_answers(answers: list[Any], combine: Callable[[list[Any]], Any]) -> Any:
@@ -112,7 +117,7 @@ def merge_answers(answers: list[Any], combine: Callable[[list[Any]], Any]) -> An
 
 def merge_neighborhoods(parts: Sequence[Neighborhoods], k: int) -> Neighborhoods:
     """Return the neighbourhoods in several shards together, as far as their weights reach k."""
-    return compact(merge(parts).trim(k), k)
+    return compact(reduce(merge, parts).trim(k), k)
 
 
 def merge_nearest(parts: Sequence[Nearest], k: int) -> Nearest:

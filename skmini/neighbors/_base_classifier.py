@@ -1,5 +1,7 @@
 """What the two classifiers share: their labels, and predicting them by a vote."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,35 +10,24 @@ from sklearn.utils import Tags
 
 from skmini._core.base import reads_model
 from skmini._core.data.columns import Column
-from skmini._core.data.containers import read_column
-from skmini._core.data.encoding import Vocabulary
 from skmini._core.validation.targets import (
     encode_classes,
     joint_dtype,
     read_sample_weight,
     read_target_columns,
 )
-from skmini.neighbors._base import NeighborsBase
-from skmini.neighbors._prediction.voting import count_votes
-from skmini.neighbors._prediction.weights import class_multipliers, distance_weights, weight_needed
-from skmini.neighbors._training import TrainingData, TrainingSet
-from skmini.neighbors._validation import check_enough
+from skmini.neighbors._base import SupervisedNeighbors
+from skmini.neighbors._prediction.classes import Classes
+from skmini.neighbors._prediction.voting import VotingRule, count_votes, new_results
+from skmini.neighbors._prediction.weights import class_multipliers
+from skmini.neighbors._training import TrainingData
+from skmini.neighbors._validation import check_n_outputs
 
-VOTES_PER_CHUNK = 1 << 20
 
+class BaseKNNClassifier(MultiOutputMixin, ClassifierMixin, SupervisedNeighbors):
+    """A k-NN classifier. Its `Runtime.outputs` has the `Classes` of each output."""
 
-class BaseKNNClassifier(MultiOutputMixin, ClassifierMixin, NeighborsBase):
-    """A k-NN classifier. Subclasses say how many neighbours vote, and with what weights."""
-
-    radius = None  # as on KNeighborsClassifier, which has no use for it either
     class_weight: Any
-
-    def _voting_rule(self) -> tuple[int, Any]:
-        """Return the values of `n_neighbors` and `weights` that predictions use."""
-        raise NotImplementedError
-
-    def _default_k(self) -> int:
-        return self._voting_rule()[0]
 
     @reads_model
     def predict(self, X: Any) -> np.ndarray:
@@ -96,88 +87,87 @@ class BaseKNNClassifier(MultiOutputMixin, ClassifierMixin, NeighborsBase):
 
     def _vote(self, X: Any, *, winners_only: bool) -> list[np.ndarray]:
         """Return each output's probabilities, or the codes of its most probable classes."""
-        training, executor = self._prepare()
-        (k, weights), queries = self._voting_rule(), self._read_queries(X, executor)
-        check_enough(k, training.largest_k(leave_one_out=X is None), X is None)
-        class_weights = self._class_weights(training)
-        n_queries = queries.n_rows if queries else self.n_samples_fit_
-        results = [
-            np.empty(n_queries, np.int32) if winners_only else np.empty((n_queries, len(classes)))
-            for classes in class_weights
-        ]
-
-        def work(positions: np.ndarray, chunk: Any, self_rows: np.ndarray | None) -> None:
-            for which, near in training.neighborhoods(chunk, weight_needed(weights, k), self_rows):
-                outputs = count_votes(near, distance_weights(near, weights, k), k, class_weights)
-                for result, shares in zip(results, outputs, strict=True):
-                    result[positions[which]] = shares.argmax(axis=1) if winners_only else shares
-
-        most = 1 + VOTES_PER_CHUNK // sum(map(len, class_weights))
-        training.map(work, queries, k, executor, most)
+        search, rules = self._search(X), self._voting_rules()
+        results = new_results(rules, search.n_queries, winners_only)
+        self._map_neighborhoods(search, partial(count_votes, rules, results))
         return results
 
     def _decode(self, winners: list[np.ndarray]) -> np.ndarray:
         """Return the classes that each output's codes stand for."""
         labels = [
-            classes.take(codes) for classes, codes in zip(self._classes, winners, strict=True)
+            np.asarray(each).take(codes)
+            for each, codes in zip(self._listed_classes(), winners, strict=True)
         ]
-        if not self.outputs_2d_:
-            return labels[0]
-        return np.stack(labels, axis=1, dtype=joint_dtype(labels))
+        return labels[0] if len(labels) == 1 else np.stack(labels, 1, dtype=joint_dtype(labels))
+
+    def _listed_classes(self) -> list[np.ndarray]:
+        return self.classes_ if self.outputs_2d_ else [self.classes_]
 
     def _encode_labels(self, y: Any, n_rows: int) -> list[np.ndarray]:
         """Return each output's class codes, negative for classes that fit did not see."""
-        codes = []
-        for classes, column in zip(self._classes, self._read_outputs(y, n_rows), strict=True):
-            present, positions = encode_classes(column)
-            known, _ = Vocabulary.learn(read_column(classes, "y"))
-            codes.append(known.encode(read_column(present, column.label))[positions])
-        return codes
+        columns = zip(self._runtime.outputs, self._read_outputs(y, n_rows), strict=True)
+        return [classes.encode(column) for classes, column in columns]
 
     def _read_outputs(self, y: Any, n_rows: int) -> list[Column]:
         columns = read_target_columns(y, n_rows, multi_output=True)
-        if len(columns) != len(self._classes):
-            raise ValueError(
-                f"y has {len(columns)} outputs, but in fit it had {len(self._classes)}."
-            )
+        check_n_outputs(len(columns), len(self._runtime.outputs))
         return columns
 
-    def _class_weights(self, training: TrainingSet) -> list[np.ndarray]:
-        """Return each output's multiplier for each class."""
-        if self.class_weight is None:
-            return [np.ones(len(classes)) for classes in self._classes]
+    def _voting_rules(self) -> list[VotingRule]:
+        """Return how each output's votes are counted."""
+        training, _, outputs = self._runtime
+        if list(map(len, self._listed_classes())) != [len(each.labels) for each in outputs]:
+            raise ValueError("classes_ or outputs_2d_ was changed after fit. Fit again.")
         settings = self.class_weight
         if not isinstance(settings, list):
-            if self.outputs_2d_ and not isinstance(settings, str):
+            if len(outputs) > 1 and not isinstance(settings, str | None):
                 raise ValueError("With several outputs, class_weight must be 'balanced' or a list.")
-            settings = [settings] * len(self._classes)
-        if len(settings) != len(self._classes):
+            settings = [settings] * len(outputs)
+        if len(settings) != len(outputs):
             raise ValueError(
-                f"class_weight lists {len(settings)} outputs, but y has {len(self._classes)}."
+                f"class_weight lists {len(settings)} outputs, but y has {len(outputs)}."
             )
-        return list(map(class_multipliers, settings, self._classes, training.class_totals))
-
-    @property
-    def _classes(self) -> list[np.ndarray]:
-        return self.classes_ if self.outputs_2d_ else [self.classes_]
+        rules = []
+        for at, (setting, (labels, _, codebook)) in enumerate(zip(settings, outputs, strict=True)):
+            totals = codebook.counts
+            if training.is_weighted and isinstance(setting, str):
+                by_id = training.class_totals[at]
+                totals = np.bincount(codebook.codes[: len(by_id)], by_id, len(labels))
+            multipliers = class_multipliers(setting, labels, totals)
+            rules.append(VotingRule(codebook.codes, multipliers, training.has_whole_weights))
+        return rules
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
-        """Set every fitted attribute; return the data, whose rows may be the user's own."""
-        rows, schema = self._read_training_rows(X)
-        columns = read_target_columns(y, rows.shape[0], multi_output=True)
-        classes, codes = zip(*map(encode_classes, columns), strict=True)
-        self.outputs_2d_ = len(columns) > 1
-        self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
-        weights = read_sample_weight(sample_weight, rows.shape[0], rescale=False)
-        data = TrainingData(rows, np.stack(codes, axis=1), weights)
-        self._runtime = self._index(data, schema)
-        self._class_weights(self._runtime.training)  # fails now if it is going to
+        data = super()._fit(X, y, sample_weight)
+        self._voting_rules()  # a bad class_weight fails now
         return data
+
+    def _learn_targets(self, y: Any, n_rows: int) -> tuple[np.ndarray, list[Classes]]:
+        columns = read_target_columns(y, n_rows, multi_output=True)
+        labels, codes = zip(*map(encode_classes, columns), strict=True)
+        self.outputs_2d_ = len(columns) > 1
+        self.classes_: Any = list(labels) if self.outputs_2d_ else labels[0]
+        return as_columns(codes), list(map(Classes.of, labels, codes))
+
+    def _save_targets(self, targets: np.ndarray) -> np.ndarray:
+        outputs = zip(self._runtime.outputs, targets.T, strict=True)
+        return as_columns([classes.codebook.codes.take(ids) for classes, ids in outputs])
+
+    def _load_targets(self, targets: Any, n_rows: int) -> tuple[np.ndarray, list[Classes]]:
+        labels = self._listed_classes()
+        if targets.dtype != np.int32 or targets.shape != (n_rows, len(labels)) or not len(labels):
+            raise ValueError("it does not have a class code for each row and output.")
+        return np.array(targets, order="C"), list(map(Classes.of, labels, targets.T))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def as_columns(codes: Sequence[np.ndarray]) -> np.ndarray:
+    """Return each output's class codes as a column of one matrix."""
+    return codes[0][:, None] if len(codes) == 1 else np.stack(codes, axis=1)
 
 
 def accuracy(winners: list[np.ndarray], truth: list[np.ndarray], weights: Any) -> float:

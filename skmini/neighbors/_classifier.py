@@ -3,27 +3,19 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils.metaestimators import available_if
 
 from skmini._core.base import updates_model
 from skmini._core.data.columns import Column
-from skmini._core.data.containers import read_column
-from skmini._core.data.encoding import Vocabulary
-from skmini._core.data.tables import check_shape
-from skmini._core.parallel import Executor
-from skmini._core.validation.feature_names import check_columns
 from skmini._core.validation.parameters import check_count
-from skmini._core.validation.targets import encode_classes, read_sample_weight
-from skmini.neighbors._base import Runtime
-from skmini.neighbors._base_classifier import BaseKNNClassifier
+from skmini._core.validation.targets import read_target_columns
+from skmini.neighbors._base import UpdatableNeighbors, has_rows
+from skmini.neighbors._base_classifier import BaseKNNClassifier, as_columns
+from skmini.neighbors._prediction.classes import Classes
 from skmini.neighbors._prediction.weights import check_weighting
-from skmini.neighbors._search.factory import build_index
-from skmini.neighbors._training import TrainingData
-from skmini.neighbors._validation import read_rows, wrap
 
 
-class KNNClassifier(BaseKNNClassifier):
+class KNNClassifier(BaseKNNClassifier, UpdatableNeighbors):
     """Classify by the votes of the k nearest training rows, found exactly.
 
     It takes the parameters of :class:`sklearn.neighbors.KNeighborsClassifier`, and gives the same
@@ -50,7 +42,8 @@ class KNNClassifier(BaseKNNClassifier):
         "gower" for tables with text, categories, numbers and missing values.
     metric_params : dict, default=None
         The metric's arguments, such as `w`, `V` or `VI`. "gower" takes `categorical_features`:
-        "all", or the names, positions or mask of the columns that are categories.
+        "all", or the names, positions or mask of the columns that are categories. Its `w`
+        is a weight for each column, or a dict of some by name or position.
     class_weight : dict, list of dicts or "balanced", default=None
         Multiplies each class's votes. "balanced" divides by the class's frequency. Several
         outputs take a list.
@@ -104,16 +97,11 @@ class KNNClassifier(BaseKNNClassifier):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.n_neighbors = n_neighbors
+        super().__init__(
+            n_neighbors, algorithm, leaf_size, p, metric, metric_params, n_jobs, verbose
+        )
         self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.metric_params = metric_params
         self.class_weight = class_weight
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     @updates_model
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -139,13 +127,12 @@ class KNNClassifier(BaseKNNClassifier):
         self._fit(X, y, sample_weight)
         return self
 
-    @available_if(lambda self: self.metric != "precomputed")
+    @available_if(has_rows)
     @updates_model
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add training rows. The result equals a fit on all the rows so far.
 
-        The index is rebuilt by the next query, so many calls in a row cost no more than one. The
-        metric stays that of the first batch; only `fit` changes it.
+        The metric stays that of the first batch; only `fit` changes it.
 
         Parameters
         ----------
@@ -168,70 +155,30 @@ class KNNClassifier(BaseKNNClassifier):
         else:
             self.fit(X, y, sample_weight)
         if classes is not None:
-            self._add_classes(self._read_classes(classes))
+            pairs = zip(self._runtime.outputs, self._read_classes(classes), strict=True)
+            outputs = self._publish([known.extend(column)[0] for known, column in pairs])
+            self._runtime = self._runtime._replace(outputs=outputs)
         return self
 
-    def _voting_rule(self) -> tuple[int, Any]:
-        check_count(self.n_neighbors, "n_neighbors")
-        check_weighting(self.weights)
-        return int(self.n_neighbors), self.weights
-
     def _read_classes(self, classes: Any) -> list[Column]:
-        listed, n_outputs = classes if self.outputs_2d_ else [classes], len(self._classes)
+        listed, n_outputs = classes if self.outputs_2d_ else [classes], len(self._runtime.outputs)
         if not np.iterable(listed) or [np.ndim(each) for each in listed] != [1] * n_outputs:
             form = f"{n_outputs} lists of classes, one for each output" if self.outputs_2d_ else ""
             raise ValueError(f"classes must be {form or 'a list of classes'}; got {classes!r}.")
-        return [read_column(values, "classes") for values in listed]
+        return [read_target_columns(values, len(values))[0] for values in listed]
 
-    def _add_rows(self, X: Any, y: Any, sample_weight: Any) -> None:
-        if self.effective_metric_ == "precomputed":
-            raise ValueError("Rows cannot be added to precomputed distances. Call fit instead.")
-        rows = self._read_new_rows(X)
-        n_rows = rows.shape[0]
-        self._add_classes(self._read_outputs(y, n_rows))
-        labels = np.stack(self._encode_labels(y, n_rows), axis=1)
-        weights = read_sample_weight(sample_weight, n_rows, rescale=False)
-        self.n_samples_fit_ += n_rows
-        check_shape((self.n_samples_fit_, self.n_features_in_))
-        training, schema = self._runtime
-        batch = TrainingData(rows, labels, weights)
-        self._runtime = Runtime(training.add(batch), schema)
+    def _add_targets(self, y: Any, n_rows: int) -> tuple[np.ndarray, list[Classes]]:
+        added = map(Classes.add, self._runtime.outputs, self._read_outputs(y, n_rows))
+        outputs, ids = zip(*added, strict=True)
+        return as_columns(ids), self._publish(list(outputs))
 
-    def _read_new_rows(self, X: Any) -> Any:
-        """Return a copy of some rows in the earlier ones' form, and learn their new categories."""
-        (training, schema), executor = self._runtime, Executor(self.n_jobs)
-        metric = training.settings.metric
-        check_columns(self, X := wrap(X, metric), reset=False)
-        if schema is not None:
-            grown, moves = schema.extend(X, metric.params.get("categorical_features", "from_dtype"))
-            if grown is not schema:
-                data, schema = training.data(), grown
-                rows = data.rows.copy()
-                for column, moved in moves.items():
-                    present = ~np.isnan(rows[:, column])
-                    rows[present, column] = moved[rows[present, column].astype(np.intp)]
-                self._runtime = self._index(data._replace(rows=rows), schema, now=False)
-        rows = read_rows(X, metric, schema, executor)
-        if training.is_sparse:
-            rows = sparse.csr_array(rows, dtype=np.float64)
-        else:
-            rows = rows.toarray() if sparse.issparse(rows) else rows.copy()
-        # Values too extreme must fail now: the next query would leave no way back.
-        build_index(rows, np.arange(rows.shape[0], dtype=np.int32), *training.settings, executor)
-        return rows
+    def _forget_targets(self, targets: np.ndarray) -> list[Classes]:
+        return self._publish(list(map(Classes.forget, self._runtime.outputs, targets.T)))
 
-    def _add_classes(self, columns: list[Column]) -> None:
-        """Add each output's new classes, and recode the earlier labels if there are any."""
-        extended, moves = [], []
-        for classes, column in zip(self._classes, columns, strict=True):
-            added, _ = encode_classes(column)
-            known, _ = Vocabulary.learn(read_column(classes, "y"))
-            both, moved, _ = known.extend(read_column(added, column.label))
-            extended.append(both.values.astype(np.result_type(classes, added)))
-            moves.append(moved)
-        if sum(map(len, extended)) > sum(map(len, moves)):
-            self.classes_ = extended if self.outputs_2d_ else extended[0]
-            data = self._runtime.training.data()
-            labels = [moved[codes] for moved, codes in zip(moves, data.targets.T, strict=True)]
-            data = data._replace(targets=np.stack(labels, axis=1))
-            self._runtime = self._index(data, self._runtime.schema, now=False)
+    def _publish(self, outputs: list[Classes]) -> list[Classes]:
+        """Set `classes_` if these classes are not the present ones; return them."""
+        pairs = zip(outputs, self._runtime.outputs, strict=True)
+        if any(new.labels is not old.labels for new, old in pairs):
+            labels = [classes.labels.copy() for classes in outputs]
+            self.classes_ = labels if len(labels) > 1 else labels[0]
+        return outputs

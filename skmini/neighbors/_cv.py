@@ -5,22 +5,26 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import get_config
+from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 
 from skmini._core.base import updates_model
+from skmini._core.data.tables import read_table
 from skmini._core.locks import lazy_property
 from skmini._core.parallel import Executor
 from skmini._core.validation.parameters import check_count
 from skmini._core.validation.targets import read_sample_weight
-from skmini.neighbors._base_classifier import VOTES_PER_CHUNK, BaseKNNClassifier, accuracy
+from skmini.neighbors._base_classifier import BaseKNNClassifier, accuracy
 from skmini.neighbors._classifier import KNNClassifier
-from skmini.neighbors._prediction.voting import count_votes
+from skmini.neighbors._prediction.voting import count_votes, new_results
 from skmini.neighbors._prediction.weights import check_weighting, distance_weights, weight_needed
 from skmini.neighbors._training import TrainingData
 
-Candidate = dict[str, Any]
+Params = dict[str, Any]
 
 _ENTRIES_PER_PART = 1 << 17
 _SEARCH_PARAMETERS = (
@@ -80,6 +84,10 @@ class KNNClassifierCV(BaseKNNClassifier):
     {'n_neighbors': 19, 'weights': 'uniform'}
     """
 
+    # Groups are the splitter's to ask for.
+    __metadata_request__fit: ClassVar = {"groups": UNUSED}
+    __metadata_request__score: ClassVar = {"sample_weight": True}
+
     def __init__(
         self,
         n_neighbors: int | Sequence[int] = 30,
@@ -96,21 +104,18 @@ class KNNClassifierCV(BaseKNNClassifier):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.n_neighbors = n_neighbors
+        super().__init__(
+            n_neighbors, algorithm, leaf_size, p, metric, metric_params, n_jobs, verbose
+        )
         self.weights = weights
         self.cv = cv
         self.scoring = scoring
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.metric_params = metric_params
         self.class_weight = class_weight
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     @updates_model
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any
+    ) -> Self:
         """Score every candidate, and index all the rows for the best.
 
         Parameters
@@ -124,6 +129,8 @@ class KNNClassifierCV(BaseKNNClassifier):
             `sample_weight`. A row is left out with all of its weight.
         groups : array-like of shape (n_samples,), default=None
             Each row's group, for a splitter such as `GroupKFold`.
+        **params : dict
+            With metadata routing on, whatever else the splitter or the scorer requests.
 
         Returns
         -------
@@ -133,14 +140,39 @@ class KNNClassifierCV(BaseKNNClassifier):
         candidates, scorer = self._candidates(), self._scorer()
         if groups is not None and self.cv is None:
             raise ValueError("Leave-one-out ignores groups. Pass a cv such as GroupKFold().")
-        data = self._fit(X, y, sample_weight)
-        self._search(candidates, scorer, self._folds(data, X, groups))
+        sample_weight, for_split, for_score = self._route(sample_weight, groups, params)
+        folds = self._folds(self._fit(X, y, sample_weight), X, for_split, for_score)
+        self._score_candidates(candidates, scorer, folds)
         return self
 
-    def _voting_rule(self) -> tuple[int, Any]:
-        return self.best_params_["n_neighbors"], self.best_params_["weights"]
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Return the router of `fit`'s metadata: to the model, its splitter and its scorer."""
+        # With no scorer, the scores ask for what `score` does.
+        scorer = self._scorer() or super().get_metadata_routing()
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        for callee, consumer in (("split", {"splitter": self.cv}), ("score", {"scorer": scorer})):
+            router.add(**consumer, method_mapping=MethodMapping().add(caller="fit", callee=callee))
+        return router
 
-    def _candidates(self) -> list[Candidate]:
+    def _route(self, sample_weight: Any, groups: Any, params: Params) -> tuple[Any, Params, Params]:
+        """Return the weights of the votes, and the arguments of the splitter and of the scorer."""
+        weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
+        if not get_config()["enable_metadata_routing"]:
+            if params:
+                raise TypeError(f"fit takes {sorted(params)} only with metadata routing enabled.")
+            return sample_weight, {"groups": groups}, weighted
+        grouped = {} if groups is None else {"groups": groups}
+        routed = process_routing(self, "fit", **weighted, **grouped, **params)
+        is_declined = super().get_metadata_routing().fit.requests["sample_weight"] is False
+        return None if is_declined else sample_weight, routed.splitter.split, routed.scorer.score
+
+    def _default_k(self) -> int:
+        return self.best_params_["n_neighbors"]
+
+    def _default_weights(self) -> Any:
+        return self.best_params_["weights"]
+
+    def _candidates(self) -> list[Params]:
         counts, weightings = self.n_neighbors, self.weights
         if isinstance(counts, Integral) or not np.iterable(counts):
             check_count(counts, "n_neighbors")
@@ -166,7 +198,9 @@ class KNNClassifierCV(BaseKNNClassifier):
 
         return check_scoring(KNNClassifier(), self.scoring)
 
-    def _search(self, candidates: list[Candidate], scorer: Any, folds: Iterator["_Fold"]) -> None:
+    def _score_candidates(
+        self, candidates: list[Params], scorer: Any, folds: Iterator["_Fold"]
+    ) -> None:
         """Score each candidate on each fold, and record the results. A failure scores NaN."""
         scores, fit_times, score_times, has_ignored_weights = [], [], [], False
         errors: list[Exception] = []
@@ -182,10 +216,10 @@ class KNNClassifierCV(BaseKNNClassifier):
         self._record(candidates, np.array(scores), {"fit": fit_times, "score": score_times})
         if errors:
             message = f"Scoring failed {len(errors)} time(s), so some candidates score NaN."
-            warnings.warn(f"{message} The first error was {errors[0]!r}", stacklevel=3)
+            warnings.warn(f"{message} The first error was {errors[0]!r}", stacklevel=4)
         if has_ignored_weights:
             message = f"The scoring {scorer} does not support sample_weight, so every held-out row"
-            warnings.warn(f"{message} counted once in the scores.", stacklevel=3)
+            warnings.warn(f"{message} counted once in the scores.", stacklevel=4)
 
     def _check_scores(self, scores: np.ndarray, errors: list[Exception]) -> None:
         """Refuse folds x candidates scores from which no candidate can be chosen."""
@@ -204,35 +238,40 @@ class KNNClassifierCV(BaseKNNClassifier):
             "NaN. Lower n_neighbors."
         )
 
-    def _folds(self, data: TrainingData, X: Any, groups: Any) -> Iterator["_Fold"]:
+    def _folds(
+        self, data: TrainingData, X: Any, for_split: Params, for_score: Params
+    ) -> Iterator["_Fold"]:
         rows, codes, weights = data
-        y = self._decode(list(codes.T))
+        y, n_rows = self._decode(list(codes.T)), len(codes)
         settings = {name: getattr(self, name) for name in _SEARCH_PARAMETERS}
+        if "sample_weight" in for_score:
+            scored = read_sample_weight(for_score["sample_weight"], n_rows, rescale=False)
+            for_score = {**for_score, "sample_weight": scored}
         if self.cv is None:
             model = _Fold(**settings)
-            vars(model).update(vars(self))
+            model.__dict__ |= {n: v for n, v in vars(self).items() if "_" in (n[0], n[-1])}
             if self.scoring is None and self.class_weight is not None:
                 # Plain accuracy would choose k = 1, where class_weight changes nothing.
-                multipliers = self._class_weights(self._runtime.training)
-                by_class = np.prod(
-                    [m[c] for m, c in zip(multipliers, codes.T, strict=True)], axis=0
-                )
-                weights = by_class if weights is None else by_class * weights
-            yield model.holding_out(X, y, weights, leave_one_out=True)
+                outputs = zip(self._voting_rules(), codes.T, strict=True)
+                by_class = np.prod([rule.multipliers[each] for rule, each in outputs], axis=0)
+                for_score = {"sample_weight": by_class * for_score.get("sample_weight", 1)}
+            yield model.holding_out(X, y, for_score, leave_one_out=True)
             return
         from sklearn.model_selection import check_cv
 
-        if (schema := self._runtime.schema) is not None:
-            settings["metric_params"] = {"categorical_features": schema.is_categorical}
-        for train, test in check_cv(self.cv, y, classifier=True).split(rows, y, groups):
-            X_train, X_test = rows[train], rows[test]
+        # Under Gower's metric each fold learns its own kinds, categories and ranges.
+        table = rows if self._runtime.encoder is None else read_table(X).source
+        take = _safe_indexing if table is not rows else lambda rows, part: rows[part]
+        for train, test in check_cv(self.cv, y, classifier=True).split(rows, y, **for_split):
+            X_train, X_test = take(table, train), take(table, test)
             if self.effective_metric_ == "precomputed":
                 X_train, X_test = X_train[:, train], X_test[:, train]
-            model = _Fold(**settings).fit(X_train, y[train], _part(weights, train))
-            yield model.holding_out(X_test, y[test], _part(weights, test), leave_one_out=False)
+            model = _Fold(**settings).fit(X_train, y[train], _part(weights, train, n_rows))
+            for_fold = {name: _part(value, test, n_rows) for name, value in for_score.items()}
+            yield model.holding_out(X_test, y[test], for_fold, leave_one_out=False)
 
     def _record(
-        self, candidates: list[Candidate], scores: np.ndarray, times: dict[str, list[float]]
+        self, candidates: list[Params], scores: np.ndarray, times: dict[str, list[float]]
     ) -> None:
         """Set the results from folds x candidates scores."""
         means = scores.mean(axis=0)
@@ -260,12 +299,12 @@ class _Fold(KNNClassifier):
 
     has_ignored_weights = False
 
-    def holding_out(self, X: Any, y: np.ndarray, weights: Any, *, leave_one_out: bool) -> Self:
-        self._held_out, self._leave_one_out = (X, y, weights), leave_one_out
+    def holding_out(self, X: Any, y: np.ndarray, params: Params, *, leave_one_out: bool) -> Self:
+        self._held_out, self._leave_one_out = (X, y, params), leave_one_out
         return self
 
     def score_all(
-        self, candidates: list[Candidate], scorer: Any, errors: list[Exception]
+        self, candidates: list[Params], scorer: Any, errors: list[Exception]
     ) -> np.ndarray:
         """Return each candidate's score, or NaN if its k is too large or it adds to `errors`."""
         most = self._runtime.training.largest_k(leave_one_out=self._leave_one_out)
@@ -274,7 +313,7 @@ class _Fold(KNNClassifier):
         if not possible:
             return scores
         try:
-            self._search(
+            self._store_search(
                 max(weight_needed(c["weights"], c["n_neighbors"]) for c in possible.values())
             )
         except Exception as error:
@@ -292,13 +331,11 @@ class _Fold(KNNClassifier):
             scores[at] = np.asarray(value).item()
         return scores
 
-    def _search(self, k: int) -> None:
+    def _store_search(self, k: int) -> None:
         """Store the held-out rows' neighbourhoods, in parts that a thread counts at a time."""
-        training, executor = self._prepare()
-        queries = self._read_queries(None if self._leave_one_out else self._held_out[0], executor)
-        self._multipliers = self._class_weights(training)
-        size = 1 + min(VOTES_PER_CHUNK // sum(map(len, self._multipliers)), _ENTRIES_PER_PART // k)
-        self._parts = training.all_neighborhoods(queries, k, executor).split(size)
+        search = self._search(None if self._leave_one_out else self._held_out[0])
+        self._rules, self._part_size = self._voting_rules(), 1 + _ENTRIES_PER_PART // k
+        self._parts = search.neighborhoods(k).split(self._part_size)
         self._factors: dict[tuple[int, Any], Any] = {}
 
     def _accuracy(self) -> float:
@@ -307,19 +344,20 @@ class _Fold(KNNClassifier):
     @lazy_property
     def _truth(self) -> tuple[list[np.ndarray], np.ndarray | None]:
         """The held-out rows' class codes and weights."""
-        _, y, weights = self._held_out
-        return self._encode_labels(y, len(y)), read_sample_weight(weights, len(y))
+        _, y, params = self._held_out
+        return self._encode_labels(y, len(y)), read_sample_weight(
+            params.get("sample_weight"), len(y)
+        )
 
     def _ask(self, scorer: Any) -> Any:
-        """Call a scorer, with the held-out rows' weights if it takes them."""
-        X, y, weights = self._held_out
-        if weights is not None:
-            try:
-                return scorer(self, X, y, sample_weight=weights)
-            except TypeError as error:
-                if "sample_weight" not in str(error):
-                    raise
-            self._held_out, self.has_ignored_weights = (X, y, None), True
+        """Return a scorer's score, with the held-out rows' weights if it takes them."""
+        X, y, params = self._held_out
+        try:
+            return scorer(self, X, y, **params)
+        except TypeError as error:
+            if "sample_weight" not in str(error) or params.keys() != {"sample_weight"}:
+                raise
+        self._held_out, self.has_ignored_weights = (X, y, {}), True
         return scorer(self, X, y)
 
     def kneighbors(
@@ -339,7 +377,9 @@ class _Fold(KNNClassifier):
         if not self._is_held_out(X):
             return super()._vote(X, winners_only=winners_only)
 
-        def work(part: int, *_: int) -> list[np.ndarray]:
+        results = new_results(self._rules, len(self._held_out[1]), winners_only)
+
+        def work(part: int, *_: int) -> None:
             near, k, weights = self._parts[part], self.n_neighbors, self.weights
             if weights not in (None, "uniform", "distance"):
                 factors = distance_weights(near, weights, k)
@@ -347,12 +387,13 @@ class _Fold(KNNClassifier):
                 factors = self._factors[part, weights]
             else:
                 factors = self._factors[part, weights] = distance_weights(near, weights, k)
-            outputs = count_votes(near, factors, k, self._multipliers)
-            return [shares.argmax(axis=1) if winners_only else shares for shares in outputs]
+            positions = part * self._part_size + np.arange(len(near.indptr) - 1)
+            count_votes(self._rules, results, near, factors, k, positions)
 
-        parts = Executor(self.n_jobs).map(work, len(self._parts), 1)
-        return [np.concatenate(output) for output in zip(*parts, strict=True)]
+        Executor(self.n_jobs).map(work, len(self._parts), 1)
+        return results
 
 
-def _part(weights: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
-    return None if weights is None else weights[rows]
+def _part(value: Any, rows: np.ndarray, n_rows: int) -> Any:
+    """Return some rows' part of an argument that has a value for each row, or else all of it."""
+    return _safe_indexing(value, rows) if np.shape(value)[:1] == (n_rows,) else value

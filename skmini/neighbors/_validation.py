@@ -1,31 +1,20 @@
-"""Reads X into the numbers that a metric measures, and many queries a batch at a time."""
+"""Reads X into the numbers that a metric measures, and checks other arguments."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from skmini._core.csr import row_indices
-from skmini._core.data.columns import MISSING
-from skmini._core.data.schema import Encoded, Schema
+from skmini._core.data.arrays import as_array
 from skmini._core.data.sparse import read_sparse, read_stored
 from skmini._core.data.tables import Table, read_table
 from skmini._core.jit import kernel
 from skmini._core.memory import as_readonly
 from skmini._core.parallel import Executor
-from skmini.neighbors._distances.registry import Metric
+from skmini._core.validation.targets import read_target_columns
+from skmini.neighbors._distances.registry import Metric, check_definite
 from skmini.neighbors._primitives.rows import rows_per_chunk
-
-_VALUES_PER_BATCH, _LEAST_BATCH = 1 << 20, 1024
-
-
-class Queries(NamedTuple):
-    """Queries that are converted as they are needed, so that memory does not grow with them."""
-
-    n_rows: int
-    batches: Iterable[tuple[int, Any]]  # the position of each one's first row, and its rows
 
 
 def wrap(X: Any, metric: Metric) -> Any:
@@ -37,41 +26,8 @@ def wrap(X: Any, metric: Metric) -> Any:
     return read_stored(X)
 
 
-def in_batches(X: Any, read: Callable[[Any], Any]) -> Queries:
-    """Return the queries that `read` makes of a wrapped X, or of its slices if that is a copy."""
-    n_rows, cuts = X.shape[0], []
-    if not isinstance(X, Table):
-        if X.format == "csr" and X.nnz > _VALUES_PER_BATCH:
-            cuts = X.indptr.searchsorted(np.arange(0, X.nnz, _VALUES_PER_BATCH // 2)).tolist()
-    elif not (isinstance(X.source, np.ndarray) and X.has_only("iuf")):
-        cuts = list(range(0, n_rows, max(_VALUES_PER_BATCH // X.n_columns, _LEAST_BATCH)))
-
-    def read_slices() -> Iterator[tuple[int, Any]]:
-        for start, stop in pairwise(sorted({*cuts, n_rows})):
-            try:
-                rows = read(X.slice_rows(start, stop) if isinstance(X, Table) else X[start:stop])
-            except (TypeError, ValueError):
-                read(X)  # fails with the row's number in the whole
-                raise
-            yield start, rows
-
-    return Queries(n_rows, read_slices() if len(cuts) > 1 else [(0, read(X))])
-
-
-def check_enough(k: int, available: int, leave_one_out: bool = False) -> None:
-    """Refuse a k above what the training rows can supply."""
-    if k > available:
-        rows = "other training rows" if leave_one_out else "training rows"
-        raise ValueError(
-            f"Expected n_neighbors <= n_samples_fit, but n_neighbors = {k} and the {rows} count "
-            f"as {available} sample(s). Lower n_neighbors, or fit on more rows."
-        )
-
-
-def read_rows(X: Any, metric: Metric, schema: Schema | None, executor: Executor) -> Any:
+def read_rows(X: Any, metric: Metric, executor: Executor) -> Any:
     """Return a wrapped X as a checked 2-D array, which may be the user's own, or a CSR array."""
-    if schema is not None:
-        return side_by_side(schema, schema.encode(X, executor))
     if not isinstance(X, Table):
         rows = _read_graph(X) if metric.name == "precomputed" else read_sparse(X)
         if (bad := _bad_cells(rows.data, metric)) is not None:
@@ -131,9 +87,65 @@ def _bad_value(value: float, where: str, metric: Metric) -> ValueError:
     return ValueError(f"Negative values in data: a precomputed distance is {value} in {where}.")
 
 
-def side_by_side(schema: Schema, encoded: Encoded) -> np.ndarray:
-    """Put numbers and category codes side by side, with NaN for whatever is missing."""
-    matrix = np.empty((len(encoded.numbers), len(schema.categories)))
-    matrix[:, schema.number_columns] = encoded.numbers
-    matrix[:, schema.category_columns] = np.where(encoded.codes == MISSING, np.nan, encoded.codes)
-    return matrix
+def check_training_rows(rows: Any, metric: Metric) -> None:
+    """Refuse training rows that the metric or its parameters do not suit."""
+    if metric.name == "precomputed" and rows.shape[0] != rows.shape[1]:
+        raise ValueError(
+            f"With metric='precomputed', fit takes a square matrix of distances between the "
+            f"training rows; got shape {rows.shape}."
+        )
+    check_definite(metric, rows.shape[1])
+
+
+def read_numeric_targets(y: Any, n_rows: int) -> np.ndarray:
+    """Return a float64 copy of a regressor's targets, with as many dimensions as they have."""
+    y = y if y is None or hasattr(y, "shape") or hasattr(y, "to_pylist") else as_array(y)
+    is_2d = len(getattr(y, "shape", ())) == 2
+    if is_2d and y.shape[1] == 1:  # no mistake here, so there must be no warning
+        y = read_table(y.toarray() if sparse.issparse(y) else y).to_matrix()[:, 0]
+    columns = read_target_columns(y, n_rows, multi_output=True)
+    advice = "A regressor needs numbers; for classes, use KNNClassifier."
+    targets = np.stack([column.to_numbers(advice) for column in columns], 1, dtype=np.float64)
+    if not (is_finite := np.isfinite(targets)).all():
+        row = is_finite.all(axis=1).argmin()
+        raise ValueError(f"Input y contains NaN or infinity, first in row {row}. Drop such rows.")
+    return targets if is_2d else targets[:, 0]
+
+
+def check_n_outputs(n_outputs: int, n_in_fit: int) -> None:
+    """Refuse targets with another number of columns than in fit."""
+    if n_outputs != n_in_fit:
+        raise ValueError(f"y has {n_outputs} outputs, but in fit it had {n_in_fit}.")
+
+
+def check_enough(k: int, available: int, leave_one_out: bool = False) -> None:
+    """Refuse a k above what the training rows can supply."""
+    if k > available:
+        rows = "other training rows" if leave_one_out else "training rows"
+        raise ValueError(
+            f"Expected n_neighbors <= n_samples_fit, but n_neighbors = {k} and the {rows} count "
+            f"as {available} sample(s). Lower n_neighbors, or fit on more rows."
+        )
+
+
+def read_positions(rows: Any, n_rows: int) -> np.ndarray:
+    """Return the sorted, distinct positions of the rows to forget, given positions or a mask."""
+    positions = np.asarray(list(rows) if isinstance(rows, set | frozenset) else rows).ravel()
+    if positions.dtype == bool:
+        if len(positions) != n_rows:
+            raise ValueError(
+                f"rows is a mask of {len(positions)}, but the model has {n_rows} rows."
+            )
+        positions = np.flatnonzero(positions)
+    if not len(positions):
+        return positions
+    if positions.dtype.kind not in "iu":
+        raise TypeError(f"rows must be whole numbers or a mask; got {positions.item(0)!r}.")
+    for position in (int(positions[positions.argmin()]), int(positions[positions.argmax()])):
+        if not -n_rows <= position < n_rows:
+            raise ValueError(f"There is no row {position}: the model has {n_rows} rows.")
+    positions = positions.astype(np.intp) % n_rows
+    positions = np.unique(positions) if len(positions) > 1 else positions
+    if len(positions) == n_rows:
+        raise ValueError("Forgetting every row would leave nothing to search. Fit a new model.")
+    return positions

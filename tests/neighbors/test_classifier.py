@@ -16,7 +16,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.neighbors import KNeighborsClassifier
 
 from skmini import KNNClassifier
-from skmini.neighbors import _validation
+from skmini.neighbors import _queries, _validation
 from skmini.neighbors._distances.registry import resolve_metric
 from tests.neighbors.data import make
 from tests.neighbors.test_metrics import mixed_rows
@@ -203,11 +203,11 @@ def test_queries_converted_a_batch_at_a_time(library, monkeypatch):
     X, y, queries = make("normal", 30, 3, 25)
     model = KNNClassifier().fit(contain(X), y)
     expected = model.predict_proba(contain(queries)), model.kneighbors(contain(queries))
-    monkeypatch.setattr(_validation, "_VALUES_PER_BATCH", 20)
-    monkeypatch.setattr(_validation, "_LEAST_BATCH", 1)
+    monkeypatch.setattr(_queries, "_VALUES_PER_BATCH", 20)
+    monkeypatch.setattr(_queries, "_LEAST_BATCH", 1)
     wrapped = _validation.wrap(contain(queries), resolve_metric("euclidean"))
     is_copied = sparse.issparse(wrapped) or not isinstance(wrapped.source, np.ndarray)
-    assert (len(list(_validation.in_batches(wrapped, id).batches)) > 1) == is_copied
+    assert (len(list(_queries.in_batches(wrapped, id).batches)) > 1) == is_copied
     assert_array_equal(model.predict_proba(contain(queries)), expected[0])
     assert_array_equal(model.kneighbors(contain(queries)), expected[1])
     queries[21, 1] = np.inf
@@ -216,8 +216,8 @@ def test_queries_converted_a_batch_at_a_time(library, monkeypatch):
 
 
 def test_batches_warn_once_about_names_and_all_have_their_width_checked(monkeypatch):
-    monkeypatch.setattr(_validation, "_VALUES_PER_BATCH", 15)
-    monkeypatch.setattr(_validation, "_LEAST_BATCH", 1)
+    monkeypatch.setattr(_queries, "_VALUES_PER_BATCH", 15)
+    monkeypatch.setattr(_queries, "_LEAST_BATCH", 1)
     X, y, queries = make("normal", 30, 3, 25)
     model = KNNClassifier().fit(X, y)
     with pytest.warns(UserWarning, match="feature names") as caught:

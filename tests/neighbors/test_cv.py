@@ -4,12 +4,15 @@ import pickle
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn import config_context
 from sklearn.metrics import f1_score, make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, LeaveOneOut, cross_val_predict
+from sklearn.pipeline import make_pipeline
 
 from skmini import KNNClassifier, KNNClassifierCV
 from skmini.neighbors import plot_k_scores
@@ -163,3 +166,40 @@ def test_plot(cv):
     pyplot.close(ax.figure)
     with pytest.raises(TypeError, match="KNNClassifierCV"):
         plot_k_scores(KNNClassifier())
+
+
+def test_gower_folds_keep_ordered_levels_and_column_weights():
+    table = pd.DataFrame(
+        {"size": pd.Categorical.from_codes(X[:, 0], list("SMLX"), True), "n": X[:, 1] + X[:, 2]}
+    )
+    assert_like_grid_search(table, y, metric="gower", metric_params={"w": {"size": 3}})
+
+
+@pytest.mark.parametrize("in_votes", [True, False])
+@pytest.mark.parametrize("in_scores", [True, False, "stake"])
+@pytest.mark.parametrize("has_scorer", [True, False])
+@config_context(enable_metadata_routing=True)
+def test_metadata_is_routed_as_in_a_grid_search(in_votes, in_scores, has_scorer):
+    scorer = make_scorer(f1_score, average="macro").set_score_request(sample_weight=in_scores)
+    settings = {"cv": GroupKFold(3), "scoring": scorer if has_scorer else None}
+    ours, single = KNNClassifierCV(**GRID, **settings), KNNClassifier()
+    for model in (ours, single):
+        model.set_fit_request(sample_weight=in_votes).set_score_request(sample_weight=in_scores)
+    theirs = GridSearchCV(single, GRID, **settings)
+    params = {
+        "groups": np.arange(45) % 5,
+        "stake": 1 + np.arange(45) % 7,
+        "sample_weight": np.arange(45) % 4,
+    }
+    if in_scores != "stake":
+        del params["stake"]
+    if not in_votes and in_scores is not True:
+        del params["sample_weight"]
+    for search in (ours, theirs):
+        make_pipeline(search).fit(X, y, **params)
+    assert_allclose(*(search.cv_results_["mean_test_score"] for search in (ours, theirs)))
+
+
+def test_other_arguments_need_routing():
+    with pytest.raises(TypeError, match="metadata routing"):
+        KNNClassifierCV().fit(X, y, stake=y)

@@ -5,10 +5,12 @@ from itertools import permutations
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.stats import norm
 from sklearn.neighbors import KNeighborsClassifier
 
 from skmini import KNNClassifier
+from skmini._core.parallel import Executor
 from skmini.neighbors._search import duplicates
 from tests.neighbors.data import make
 from tests.reference import neighbors as reference
@@ -163,9 +165,46 @@ def test_bad_weights_from_a_function(function, message):
         KNNClassifier(2, weights=function).fit([[0], [1]], [0, 1]).predict([[0]])
 
 
-def test_rows_that_share_a_hash_stay_apart(monkeypatch):
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_rows_that_share_a_hash_stay_apart(container, monkeypatch):
     monkeypatch.setattr(duplicates, "_hash", lambda rows: np.zeros(rows.shape[0], np.uint64))
     X, y, queries = make("ties", 600, 2, 4)
-    model, matrix = KNNClassifier().fit(X, y), reference.distances(queries, X)
+    model, matrix = KNNClassifier().fit(container(X), y), reference.distances(queries, X)
+    assert_array_equal(model.kneighbors(queries), reference.nearest(matrix, 5))
+    assert_array_equal(model.predict_proba(queries), reference.probabilities(matrix, y, 5))
+
+
+@pytest.mark.parametrize("weights", ["uniform", "gaussian", softly])
+def test_an_infinitely_far_row_has_no_vote_while_a_nearer_one_has(weights):
+    model = KNNClassifier(3, weights=weights, metric="nan_euclidean")
+    model.fit([[1, np.nan], [np.nan, 2], [np.nan, 3]], list("abb"))
+    assert model.predict_proba([[1, np.nan]]).tolist() == [[1, 0]]
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+@pytest.mark.parametrize("n_rows", [200, 700])
+def test_fractional_weights_on_tied_rows_give_the_same_labels_in_any_order(class_weight, n_rows):
+    rng = np.random.default_rng(0)
+    # At each of many places, both classes have the weights 1.1, 1.2 and 1.3: always a draw.
+    X = np.arange(n_rows // 6).repeat(6)[:, None]
+    y, repeats = np.arange(len(X)) % 2, np.resize([1.1, 1.2, 1.3], len(X))
+    for order in (rng.permutation(len(X)) for _ in range(3)):
+        model = KNNClassifier(class_weight=class_weight).fit(X[order], y[order], repeats[order])
+        assert not model.predict(X[::6]).any()
+        assert (model.predict_proba(X[::6]) == 0.5).all()
+
+
+@pytest.mark.parametrize("weights", WEIGHTINGS)
+def test_predict_is_the_first_most_probable_of_many_classes(weights):
+    X, _, queries = make("tenths", 300, 2, 100)
+    model = KNNClassifier(9, weights=weights, class_weight="balanced").fit(X, np.arange(300) % 70)
+    assert_array_equal(model.predict(queries), model.predict_proba(queries).argmax(axis=1))
+
+
+def test_equal_sparse_rows_are_indexed_once():
+    X, y, queries = make("ties", 700, 2, 4)
+    rows, active = sparse.csr_array(X, dtype=float), np.arange(700, dtype=np.int32)
+    assert len(duplicates.find_duplicates(rows, active, Executor()).representatives()) == 9
+    model, matrix = KNNClassifier().fit(rows, y), reference.distances(queries, X)
     assert_array_equal(model.kneighbors(queries), reference.nearest(matrix, 5))
     assert_array_equal(model.predict_proba(queries), reference.probabilities(matrix, y, 5))

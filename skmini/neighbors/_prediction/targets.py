@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from skmini._core.csr import row_indices
+from skmini._core.csr import counts_to_indptr, row_indices
 from skmini._core.jit import kernel
 from skmini._core.locks import lazy_property
 from skmini._core.parallel import Executor
 from skmini.neighbors._primitives.top_k import Neighbors
 from skmini.neighbors._search.duplicates import Groups, repeat_entries
-from skmini.neighbors._search.neighborhoods import Neighborhoods
+from skmini.neighbors._search.neighborhoods import Neighborhoods, merge
 from skmini.neighbors._search.searcher import Searcher
 
 
 class Targets:
-    """The rows x outputs class codes of a searcher's rows."""
+    """The rows x outputs targets of a searcher's rows: int32 class ids, or float64 numbers."""
 
     def __init__(self, values: np.ndarray, searcher: Searcher, executor: Executor) -> None:
         self.values, self._summary = values, None
@@ -24,24 +24,41 @@ class Targets:
         self, searcher: Searcher, found: Neighbors, self_rows: np.ndarray | None
     ) -> Neighborhoods:
         """Return neighbourhoods whose values are targets."""
-        if self._summary is not None:
-            return self._summary.look_up(found, self_rows)
-        indptr, distances, rows, ones = searcher.without_self(found, self_rows)
+        if self._summary is None or searcher.duplicates is None:
+            return self._of_rows(searcher, found, self_rows)
+        if len(searcher.forgotten):
+            # The summary of a group that has lost members is out of date.
+            is_stale = searcher.n_forgotten(searcher.duplicates.of_row.take(found.indices)) > 0
+            if is_stale.any():
+                members = searcher.duplicates.expand(_keep(found, is_stale))
+                rest = self._summary.look_up(_keep(found, ~is_stale), self_rows)
+                return merge(rest, self._of_rows(searcher, members, self_rows))
+        return self._summary.look_up(found, self_rows)
+
+    def _of_rows(
+        self, searcher: Searcher, found: Neighbors, self_rows: np.ndarray | None
+    ) -> Neighborhoods:
+        indptr, distances, rows, ones = searcher.active_rows(found, self_rows)
         weights = ones if searcher.weights is None else searcher.weights.take(rows)
         return Neighborhoods(indptr, distances, self.values.take(rows, 0), weights)
 
 
 class _Summary:
-    """A few entries that stand for each group of duplicates: one for each subgroup of a class."""
+    """The entries that stand for each group of duplicates: one for each class, or one mean."""
 
     def __init__(
         self, targets: np.ndarray, weights: np.ndarray | None, groups: Groups, executor: Executor
     ) -> None:
-        self._groups, self._row_weights = groups, weights
-        self._subgroups = subgroups = groups.split(targets, executor)
-        self._first_entries = subgroups.indptr.searchsorted(groups.indptr)
-        self._targets = targets[subgroups.representatives]
-        self._weights = np.add.reduceat(self._member_weights(), subgroups.indptr[:-1])
+        self._groups, self._row_targets, self._row_weights = groups, targets, weights
+        self._are_means = targets.dtype.kind == "f"
+        self._subgroups = subgroups = groups if self._are_means else groups.split(targets, executor)
+        self._first_entries = subgroups.indptr.searchsorted(groups.indptr).astype(np.int32)
+        sums = np.add.reduceat(self._terms(), subgroups.indptr[:-1])
+        self._weights = np.ascontiguousarray(sums[:, 0])
+        if self._are_means:
+            self._targets = sums[:, 1:] / sums[:, :1]
+        else:
+            self._targets = targets.take(subgroups.representatives(), 0)
 
     def look_up(self, found: Neighbors, self_rows: np.ndarray | None) -> Neighborhoods:
         groups = self._groups.of_row.take(found.indices)
@@ -53,33 +70,47 @@ class _Summary:
             return near
         rows = self_rows[row_indices(indptr)]
         is_own = entries == self._subgroups.of_row[rows]
-        weights[is_own] = self._weights_of_others[rows[is_own]]
+        sums = self._sums_of_others[rows[is_own]]
+        weights[is_own] = sums[:, 0]
+        if self._are_means:
+            targets[is_own] = sums[:, 1:] / np.where(sums[:, :1] > 0, sums[:, :1], 1)
         return near.keep(weights > 0)
 
-    def _member_weights(self) -> np.ndarray:
-        members = self._subgroups.members
-        return np.ones(len(members)) if self._row_weights is None else self._row_weights[members]
+    def _terms(self) -> np.ndarray:
+        """Return a row for each member: its weight, and for a mean its weighted targets."""
+        members, weights = self._subgroups.members, self._row_weights
+        column = np.ones((len(members), 1)) if weights is None else weights[members, None]
+        if not self._are_means:
+            return column
+        return np.hstack([column, column * self._row_targets.take(members, 0)])
 
     @lazy_property
-    def _weights_of_others(self) -> np.ndarray:
-        """For each row, the total weight of the other rows of its subgroup."""
-        subgroups, sums = self._subgroups, np.zeros(len(self._subgroups.of_row))
-        _add_others(subgroups.indptr, subgroups.members, self._member_weights(), sums)
+    def _sums_of_others(self) -> np.ndarray:
+        """For each row, the sums of the terms of the other rows of its subgroup."""
+        subgroups, terms = self._subgroups, self._terms()
+        sums = np.zeros((len(subgroups.of_row), terms.shape[1]))
+        _add_others(subgroups.indptr, subgroups.members, terms, sums)
         return sums
+
+
+def _keep(found: Neighbors, mask: np.ndarray) -> Neighbors:
+    indptr = counts_to_indptr(mask)[found.indptr]
+    return Neighbors(indptr, found.distances[mask], found.indices[mask])
 
 
 @kernel
 def _add_others(
-    indptr: np.ndarray, members: np.ndarray, values: np.ndarray, sums: np.ndarray
+    indptr: np.ndarray, members: np.ndarray, terms: np.ndarray, sums: np.ndarray
 ) -> None:
-    """Add to each member's sum the values of the rest of its group.
+    """Add to each member's sums the terms of the rest of its group.
 
-    Those before and those after are summed apart: a total less one huge value is only rounding.
+    Those before and those after are summed apart: a total less one huge term is only rounding.
     """
-    for group in range(len(indptr) - 1):
-        start, stop, before, after = indptr[group], indptr[group + 1], 0.0, 0.0
-        for at in range(start, stop):
-            opposite = start + stop - 1 - at
-            sums[members[at]] += before
-            sums[members[opposite]] += after
-            before, after = before + values[at], after + values[opposite]
+    for column in range(terms.shape[1]):
+        for group in range(len(indptr) - 1):
+            start, stop, before, after = indptr[group], indptr[group + 1], 0.0, 0.0
+            for at in range(start, stop):
+                opposite = start + stop - 1 - at
+                sums[members[at], column] += before
+                sums[members[opposite], column] += after
+                before, after = before + terms[at, column], after + terms[opposite, column]

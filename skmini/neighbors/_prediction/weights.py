@@ -22,10 +22,11 @@ _NAMES = ("uniform", "distance", *_KERNELS)
 _EDGE = 1e-6  # keeps a vote for neighbours that tie with the (k + 1)-th
 
 
-def class_multipliers(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
+def class_multipliers(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> Any:
     """Return what multiplies each class's votes, given the classes' total weights."""
-    multipliers = read_class_weight(class_weight, classes, np.arange(len(totals)), totals)
-    return np.ones(len(classes)) if multipliers is None else multipliers
+    if class_weight is None:
+        return np.ones(len(classes))
+    return read_class_weight(class_weight, classes, np.arange(len(totals)), totals)
 
 
 def check_weighting(weights: Any) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.csr import counts_to_indptr, interleave, ranges, row_indices
+from skmini._core.csr import counts_to_indptr, ranges
 from skmini._core.jit import kernel
 
 # Fractional weights that add up to k but for rounding have reached it.
@@ -65,13 +65,14 @@ def concatenate(parts: Sequence[Neighborhoods]) -> Neighborhoods:
     return Neighborhoods(counts_to_indptr(counts), *map(np.concatenate, fields))
 
 
-def merge(parts: Sequence[Neighborhoods]) -> Neighborhoods:
-    """Return the neighbourhoods that the same queries have in several sets of rows together."""
-    indptrs, *fields = zip(*parts, strict=True)
-    distances, values, weights = map(np.concatenate, fields)
-    indptr, order = interleave(indptrs)
-    order = order[np.lexsort((distances[order], row_indices(indptr)))]
-    return Neighborhoods(indptr, distances[order], values[order], weights[order])
+def merge(left: Neighborhoods, right: Neighborhoods) -> Neighborhoods:
+    """Return the neighbourhoods that the same queries have in two sets of rows together."""
+    distances = np.concatenate([left.distances, right.distances])
+    order = np.empty(len(distances), np.intp)
+    _write_merged_order(left.indptr, right.indptr, distances, order)
+    values = np.concatenate([left.values, right.values]).take(order, 0)
+    weights = np.concatenate([left.weights, right.weights]).take(order)
+    return Neighborhoods(left.indptr + right.indptr, distances.take(order), values, weights)
 
 
 def too_few_listed(k: int) -> ValueError:
@@ -93,3 +94,19 @@ def _write_k_distances(
             if total >= k:
                 result[query] = distances[entry]
                 break
+
+
+@kernel
+def _write_merged_order(
+    left_indptr: np.ndarray, right_indptr: np.ndarray, distances: np.ndarray, order: np.ndarray
+) -> None:
+    """List each query's entries of both sides by distance. The right side's follow the left's."""
+    left, right, n_left = 0, left_indptr[-1], left_indptr[-1]
+    for query in range(len(left_indptr) - 1):
+        left_end, right_end = left_indptr[query + 1], n_left + right_indptr[query + 1]
+        while left < left_end or right < right_end:
+            is_left = right == right_end or (
+                left < left_end and distances[left] <= distances[right]
+            )
+            order[left + right - n_left] = left if is_left else right
+            left, right = left + is_left, right + (not is_left)
