@@ -12,7 +12,16 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from skmini import ID3Classifier, KNNClassifier, KNNClassifierCV, UserCFRecommender, tree
+from skmini import (
+    ID3Classifier,
+    KNeighborsTransformer,
+    KNNClassifier,
+    KNNClassifierCV,
+    KNNRegressor,
+    NearestNeighbors,
+    UserCFRecommender,
+    tree,
+)
 from skmini.datasets import make_ratings
 
 
@@ -54,9 +63,18 @@ class SparseCase(Case):
         return sparse.csr_array(super().rows())
 
 
+class WeightedCase(Case):
+    def fitted(self):
+        return self.make().fit(self.rows(), self.y, sample_weight=np.arange(len(self.y)) % 4 / 2)
+
+
 def answers(model, X):
     """All that a model says about X, as a dict of arrays."""
+    if not hasattr(model, "predict"):
+        return dict(zip(["distances", "indices"], model.kneighbors(X), strict=True))
     said = {"predict": model.predict(X)}
+    if isinstance(model, KNNRegressor):
+        return said
     if isinstance(model, UserCFRecommender):
         return said | model.recommend(model.users_, n=3)
     return said | {"proba": model.predict_proba(X), "classes": model.classes_}
@@ -81,6 +99,7 @@ def _cases():
     return {
         "knn": Case(KNNClassifier, numeric, labels),
         "knn cv": Case(partial(KNNClassifierCV, 4), numeric, labels),
+        "knn regressor": Case(KNNRegressor, numeric, numbers.sum(axis=1) / 4),
         "knn gower": Case(partial(KNNClassifier, metric="gower"), mixed, labels),
         "id3 numbers": Case(ID3Classifier, numeric, labels),
         "id3 mixed": Case(ID3Classifier, mixed, labels),
@@ -97,7 +116,27 @@ def _variants():
     numeric, mixed, ratings = CASES["knn"], CASES["id3 mixed"], CASES["recommender"]
     mahalanobis = partial(KNNClassifier, metric="mahalanobis", metric_params={"VI": np.eye(3)})
     grouped = partial(ID3Classifier, pruning=None, group_categories=True, smoothing=2)
+    distances = np.abs(numeric.rows()[:, None] - numeric.rows()).sum(axis=2) + 1
+    pairwise = dict(enumerate(distances.T.tolist()))
+    precomputed = partial(KNNClassifier, metric="precomputed")
+    dated = mixed.columns | {
+        "day": [f"2024-03-{1 + value:02}" for value in numeric.columns["a"]],
+        "fee": [f"{value}.5" if value else "?" for value in numeric.columns["b"]],
+        "note": [None] * len(mixed.y),
+    }
     return {
+        "neighbors cosine": SparseCase(
+            partial(NearestNeighbors, metric="cosine"), numeric.columns, numeric.y
+        ),
+        "neighbors transformer": replace(numeric, make=KNeighborsTransformer),
+        "knn weighted": WeightedCase(KNNClassifier, numeric.columns, numeric.y),
+        "knn precomputed": Case(precomputed, pairwise, numeric.y),
+        "knn graph": SparseCase(precomputed, pairwise, numeric.y),
+        "knn dated": replace(CASES["knn gower"], columns=dated),
+        "id3 dated": replace(mixed, columns=dated),
+        "id3 weighted": WeightedCase(
+            partial(ID3Classifier, class_weight="balanced"), mixed.columns, mixed.y
+        ),
         "knn sparse": SparseCase(KNNClassifier, numeric.columns, numeric.y),
         "knn mahalanobis": replace(numeric, make=mahalanobis),
         "id3 grouped": replace(mixed, make=grouped),
@@ -108,7 +147,7 @@ def _variants():
 
 
 VARIANTS = _variants()
-NUMERIC = ["knn", "knn cv", "id3 numbers", "recommender"]
+NUMERIC = ["knn", "knn cv", "knn regressor", "id3 numbers", "recommender"]
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 each_numeric_case = pytest.mark.parametrize("case", [CASES[name] for name in NUMERIC], ids=NUMERIC)
 

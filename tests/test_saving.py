@@ -92,14 +92,20 @@ def test_a_newer_format_is_refused(case, monkeypatch):
         pickle.loads(saved)
 
 
-@pytest.mark.parametrize("version", [1])
-@pytest.mark.parametrize("name", CASES)
-def test_models_of_every_format_still_load(name, version):
-    path = SAVED / f"format-{version}" / name.replace(" ", "-")
-    model = pickle.loads(path.with_suffix(".pickle").read_bytes())
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("format-*/*.pickle")), ids=lambda p: f"{p.parent.name} {p.stem}"
+)
+def test_models_of_every_format_still_load(path):
+    model = pickle.loads(path.read_bytes())
     record = json.loads(path.with_suffix(".json").read_text())
-    assert_same_answers(answers(model, record["X"]), record["answers"])
-    assert vars(model).keys() == vars(CASES[name].fitted()).keys()
+    said, expected = answers(model, record["X"]), record["answers"]
+    if path.parent.name == "format-1" and "recommender" in path.stem:
+        # Lists now follow a user's own ratings, so only the predicted ratings stay as they were.
+        assert said["user"].tolist() == expected["user"]
+        said, expected = ({"predict": each["predict"]} for each in (said, expected))
+    assert_same_answers(said, expected)
+    refitted = CASES[path.stem.partition("@")[0].replace("-", " ")].fitted()
+    assert vars(model).keys() == vars(refitted).keys()
 
 
 @pytest.mark.compiled

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-SPACES = " \t\r\n\xa0"
-PLACEHOLDERS = frozenset(["", "?", "-", "na", "n/a", "#n/a", "nan", "null"])  # in any letter case
+SPACES = " \t\r\n\xa0\u200b\u202f\u3000\ufeff"
+# What people, pandas, spreadsheets and database dumps write for a missing value, in lower case.
+_WORDS = r"? . - -- – — na n/a n.a. <na> nan nat none null \n #n/a #div/0! #value! 0000-00-00"
+PLACEHOLDERS = frozenset(["", *_WORDS.split()])
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?", re.ASCII)
 _KINDS = {str: "text", bool: "number", int: "number", float: "number", time: "time"}

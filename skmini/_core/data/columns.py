@@ -135,11 +135,3 @@ def _first_unhashable(objects: list[Any]) -> Any:
         for cell in objects:
             hash(cell)
     return cell
-
-
-def __getattr__(name: str) -> Any:  # TEMPORARY: import read_column from containers
-    if name != "read_column":
-        raise AttributeError(name)
-    from skmini._core.data.containers import read_column
-
-    return read_column

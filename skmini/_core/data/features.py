@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -25,6 +26,12 @@ TIME_KINDS = ("date", "datetime", "time", "duration")
 KINDS = ("number", "category", "ordered", "empty", *TIME_KINDS)
 
 _LEADING_ZERO = re.compile(r"[+-]?0\d")
+# An amount with a separator or a unit, such as 1,234.5 or $12, or a date in any order.
+_LOOKS_ORDERED = re.compile(
+    r"[-−]?([$€£] ?[\d,.]+|[\d,.]+ ?[%€]|[\d,]+[,.]\d+)|\d+([-/.]\d+){2}( .*)?"
+)
+_MANY_LEVELS = 50
+_FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # the years 1 to 9999, which Python's dates hold
 _MICROSECONDS_PER_DAY = 86_400 * 10**6
 _EXPECTED = {"datetime": "dates", "time": "times of day", "duration": "durations"}
 _ADVICE = "Correct the cell or leave it empty, or name the column in categorical_features."
@@ -65,6 +72,8 @@ class Feature:
         feature = None if is_category else _infer(column, by_dtype=is_category is None)
         if feature is None:
             vocabulary, codes = Vocabulary.learn(clean_categories(column))
+            if is_category is None and not column.declared:
+                _warn_of_misread_values(vocabulary.values, column.label)
             if len(vocabulary):
                 return Feature("category", vocabulary.values), codes
             feature = EMPTY
@@ -146,6 +155,12 @@ class Feature:
         ):
             whole = values.astype(f"{values.dtype.kind}8[us]").view(np.int64)
             numbers = np.where(column.missing(), np.nan, whole)
+            days = values.astype(f"{values.dtype.kind}8[D]").view(np.int64)  # which cannot overflow
+            if (is_far := ~column.missing() & ((days < _FIRST_DAY) | (days > _LAST_DAY))).any():
+                raise ValueError(
+                    f"Row {is_far.argmax()} of {column.label} holds {values[is_far.argmax()]}, "
+                    "which is thousands of years off. Correct the cell, or leave it empty."
+                )
         else:
             read = partial(cells.to_microseconds, kind=kind)
             numbers = column.convert(read, _EXPECTED[kind], _ADVICE).to_numbers()
@@ -211,6 +226,22 @@ def _are_measurements(levels: list[Any]) -> bool:
     return has_numbers or any(
         "." in text or "e-" in text.lower() or cells.is_placeholder(text) for text in texts
     )
+
+
+def _warn_of_misread_values(levels: np.ndarray, label: str) -> None:
+    """Warn of many categories that are nearly all amounts or dates, in a form that is ambiguous."""
+    if len(levels) < _MANY_LEVELS or not isinstance(levels[0], str):
+        return
+    sample = levels[:: len(levels) // _MANY_LEVELS]
+    if sum(bool(_LOOKS_ORDERED.fullmatch(level)) for level in sample) >= 0.8 * len(sample):
+        odd = next((level for level in levels if not _all_read([level], cells.to_number)), None)
+        if odd is not None:
+            warnings.warn(
+                f"Most of {label} looks like numbers or dates, but {odd!r} is neither a plain "
+                "number nor an ISO 8601 date, so the column is read as categories. Convert it, or "
+                "name it in categorical_features.",
+                stacklevel=2,
+            )
 
 
 def _time_zones(column: Column) -> set[str | None]:

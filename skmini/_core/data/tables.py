@@ -200,11 +200,3 @@ def _read_array(X: Any) -> Table:
             "or a data frame that is in memory."
         )
     return Table(array, array.shape)
-
-
-def __getattr__(name: str) -> Any:  # TEMPORARY: import check_columns from feature_names
-    if name != "check_columns":
-        raise AttributeError(name)
-    from skmini._core.validation.feature_names import check_columns
-
-    return check_columns

@@ -43,7 +43,9 @@ def encode(schema, cells):
 
 
 @pytest.mark.parametrize("repeats", [1, 1500])
-@pytest.mark.parametrize("blank", ["", " ", "?", " ? ", "NA", "N/A", "n/a", "null", "NULL", "-"])
+@pytest.mark.parametrize(
+    "blank", ["", " ", "?", " ? ", "NA", "N/A", "n/a", "null", "None", "\\N", "-"]
+)
 def test_placeholders_among_numbers_are_missing(blank, repeats):
     cells = ["3", blank, " -12 ", "0"] * repeats
     for held in (cells, pd.Series(cells), pl.Series(cells), [3, blank, -12.0, 0] * repeats):
@@ -75,6 +77,25 @@ def test_placeholders_among_numbers_are_missing(blank, repeats):
 )
 def test_the_kind_of_a_column(cells, kind):
     assert learn(cells)[0].features[0].kind == kind
+
+
+@pytest.mark.parametrize("form", ["${}", "{}%", "1,{:03}.5", "{},5", "01/02/19{:02}"])
+def test_ambiguous_amounts_and_dates_are_not_categories_in_silence(form):
+    cells = [form.format(number) for number in range(60)]
+    with pytest.warns(UserWarning, match="column 'x' looks like numbers or dates"):
+        learn(cells)
+    assert len(learn(cells, ["x"])[0].categories[0]) == 60
+
+
+def test_one_word_among_many_numbers_is_pointed_out():
+    with pytest.warns(UserWarning, match="'1O.5' is neither"):
+        learn([*(f"{number}.5" for number in range(60)), "1O.5"])
+
+
+@pytest.mark.parametrize("dtype", ["M8[s]", "m8[s]"])
+def test_a_time_that_would_overflow_is_refused(dtype):
+    with pytest.raises(ValueError, match="Row 1 of column 0"):
+        Schema.learn(read_table(np.array([[0], [2 * 10**14]]).astype(dtype)))
 
 
 def test_naming_a_column_makes_it_categories():
