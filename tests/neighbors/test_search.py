@@ -152,9 +152,10 @@ def test_rows_scanned_a_block_at_a_time(metric, monkeypatch):
     assert_array_equal(model.predict_proba(queries), expected[1])
 
 
-@pytest.mark.skipif(not integer_dot.HAS_BYTE_PRODUCTS, reason="needs AVX-512 VNNI")
+@pytest.mark.skipif(not integer_dot.HAS_BYTE_PRODUCTS, reason="needs byte products")
 @pytest.mark.parametrize(("low", "high"), [(0, 1), (0, 255), (-128, 127), (1000, 1064), (-9, 150)])
 def test_rows_that_are_bytes(low, high, used):
+    high = min(high, low + 2 * integer_dot.BYTE_LIMIT + 1)
     rows = np.random.default_rng(0).integers(low, high + 1, (306, 13)).astype(float)
     X, y, queries = rows[6:], np.arange(300) % 3, rows[:6]
     model = KNNClassifier(algorithm="brute")

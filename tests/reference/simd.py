@@ -10,7 +10,7 @@ import numpy as np
 from skmini._core.jit import dot as dot_module
 from skmini._core.jit import integer_dot, masks, vector
 from skmini._core.jit.dot import MOST_BYTES
-from skmini._core.jit.integer_dot import TILE_QUERIES, TILE_ROWS
+from skmini._core.jit.integer_dot import BYTE_OFFSET, PAIRS_AT_ONCE, TILE_QUERIES, TILE_ROWS
 from skmini._core.jit.masks import WIDE
 from skmini._core.jit.vector import COLUMNS_PER_LOAD, WIDTH
 
@@ -129,15 +129,30 @@ def start_tile(array, position):
 
 
 def add_products(tile, rows, row, queries, query):
-    query_cell, row_cell = (np.uint8, np.int8) if rows.dtype == np.uint32 else (np.int16, np.int16)
+    query_byte = np.int8 if BYTE_OFFSET < 0 else np.uint8
+    query_cell, row_cell = (
+        (query_byte, np.int8) if rows.dtype == np.uint32 else (np.int16, np.int16)
+    )
     left = _span(queries, query, TILE_QUERIES).view(query_cell).reshape(TILE_QUERIES, -1)
     right = _span(rows, row, TILE_ROWS).view(row_cell).reshape(TILE_ROWS, -1)
     return tile + left.astype(np.int32) @ right.T
 
 
+def dot_pairs(rows, queries, n_words, pairs, at, stride):
+    assert n_words % WIDTH == 0
+    left, right, products = (_span(pairs, at + row * stride, PAIRS_AT_ONCE) for row in range(3))
+    products[:] = (rows[left].view(np.int16).astype(int) * queries[right].view(np.int16)).sum(1)
+
+
 def store_sums(array, position, stride, sums):
     for at, values in enumerate(sums):
         _span(array, position + at * stride, len(values))[:] = values
+
+
+def store_masks(array, position, tile, limits, first):
+    flags = (tile <= _span(limits, first, TILE_QUERIES)[:, None]).reshape(TILE_QUERIES, -1, WIDTH)
+    flags = flags.swapaxes(0, 1).reshape(-1, WIDTH)
+    _span(array, position, len(flags))[:] = list(map(_mask, flags))
 
 
 def start_minima():

@@ -87,15 +87,18 @@ def repeat(builder: Any, value: Any, count: int) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(I32, count)(None))
 
 
-def pick(builder: Any, vector: Any, positions: range) -> Any:
+def pick(builder: Any, vector: Any, positions: Sequence[int]) -> Any:
     """Make a vector of some of another's elements."""
     indices = ir.VectorType(I32, len(positions))(list(positions))
     return builder.shuffle_vector(vector, vector, indices)
 
 
-def concatenate(builder: Any, a: Any, b: Any) -> Any:
-    """Make one vector with the elements of two."""
-    size = 2 * a.type.count
+def concatenate(builder: Any, parts: Sequence[Any]) -> Any:
+    """Make one vector with the elements of a power of two of them."""
+    if len(parts) == 1:
+        return parts[0]
+    half, size = len(parts) // 2, len(parts) * parts[0].type.count
+    a, b = concatenate(builder, parts[:half]), concatenate(builder, parts[half:])
     return builder.shuffle_vector(a, b, ir.VectorType(I32, size)(list(range(size))))
 
 

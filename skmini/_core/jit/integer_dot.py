@@ -2,55 +2,92 @@
 
 A *tile* is TILE_QUERIES x TILE_ROWS int32 sums, held in registers. *Minima* are the least sum that
 each of those queries has had in each of WIDTH lanes; row r of a tile is in lane r % WIDTH.
+
+Points are stored in *words*: an int32 holds two int16 coordinates, and a uint32 holds four bytes.
+Bytes need HAS_BYTE_PRODUCTS. A row's are from -BYTE_LIMIT - 1 to BYTE_LIMIT, and a query's are
+BYTE_OFFSET less such a number: x86 multiplies signed bytes by unsigned ones, and ARM by signed.
 """
 
 from functools import partial, reduce
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 
 from skmini._core.jit import codegen
-from skmini._core.jit.codegen import HAS_AVX512, I32, I64, Registers, emits, intrinsic
+from skmini._core.jit.codegen import CPU_FEATURES, HAS_AVX512, I32, I64, Registers, emits, intrinsic
 from skmini._core.jit.vector import WIDTH
 
-HAS_BYTE_PRODUCTS = HAS_AVX512 and "+avx512vnni" in codegen.CPU_FEATURES
+_IS_ARM = binding.get_process_triple().startswith(("aarch64", "arm64"))
+_REGISTER_BITS = 512 if HAS_AVX512 else 128 if _IS_ARM else 256
+_HAS_VNNI = ("+avx512vnni" if HAS_AVX512 else "+avxvnni") in CPU_FEATURES
+
+HAS_BYTE_PRODUCTS = _HAS_VNNI or HAS_AVX512 or not {"+avx2", "+dotprod"}.isdisjoint(CPU_FEATURES)
+# Without VNNI, x86 sums pairs of byte products in 16 bits, which full bytes would overflow.
+BYTE_LIMIT = 127 if _HAS_VNNI or _IS_ARM else 63
+BYTE_OFFSET = -1 if _IS_ARM else BYTE_LIMIT
 
 # A tile fills half of the vector registers.
 TILE_QUERIES, TILE_ROWS = (8, 2 * WIDTH) if HAS_AVX512 else (4, WIDTH)
+PAIRS_AT_ONCE = 4
 
-_I16 = ir.IntType(16)
+_I8, _I16 = ir.IntType(8), ir.IntType(16)
 _LEAST = ir.VectorType(I32, WIDTH)
 _tile = Registers("Tile", ir.ArrayType(ir.VectorType(I32, TILE_ROWS), TILE_QUERIES))
 _minima = Registers("Minima", ir.ArrayType(_LEAST, TILE_QUERIES))
 
 
-def _per_query(builder: Any, data: Any, position: Any) -> list[Any]:
-    """Read TILE_QUERIES int32 values, and repeat each across a tile's rows."""
-    addresses = (builder.gep(data, [builder.add(position, I64(at))]) for at in range(TILE_QUERIES))
-    return [codegen.repeat(builder, builder.load(address), TILE_ROWS) for address in addresses]
+def _split(builder: Any, words: Any, kind: ir.IntType) -> Any:
+    """Return words as a vector of their coordinates."""
+    return builder.bitcast(words, ir.VectorType(kind, words.type.count * 32 // kind.width))
 
 
-def _add_pair_products(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
-    narrow, wide = (ir.VectorType(kind, 2 * TILE_ROWS) for kind in (_I16, I32))
-    factors = (builder.sext(builder.bitcast(words, narrow), wide) for words in (rows, query))
-    return codegen.add_pair_products(builder, sums, *factors)
+def _vectors(builder: Any, sums: Any) -> list[Any]:
+    """Return one query's sums as vectors of WIDTH."""
+    runs = (range(first, first + WIDTH) for first in range(0, TILE_ROWS, WIDTH))
+    return [codegen.pick(builder, sums, run) for run in runs]
 
 
-def _add_byte_products(builder: Any, sums: Any, rows: Any, query: Any) -> Any:
-    halves = []
-    for register in (range(16), range(16, 32)):
+def _widen(builder: Any, values: Any) -> Any:
+    return builder.sext(values, ir.VectorType(I32, values.type.count))
+
+
+def _add_pair_products(builder: Any, sums: Any, rows: Any, queries: Any, query: int) -> Any:
+    """Return `sums` plus the products of each row's word of int16 with one of the queries'."""
+    rows = _split(builder, rows, _I16)
+    if not _IS_ARM:
+        repeated = _split(builder, codegen.pick(builder, queries, [query] * TILE_ROWS), _I16)
+        factors = _widen(builder, rows), _widen(builder, repeated)
+        return codegen.add_pair_products(builder, sums, *factors)
+    for half in (0, 1):  # each becomes multiply-accumulates by one lane: smlal and smlal2
+        column = codegen.pick(builder, rows, range(half, 2 * TILE_ROWS, 2))
+        factor = codegen.pick(
+            builder, _split(builder, queries, _I16), [2 * query + half] * TILE_ROWS
+        )
+        sums = builder.add(sums, builder.mul(_widen(builder, column), _widen(builder, factor)))
+    return sums
+
+
+def _add_byte_products(builder: Any, sums: Any, rows: Any, queries: Any, query: int) -> Any:
+    """Return `sums` plus the products of each row's word of bytes with one of the queries'."""
+    size, parts = _REGISTER_BITS // 32, []
+    factor = _split(builder, codegen.pick(builder, queries, [query] * size), _I8)
+    for register in (range(first, first + size) for first in range(0, TILE_ROWS, size)):
         start = codegen.pick(builder, sums, register)
-        factors = (
-            builder.bitcast(
-                codegen.pick(builder, words, register), ir.VectorType(ir.IntType(8), 64)
-            )
-            for words in (query, rows)
-        )
-        halves.append(
-            codegen.call(builder, "llvm.x86.avx512.vpdpbusd.512", start.type, start, *factors)
-        )
-    return codegen.concatenate(builder, *halves)
+        values = _split(builder, codegen.pick(builder, rows, register), _I8)
+        if _IS_ARM:
+            name = "llvm.aarch64.neon.sdot.v4i32.v16i8"
+            parts.append(codegen.call(builder, name, start.type, start, values, factor))
+        elif _HAS_VNNI:
+            name = f"llvm.x86.avx512.vpdpbusd.{_REGISTER_BITS}"  # also AVX-VNNI's name in LLVM
+            parts.append(codegen.call(builder, name, start.type, start, factor, values))
+        else:
+            name = "llvm.x86.avx512.pmaddubs.w.512" if HAS_AVX512 else "llvm.x86.avx2.pmadd.ub.sw"
+            pairs = codegen.call(builder, name, ir.VectorType(_I16, 2 * size), factor, values)
+            name = "llvm.x86.avx512.pmaddw.d.512" if HAS_AVX512 else "llvm.x86.avx2.pmadd.wd"
+            fours = codegen.call(builder, name, start.type, pairs, pairs.type([1] * 2 * size))
+            parts.append(builder.add(start, fours))
+    return codegen.concatenate(builder, parts)
 
 
 @intrinsic
@@ -67,22 +104,54 @@ def start_tile(_: Any, array: Any, position: Any) -> Any:
 
 @intrinsic
 def add_products(_: Any, tile: Any, rows: Any, row: Any, queries: Any, query: Any) -> Any:
-    """Add the dot product of each query's word and each row's.
-
-    An int32 word holds two int16. A uint32 word, which needs HAS_BYTE_PRODUCTS, holds four bytes:
-    signed ones for rows and unsigned ones for queries.
-    """
+    """Add the dot product of each of TILE_QUERIES queries' word with each of TILE_ROWS rows'."""
     add = _add_byte_products if rows.dtype == types.uint32 else _add_pair_products
 
     def emit(builder: Any, tile: Any, rows: Any, row: Any, queries: Any, query: Any) -> Any:
-        words = codegen.read(builder, rows, row, TILE_ROWS)
-        sums = [
-            add(builder, builder.extract_value(tile, at), words, repeated)
-            for at, repeated in enumerate(_per_query(builder, queries, query))
-        ]
+        words, sums = codegen.read(builder, rows, row, TILE_ROWS), []
+        for at, start in enumerate(codegen.unpack_tuple(builder, tile)):
+            # ARM multiplies by one lane of a register; x86 broadcasts from memory at no cost.
+            first, count = (0, TILE_QUERIES) if _IS_ARM else (at, 1)
+            asked = codegen.read(builder, queries, builder.add(query, I64(first)), count)
+            sums.append(add(builder, start, words, asked, at - first))
         return codegen.make_tuple(builder, sums)
 
     return emits(_tile, _tile, rows, types.intp, queries, types.intp)(emit)
+
+
+@intrinsic
+def dot_pairs(
+    _: Any, rows: Any, queries: Any, n_words: Any, pairs: Any, at: Any, stride: Any
+) -> Any:
+    """Write dot products of int16 points, stored row by row in a multiple of WIDTH words.
+
+    The int32 array `pairs` has three rows `stride` long: indices of rows, indices of queries, and
+    their products, of which this fills PAIRS_AT_ONCE from `at` on.
+    """
+
+    def emit(
+        builder: Any, rows: Any, queries: Any, n_words: Any, pairs: Any, at: Any, stride: Any
+    ) -> None:
+        def point(data: Any, position: Any) -> Any:
+            index = builder.sext(builder.load(builder.gep(pairs, [position])), I64)
+            return builder.gep(data, [builder.mul(index, n_words)])
+
+        places = [builder.add(at, I64(pair)) for pair in range(PAIRS_AT_ONCE)]
+        points = [(point(rows, p), point(queries, builder.add(p, stride))) for p in places]
+        totals = [codegen.variable(builder, _LEAST(None)) for _ in places]
+        with codegen.loop(builder, I64(0), n_words, WIDTH) as word:
+            for total, both in zip(totals, points, strict=True):
+                words = (codegen.read(builder, each, word, WIDTH) for each in both)
+                factors = [_widen(builder, _split(builder, each, _I16)) for each in words]
+                builder.store(
+                    codegen.add_pair_products(builder, builder.load(total), *factors), total
+                )
+        sums = codegen.concatenate(builder, [builder.load(total) for total in totals])
+        while (size := sums.type.count) > PAIRS_AT_ONCE:
+            sums = builder.add(*(codegen.pick(builder, sums, range(i, size, 2)) for i in (0, 1)))
+        codegen.write(builder, sums, pairs, builder.add(at, builder.add(stride, stride)))
+
+    return emits(types.void, rows, queries, types.intp, pairs, types.intp, types.intp)(emit)
 
 
 @intrinsic
@@ -95,6 +164,23 @@ def store_sums(_: Any, array: Any, position: Any, stride: Any, sums: Any) -> Any
             position = builder.add(position, stride)
 
     return emits(types.void, array, types.intp, types.intp, sums)(emit)
+
+
+@intrinsic
+def store_masks(_: Any, array: Any, position: Any, tile: Any, limits: Any, first: Any) -> Any:
+    """Write uint16 masks of the sums within `limits[first:]`: each query's for each WIDTH rows."""
+
+    def emit(builder: Any, data: Any, position: Any, tile: Any, limits: Any, first: Any) -> None:
+        for at, sums in enumerate(codegen.unpack_tuple(builder, tile)):
+            limit = codegen.read(builder, limits, builder.add(first, I64(at)), 1)
+            limit = codegen.pick(builder, limit, [0] * WIDTH)
+            for run, part in enumerate(_vectors(builder, sums)):
+                mask = builder.bitcast(builder.icmp_signed("<=", part, limit), _I16)
+                builder.store(
+                    mask, builder.gep(data, [builder.add(position, I64(run * TILE_QUERIES + at))])
+                )
+
+    return emits(types.void, array, types.intp, _tile, limits, types.intp)(emit)
 
 
 @intrinsic
@@ -111,9 +197,7 @@ def lower_minima(_: Any, minima: Any, tile: Any) -> Any:
     def emit(builder: Any, minima: Any, tile: Any) -> Any:
         lowered = []
         for at, sums in enumerate(codegen.unpack_tuple(builder, tile)):
-            runs = (range(first, first + WIDTH) for first in range(0, TILE_ROWS, WIDTH))
-            parts = [codegen.pick(builder, sums, run) for run in runs]
-            least = builder.extract_value(minima, at)
+            parts, least = _vectors(builder, sums), builder.extract_value(minima, at)
             lowered.append(reduce(partial(codegen.winner, builder, "<"), parts, least))
         return codegen.make_tuple(builder, lowered)
 

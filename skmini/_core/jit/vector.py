@@ -53,22 +53,27 @@ for _operator in _OPERATORS.items():
 
 @intrinsic
 def load(_: Any, array: Any, position: Any) -> Any:
-    """Read lanes from a float64, float32 or int32 array."""
+    """Read lanes from a float64, float32 or signed integer array."""
 
     def emit(builder: Any, data: Any, position: Any) -> Any:
         values = codegen.read(builder, data, position, WIDTH)
-        return (builder.sitofp if array.dtype == types.int32 else builder.fpext)(values, _FLOATS)
+        return (builder.sitofp if array.dtype in types.signed_domain else builder.fpext)(
+            values, _FLOATS
+        )
 
     return emits(_lanes, array, types.intp)(emit)
 
 
 @intrinsic
 def store(_: Any, array: Any, position: Any, values: Any) -> Any:
-    """Write lanes to a float32 or float64 array."""
+    """Write lanes to a float32 or float64 array, or whole numbers that fit to an int16 one."""
 
     def emit(builder: Any, data: Any, position: Any, values: Any) -> None:
         if array.dtype == types.float32:
             values = builder.fptrunc(values, ir.VectorType(ir.FloatType(), WIDTH))
+        elif array.dtype == types.int16:
+            values = builder.fptosi(values, _WORDS)
+            values = builder.trunc(values, ir.VectorType(data.type.pointee, WIDTH))
         codegen.write(builder, values, data, position)
 
     return emits(types.void, array, types.intp, _lanes)(emit)
@@ -128,12 +133,7 @@ def load_across(_: Any, array: Any, starts: Any, column: Any, n_columns: Any) ->
             for address in addresses[WIDTH:]:
                 codegen.prefetch(builder, address)
         pieces = [codegen.call(builder, name, piece, at, *options) for at in addresses[:WIDTH]]
-        while len(pieces) > 1:
-            pieces = [
-                codegen.concatenate(builder, *pieces[at : at + 2])
-                for at in range(0, len(pieces), 2)
-            ]
-        columns = pieces
+        columns = [codegen.concatenate(builder, pieces)]
         while len(columns) < COLUMNS_PER_LOAD:  # by halves, which takes the fewest shuffles
             columns = [
                 codegen.pick(builder, cells, range(first, cells.type.count, 2))

@@ -23,14 +23,6 @@ class Neighbors(NamedTuple):
     distances: np.ndarray  # candidates may have reduced distances instead
     indices: np.ndarray  # int32
 
-    @property
-    def offsets(self) -> np.ndarray:
-        return self.indptr
-
-    @property
-    def rows(self) -> np.ndarray:
-        return self.indices
-
 
 #: Positions in a batch of queries, each once, with their neighbours.
 Found = Iterator[tuple[np.ndarray, Neighbors]]

@@ -19,7 +19,7 @@ def build_index(
     active: np.ndarray,
     metric: Metric,
     algorithm: str,
-    gower: GowerColumns | np.ndarray | None,
+    gower: GowerColumns | None,
     executor: Executor,
 ) -> Index:
     """Return an index of `rows[active]`. `gower` is needed for Gower's metric alone."""
@@ -39,10 +39,6 @@ def build_index(
         return SparseIndex(rows, active, spec.name)
 
     params, compiled = spec.read_params(metric, rows.shape[1]), None
-    if isinstance(gower, np.ndarray):
-        gower = GowerColumns(
-            gower, *(f.reduce(rows[active]) * np.ones(1) for f in (np.fmin, np.fmax))
-        )
     if gower is not None:
         return RatioIndex(rows, active, Gower(gower, params.get("w")), executor)
     if params and spec.with_params:

@@ -8,7 +8,13 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from skmini._core.jit import codegen, dot, integer_dot, masks, vector
-from skmini._core.jit.integer_dot import TILE_QUERIES, TILE_ROWS
+from skmini._core.jit.integer_dot import (
+    BYTE_LIMIT,
+    BYTE_OFFSET,
+    PAIRS_AT_ONCE,
+    TILE_QUERIES,
+    TILE_ROWS,
+)
 from skmini._core.jit.vector import WIDTH
 from tests.reference import simd
 
@@ -48,12 +54,13 @@ def row_program(lanes):
 
 
 def tile_program(tiles, masks):
-    def run(starts, rows, queries, limit, sums):
+    def run(starts, rows, queries, limit, sums, flags):
         first = tiles.start_tile(starts, 1)
         tile = tiles.add_products(first, rows, 2, queries, 3)
         minima = tiles.lower_minima(tiles.lower_minima(tiles.start_minima(), first), tile)
         tiles.store_sums(sums, 0, sums.shape[1], tile)
         tiles.store_sums(sums, TILE_ROWS, sums.shape[1], minima)
+        tiles.store_masks(flags, 1, tile, starts, 2)
         return masks.integers_at_most(sums, 1, limit)
 
     return run
@@ -91,12 +98,38 @@ def test_integer_tiles(word):
     for limit in np.linspace(-1e9, 1e9, 50).astype(np.int32):
         starts = rng.integers(0, 2**28, TILE_ROWS + 1, np.int32)
         rows, queries = rng.integers(-22_000, 22_000, (2, 80), np.int16).view(word)
+        if word is np.uint32:  # mostly the extremes, where sums of pairs could overflow
+            values = rng.integers(-400, 400, (2, 160)).clip(-BYTE_LIMIT - 1, BYTE_LIMIT)
+            rows, queries = (
+                np.array([values[0], BYTE_OFFSET - values[1]]).astype(np.int8).view(word)
+            )
         sums = np.empty((2, TILE_QUERIES, TILE_ROWS + WIDTH), np.int32)
+        flags = np.zeros((2, 20), np.uint16)
         actual, expected = (
-            run(starts, rows, queries, limit, sums[at]) for at, run in enumerate(programs)
+            run(starts, rows, queries, limit, sums[at], flags[at])
+            for at, run in enumerate(programs)
         )
         assert actual == expected
         assert_array_equal(*sums)
+        assert_array_equal(*flags)
+
+
+def test_dot_products_of_pairs():
+    def program(tiles, lanes):
+        def run(rows, queries, pairs, narrowed):
+            tiles.dot_pairs(rows, queries, rows.shape[1], pairs, 1, pairs.shape[1])
+            lanes.store(narrowed, 1, lanes.load(narrowed, 0) * lanes.splat(-2.0))
+
+        return run
+
+    rng = np.random.default_rng(0)
+    rows, queries = rng.integers(-4000, 4000, (2, 9, 6 * WIDTH), np.int16).view(np.int32)
+    pairs = np.stack([rng.integers(9, size=(3, PAIRS_AT_ONCE + 2), dtype=np.int32)] * 2)
+    narrowed = np.stack([rng.integers(-9999, 9999, WIDTH + 1, np.int16)] * 2)
+    for at, run in enumerate([numba.njit(program(integer_dot, vector)), program(simd, simd)]):
+        run(rows, queries, pairs[at], narrowed[at])
+    assert_array_equal(*pairs)
+    assert_array_equal(*narrowed)
 
 
 def block_program(floats, masks, dot):

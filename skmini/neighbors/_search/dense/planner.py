@@ -14,9 +14,11 @@ from skmini._core.jit.vector import WIDTH
 from skmini._core.parallel import Executor
 from skmini.neighbors._distances.accumulators import Squares
 from skmini.neighbors._search.base import as_dense
+from skmini.neighbors._search.dense.cascade import Cascade, fit_cascade
 from skmini.neighbors._search.dense.kd_tree import KDTree
 from skmini.neighbors._search.dense.points import BruteForce, Points
 from skmini.neighbors._search.dense.quantized import QuantizedFilter
+from skmini.neighbors._search.dense.quantized_scan import scan_cost
 from skmini.neighbors._search.dense.quantizer import fit_byte_quantizer, fit_quantizer
 
 # Nanoseconds for a query, as a + rows looked at * (b + c * columns).
@@ -45,6 +47,8 @@ class Plan(NamedTuple):
         n_rows: float = self.n_rows
         if isinstance(self.method, KDTree):
             n_rows = min(self.most_visits(k), 8 * k * self.visits or np.inf)
+        if isinstance(self.method, Cascade):
+            return 1000 + 1.25 * scan_cost(n_rows, self.method.projection.n_columns, True)
         return self.cost(type(self.method), n_rows)
 
     def most_queries(self, k: int) -> int:
@@ -122,10 +126,13 @@ def _filter(points: Points, spacing: float, executor: Executor) -> QuantizedFilt
         return None
     n_columns = points.rows.shape[1]
     sample = points.sample(min(max(2**13 // n_columns, 32), 256, 32 + len(points.active) // 32))
-    quantizer = fit_byte_quantizer(sample, points.rows) if points.metric.transform is None else None
-    if quantizer is not None and (built := QuantizedFilter(points, quantizer, executor)).is_exact:
-        return built
+    exact = fit_byte_quantizer(sample, points.rows) if points.metric.transform is None else None
     quantizer = fit_quantizer(sample)
-    if quantizer is None or 0 < spacing < 16 * n_columns / quantizer.scale**2:
-        return None
-    return QuantizedFilter(points, quantizer, executor)
+    if quantizer is not None and 0 < spacing < 16 * n_columns / quantizer.scale**2:
+        quantizer = None
+    cost = scan_cost(len(points.active), n_columns, exact is not None)
+    if quantizer and (cascade := fit_cascade(points, quantizer, cost, executor)):
+        return cascade
+    if exact and (built := QuantizedFilter(points, exact, executor)).is_exact:
+        return built
+    return quantizer and QuantizedFilter(points, quantizer, executor)

@@ -5,23 +5,26 @@ product. D, K and E are as in `quantized`.
 """
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skmini._core.jit import inline, kernel, masks, subroutine, unsigned
 from skmini._core.jit import integer_dot as tiles
-from skmini._core.jit.integer_dot import TILE_QUERIES, TILE_ROWS
+from skmini._core.jit.integer_dot import BYTE_LIMIT, TILE_QUERIES, TILE_ROWS
 from skmini._core.jit.vector import WIDTH
 from skmini._core.memory import aligned
 from skmini.neighbors._primitives.top_k import kth_bound, new_buckets, new_heaps, push
-from skmini.neighbors._search.dense.quantizer import OUTSIDE, RADIUS, Quantized
+from skmini.neighbors._search.dense.quantizer import OUTSIDE, RADIUS
 
-_CLOSED = -(2**31)  # the limit, below every score, of a query that gets no candidates
+CLOSED = -(2**31)  # the limit, below every score, of a query that gets no candidates
 _BUCKETS_PER_WINDOW, _BYTES_PER_WINDOW = 1 << 12, 1 << 18
 _LARGEST_BUCKET = 32
 _NANOSECONDS_PER_BUCKET = 0.1
+_NANOSECONDS_PER_PRODUCT = 0.0065 if TILE_ROWS > WIDTH else 0.016  # of 16-bit numbers
+_BYTE_COST = 0.5 if BYTE_LIMIT == 127 else 0.75
 
 
 class Rows(NamedTuple):
@@ -42,7 +45,7 @@ class Sizes(NamedTuple):
     room: int  # buckets that a query may log, on average, before it is closed
 
 
-class _Queries(NamedTuple):
+class Queries(NamedTuple):
     """How the scan stands with each query."""
 
     norms: np.ndarray
@@ -63,60 +66,66 @@ def choose_sizes(n_rows: int, row_bytes: int, row_cost: float, k: int) -> Sizes:
     return Sizes(bucket, max(1, window // masks.WIDE) * masks.WIDE, room)
 
 
-def list_candidates(
-    rows: Rows, queries: Quantized, n_queries: int, k: int, radius: float, sizes: Sizes
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return which queries were closed, `indptr`, and each candidate's query and row.
+def scan_cost(n_rows: float, n_columns: int, is_bytes: bool) -> float:
+    """Return about how many nanoseconds a query's integer products with some rows take."""
+    return n_rows * n_columns * _NANOSECONDS_PER_PRODUCT * (_BYTE_COST if is_bytes else 1)
 
-    The queries must be negated. One is closed, and gets no candidates, if it has too many or if a
-    row that is not scanned could be one. `radius` is scaled, and infinite unless k is 0.
-    """
-    limits, counts = np.empty(n_queries, np.int32), np.empty(n_queries, np.intp)
-    state = _Queries(queries.norms, queries.errors, limits, new_heaps(k, n_queries), counts)
-    minima = aligned((TILE_QUERIES, sizes.window + WIDTH), np.int32)  # uneven, for the cache
-    log = np.empty((n_queries * sizes.room + 4 * sizes.window, 3), np.int32)
-    end = _scan(
-        rows,
-        queries.words,
-        state,
-        k,
-        radius,
-        sizes.bucket,
-        sizes.window,
-        minima,
-        new_buckets(k),
-        log,
-    )
-    indptr = np.empty(n_queries + 1, np.intp)
-    query_of, found = np.empty(end * sizes.bucket, np.int32), np.empty(end * sizes.bucket, np.int32)
-    end = _list_rows(
-        log[:end], counts, sizes.bucket, rows.starts, rows.indices, indptr, query_of, found
-    )
-    return limits == _CLOSED, indptr, query_of[:end], found[:end]
+
+class Scan:
+    """The working memory of one scan, for queries with these squared norms and errors."""
+
+    def __init__(
+        self, rows: Rows, norms: np.ndarray, errors: np.ndarray, k: int, sizes: Sizes
+    ) -> None:
+        limits, counts = np.empty(len(norms), np.int32), np.empty(len(norms), np.intp)
+        self._queries = Queries(norms, errors, limits, new_heaps(k, len(norms)), counts)
+        self._rows, self._k, self._sizes = rows, k, sizes
+        self._log = np.empty((len(norms) * sizes.room + 4 * sizes.window, 3), np.int32)
+
+    def run(self, scan: Callable[..., int], *arguments: Any) -> "Scan":
+        """Fill the log with a kernel such as `scan_rows`, given its last arguments."""
+        k, (bucket, window, _) = self._k, self._sizes
+        minima = aligned((TILE_QUERIES, window + WIDTH), np.int32)  # uneven, for the cache
+        space = minima, new_buckets(k), self._log
+        self._log = self._log[
+            : scan(self._rows, self._queries, k, bucket, window, *space, *arguments)
+        ]
+        return self
+
+    def candidates(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Return which queries were closed, `indptr`, and each candidate's query and row.
+
+        A query is closed if it has too many, or if a row that is not scanned could be one.
+        """
+        rows, counts, bucket = self._rows, self._queries.counts, self._sizes.bucket
+        indptr = np.empty(len(counts) + 1, np.intp)
+        query_of, found = np.empty((2, len(self._log) * bucket), np.int32)
+        end = _list_rows(
+            self._log, counts, bucket, rows.starts, rows.indices, indptr, query_of, found
+        )
+        return self._queries.limits == CLOSED, indptr, query_of[:end], found[:end]
 
 
 @kernel
-def _scan(
+def scan_rows(
     rows: Rows,
-    words: np.ndarray,
-    queries: _Queries,
+    queries: Queries,
     k: int,
-    radius: float,
     bucket_size: int,
     window: int,
     minima: np.ndarray,
     scratch: np.ndarray,
     log: np.ndarray,
+    words: np.ndarray,
+    radius: float,
 ) -> int:
-    """Log (query, bucket, score) for the buckets that may hold the nearest rows; return how many.
+    """Log (query, bucket, score) for the buckets that may hold candidates; return how many.
 
-    In the first window, a bound on the k-th score saves logging most of those that the limit
-    would only later rule out.
+    `radius` is scaled, and infinite unless k is 0. In the first window, a bound on the k-th score
+    saves logging most of the buckets that the limit would only later rule out.
     """
     limits, end = queries.limits, 0
-    for query in range(len(limits)):
-        limits[query] = _CLOSED if queries.norms[query] == OUTSIDE else OUTSIDE - 1
-        _limit_to(queries, query, radius + queries.errors[query] + rows.error)
+    open_queries(queries, radius, rows.error)
     n_buckets = -(-len(rows.starts) // (bucket_size * masks.WIDE)) * masks.WIDE
     for start in range(0, n_buckets, window):
         stop = min(start + window, n_buckets)
@@ -124,12 +133,14 @@ def _scan(
             slot = query % TILE_QUERIES
             line = slot * minima.shape[1]
             if slot == 0:
-                _score(rows.words, rows.starts, bucket_size, start, stop, words, query, minima)
+                _score_buckets(
+                    rows.words, rows.starts, bucket_size, start, stop, words, query, minima
+                )
             if end + window > len(log):
-                end = _make_room(log, end, queries)
+                end = make_room(log, end, queries)
             if k and start == 0:
                 bound = kth_bound(minima, line, line + stop, k, scratch)
-                _lower_limit(queries, query, bound, rows.error)
+                lower_limit(queries, query, bound, rows.error)
             for run in range(0, stop - start, masks.WIDE):
                 hits = masks.integers_at_most(minima, line + run, limits[query])
                 while hits:
@@ -139,21 +150,33 @@ def _scan(
                     end += 1
                     push(queries.heaps, query, k, float(minima[slot, at]))
                     if k and start and not hits:
-                        _lower_limit(queries, query, queries.heaps[query, 0], rows.error)
+                        lower_limit(queries, query, queries.heaps[query, 0], rows.error)
             if k and start == 0:
-                _lower_limit(queries, query, queries.heaps[query, 0], rows.error)
+                lower_limit(queries, query, queries.heaps[query, 0], rows.error)
+    return finish(rows, queries, log, end, 4 * rows.words.shape[1])
 
-    # A row that is not scanned may be within RADIUS by as much as rounding moved it.
-    nearest = RADIUS - math.sqrt(rows.words.shape[1])
-    for query in range(len(limits) if rows.has_outsiders else 0):
-        reach = math.sqrt(max(2.0 * limits[query] + queries.norms[query] + 2, 0.0))
+
+@inline
+def open_queries(queries: Queries, radius: float, row_error: float) -> None:
+    """Set each query's first limit."""
+    for query in range(len(queries.limits)):
+        queries.limits[query] = CLOSED if queries.norms[query] == OUTSIDE else OUTSIDE - 1
+        _limit_to(queries, query, radius + queries.errors[query] + row_error)
+
+
+@inline
+def finish(rows: Rows, queries: Queries, log: np.ndarray, end: int, n_columns: int) -> int:
+    """Close the queries that reach rows which were not scanned; return the pruned log's end."""
+    nearest = RADIUS - math.sqrt(n_columns) / 2  # less the most that rounding moves a row
+    for query in range(len(queries.limits) if rows.has_outsiders else 0):
+        reach = math.sqrt(max(2.0 * queries.limits[query] + queries.norms[query] + 2, 0.0))
         if reach + math.sqrt(queries.norms[query]) >= nearest:
-            limits[query] = _CLOSED
+            queries.limits[query] = CLOSED
     return _prune(log, end, queries)
 
 
 @subroutine
-def _score(
+def _score_buckets(
     blocks: np.ndarray,
     starts: np.ndarray,
     bucket_size: int,
@@ -165,21 +188,15 @@ def _score(
 ) -> None:
     """Write the least score in buckets `start` to `stop` for a tile of queries from `first` on.
 
-    A score is floor(|x|^2 / 2) - x.q, so that D^2 is twice the score plus |q|^2, or 1 more. The
-    rows of a bucket are WIDTH apart, so that WIDTH buckets make up a stretch of rows.
+    The rows of a bucket are WIDTH apart, so that WIDTH buckets make up a stretch of rows.
     """
-    n_words, stride = blocks.shape[1], minima.shape[1]
-    asked = first // WIDTH * n_words * WIDTH + first % WIDTH
-    is_single = bucket_size * WIDTH < TILE_ROWS
+    stride, is_single = minima.shape[1], bucket_size * WIDTH < TILE_ROWS
     depth = 1 if is_single else bucket_size * WIDTH // TILE_ROWS
     block = start * bucket_size // TILE_ROWS
     for position in range(0, stop - start, TILE_ROWS if is_single else WIDTH):
         least = tiles.start_minima()
         for _ in range(min(depth, len(blocks) - block)):
-            tile = tiles.start_tile(starts, block * TILE_ROWS)
-            for word in range(n_words):
-                row = (block * n_words + word) * TILE_ROWS
-                tile = tiles.add_products(tile, blocks, row, words, asked + word * WIDTH)
+            tile = tile_scores(blocks, starts, block, words, first)
             block += 1
             least = tiles.lower_minima(least, tile)
             if is_single:
@@ -189,14 +206,31 @@ def _score(
 
 
 @inline
-def _lower_limit(queries: _Queries, query: int, kth_score: float, row_error: float) -> None:
+def tile_scores(
+    blocks: np.ndarray, starts: np.ndarray, block: int, words: np.ndarray, first: int
+) -> Any:
+    """Return the scores of a block of rows for the tile of queries from `first` on.
+
+    A score is floor(|x|^2 / 2) - x.q, so that D^2 is twice the score plus |q|^2, or 1 more.
+    """
+    n_words = blocks.shape[1]
+    asked = first // WIDTH * n_words * WIDTH + first % WIDTH
+    tile = tiles.start_tile(starts, block * TILE_ROWS)
+    for word in range(n_words):
+        row = (block * n_words + word) * TILE_ROWS
+        tile = tiles.add_products(tile, blocks, row, words, asked + word * WIDTH)
+    return tile
+
+
+@inline
+def lower_limit(queries: Queries, query: int, kth_score: float, row_error: float) -> None:
     """Rule out the scores at which D > K + 2E, given one that k rows reach."""
     distance = math.sqrt(2 * kth_score + queries.norms[query] + 1)
     _limit_to(queries, query, distance + 2 * (queries.errors[query] + row_error))
 
 
 @inline
-def _limit_to(queries: _Queries, query: int, reach: float) -> None:
+def _limit_to(queries: Queries, query: int, reach: float) -> None:
     """Rule out the scores at which D > `reach`."""
     limit = np.floor((reach * reach - queries.norms[query]) / 2)
     if limit < queries.limits[query]:
@@ -204,7 +238,7 @@ def _limit_to(queries: _Queries, query: int, reach: float) -> None:
 
 
 @subroutine
-def _prune(log: np.ndarray, end: int, queries: _Queries) -> int:
+def _prune(log: np.ndarray, end: int, queries: Queries) -> int:
     """Drop what the limits have since ruled out, and count each query's entries; return the end."""
     for query in range(len(queries.counts)):
         queries.counts[query] = 0
@@ -220,14 +254,14 @@ def _prune(log: np.ndarray, end: int, queries: _Queries) -> int:
 
 
 @subroutine
-def _make_room(log: np.ndarray, end: int, queries: _Queries) -> int:
+def make_room(log: np.ndarray, end: int, queries: Queries) -> int:
     """Prune the log. If it stays over half full, close the queries with more than their share."""
     end = _prune(log, end, queries)
     if 2 * end <= len(log):
         return end
     for query in range(len(queries.counts)):
         if 2 * queries.counts[query] * len(queries.counts) > len(log):
-            queries.limits[query] = _CLOSED
+            queries.limits[query] = CLOSED
     return _prune(log, end, queries)
 
 

@@ -7,8 +7,10 @@ import numpy as np
 
 from skmini._core.jit import inline, kernel
 from skmini._core.jit import vector as lanes
-from skmini._core.jit.integer_dot import HAS_BYTE_PRODUCTS
+from skmini._core.jit.integer_dot import BYTE_LIMIT, BYTE_OFFSET, HAS_BYTE_PRODUCTS
 from skmini._core.jit.vector import COLUMNS_PER_LOAD, WIDTH
+from skmini._core.memory import aligned
+from skmini.neighbors._primitives.rows import first_indices
 
 RADIUS = 32_000  # |x|^2 / 2 - x.q stays below 1.5 * RADIUS^2, which is below 2^31
 OUTSIDE = 2**31 - 1  # the squared norm given to a point beyond the radius
@@ -29,6 +31,29 @@ class Quantizer(NamedTuple):
         per_word, dtype = (4, np.uint32) if self.is_bytes else (2, np.int32)
         return (-(-n_points // n_slots), -(-len(self.centre) // per_word), n_slots), dtype
 
+    def rows(
+        self, points: np.ndarray, indices: np.ndarray, words: np.ndarray, negate: bool = False
+    ) -> "Quantized":
+        """Return `points[indices]` as integers, which are written to `words`."""
+        sums = np.empty((3, len(words) * words.shape[2]))
+        _round(points, indices, *self, negate, words, sums)
+        return Quantized(words, sums[0], sums[1], sums[2])
+
+    def queries(self, points: np.ndarray) -> "Quantized":
+        """Return points as integers, with their words negated so that scores add products."""
+        words = np.empty(*self.layout(len(points), WIDTH))
+        return self.rows(points, first_indices(len(points)), words, negate=True)
+
+    def empty_rows(self, n_points: int) -> np.ndarray:
+        """Return room for `round_rows`: int16 rows, padded to whole vectors of words."""
+        return aligned((n_points, -(-len(self.centre) // (2 * WIDTH)) * 2 * WIDTH), np.int16)
+
+    def round_rows(
+        self, points: np.ndarray, indices: np.ndarray, out: np.ndarray, norms: np.ndarray
+    ) -> None:
+        """Write `points[indices]` in 16 bits, row by row, and their squared norms."""
+        _round_rows(points, indices, self.centre, self.scale, out, norms)
+
 
 class Quantized(NamedTuple):
     """Points as integers. Spare slots, and points beyond the radius, are zeros of norm OUTSIDE."""
@@ -44,13 +69,13 @@ def fit_byte_quantizer(sample: np.ndarray, rows: np.ndarray) -> Quantizer | None
     if not HAS_BYTE_PRODUCTS or np.count_nonzero(sample != np.rint(sample)):
         return None
     low, high = float(rows.min()), float(rows.max())
-    if high - low > 255:
+    if high - low > 2 * BYTE_LIMIT + 1:
         return None
     # A finer scale suits queries that are not whole. On an even scale, squared distances are at
     # least 4 apart, so that halving the norms lets in no further candidates.
-    scale, centre = 2 * (85 // max(high - low, 1)), low + (high - low) / 2
+    scale, centre = 2 * ((2 * BYTE_LIMIT + 1) // 3 // max(high - low, 1)), low + (high - low) / 2
     if not scale:
-        scale, centre = 1.0, 128.0 if low >= 0 and high <= 255 else np.ceil(centre)
+        scale, centre = 1.0, np.ceil(centre)
     return Quantizer(np.full(rows.shape[1], centre), float(scale), is_bytes=True)
 
 
@@ -67,13 +92,6 @@ def fit_quantizer(sample: np.ndarray) -> Quantizer | None:
     return Quantizer(centre, RADIUS / reach) if 1e-100 < reach < 1e100 else None
 
 
-def quantize(points: np.ndarray, indices: np.ndarray, how: Quantizer, words: Any) -> Quantized:
-    """Return `points[indices]` as integers, which are written to `words`."""
-    sums = np.empty((3, len(words) * words.shape[2]))
-    _round(points, indices, *how, words, sums)
-    return Quantized(words, sums[0], sums[1], sums[2])
-
-
 @kernel
 def _round(
     points: np.ndarray,
@@ -81,12 +99,14 @@ def _round(
     centre: np.ndarray,
     scale: float,
     is_bytes: bool,
+    negate: bool,
     words: np.ndarray,
     sums: np.ndarray,
 ) -> None:
     """Fill `words`, and the rows of `sums` with the other fields of `Quantized`."""
     n_columns, (_, n_words, n_slots), n_points = points.shape[1], words.shape, sums.shape[1]
-    high = 127.0 if is_bytes else 32767.0
+    high = float(BYTE_LIMIT) if is_bytes else 32767.0
+    offset = lanes.splat(float(BYTE_OFFSET) if is_bytes else 0.0)
     for first in range(0, n_points, WIDTH):
         starts = lanes.row_starts(indices, first, len(indices), n_columns)
         block, slot = first // n_slots, first % n_slots
@@ -99,6 +119,8 @@ def _round(
             c, errors = _snap(c, centre, column + 2, scale, high, errors)
             d, errors = _snap(d, centre, column + 3, scale, high, errors)
             norms = norms + ((a * a + b * b) + (c * c + d * d))
+            if negate:
+                a, b, c, d = offset - a, offset - b, offset - c, offset - d
             if is_bytes:
                 totals = totals + ((a + b) + (c + d))
                 lanes.store_words(words, position + column // 4 * n_slots, (a, b, c, d))
@@ -121,10 +143,46 @@ def _round(
 def _snap(
     values: Any, centre: np.ndarray, column: int, scale: float, high: float, errors: Any
 ) -> tuple[Any, Any]:
-    """Round and clip one column, and add the squares of its moves to `errors`."""
+    """Return one column rounded and clipped, and `errors` plus the squares of its moves."""
     middle = centre[column] if column < len(centre) else 0.0
     places = (values - lanes.splat(middle)) * lanes.splat(scale)
-    clipped = lanes.minimum(lanes.maximum(places, lanes.splat(-high - 1)), lanes.splat(high))
-    whole = clipped + lanes.splat(_WHOLE) - lanes.splat(_WHOLE)
+    whole = _nearest(places, high)
     moves = places - whole
     return whole, errors + moves * moves
+
+
+@inline
+def _nearest(places: Any, high: float) -> Any:
+    """Return the nearest whole numbers from -high - 1 to high."""
+    clipped = lanes.minimum(lanes.maximum(places, lanes.splat(-high - 1)), lanes.splat(high))
+    return clipped + lanes.splat(_WHOLE) - lanes.splat(_WHOLE)
+
+
+@kernel
+def _round_rows(
+    points: np.ndarray,
+    indices: np.ndarray,
+    centre: np.ndarray,
+    scale: float,
+    out: np.ndarray,
+    norms: np.ndarray,
+) -> None:
+    """The rows have at least WIDTH columns. One beyond the radius becomes zeros of norm OUTSIDE."""
+    n_columns, width = points.shape[1], out.shape[1]
+    for at, row in enumerate(indices):
+        following = indices[min(at + 1, len(indices) - 1)] * n_columns
+        lanes.store(out, (at + 1) * width - 2 * WIDTH, lanes.splat(0.0))
+        lanes.store(out, (at + 1) * width - WIDTH, lanes.splat(0.0))
+        for first in range(0, n_columns, WIDTH):
+            column = min(first, n_columns - WIDTH)  # the last vector overlaps the one before
+            lanes.prefetch(points, following + column)
+            gaps = lanes.load(points, row * n_columns + column) - lanes.load(centre, column)
+            lanes.store(out, at * width + column, _nearest(gaps * lanes.splat(scale), 32767.0))
+        squares = lanes.splat(0.0)
+        for first in range(at * width, (at + 1) * width, WIDTH):
+            squares = squares + lanes.load(out, first) * lanes.load(out, first)
+        norms[at] = lanes.total(squares)
+        if norms[at] > RADIUS**2:
+            norms[at] = OUTSIDE
+            for first in range(at * width, (at + 1) * width, WIDTH):
+                lanes.store(out, first, lanes.splat(0.0))
