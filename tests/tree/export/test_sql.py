@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.model_selection import FixedThresholdClassifier
 
+from skmini._core.data.cells import PLACEHOLDERS, SPACES
 from skmini.tree import ID3Classifier, export_sql
 from tests.tree.export import databases
 from tests.tree.export.helpers import ODD_TEXTS, format_1_model, times_table
@@ -74,6 +75,8 @@ def test_thresholds_between_adjacent_floats(database):
         (np.float32([0.1, 0.3, 0.7]), "REAL", np.float32([0.1, 0.2, 0.5, 0.7]).tolist()),
         ([2**53, 2**53 + 2, 2**53 + 4], "BIGINT", [2**53 + at for at in range(6)]),
         ([1, 2, 10], "TEXT", ["1", " 2 ", "10", "9", "", "?", "N/A", None]),
+        ([1, 2, 10], "TEXT", [*sorted(PLACEHOLDERS), *sorted(map(str.upper, PLACEHOLDERS))]),
+        (["a", "b"], "TEXT", [f"{space}b{space}" for space in SPACES]),
         ([1, 2, None], DOUBLE, [1.0, 5.0, math.nan, None]),
         ([1, 2, None, 9], "TEXT", ["1", "5", "null", "9"]),
         (["1.5", " ", "29.85", "100"], "TEXT", ["\xa029.85\t", "9", "1e2", " ", "NA", "-", None]),
