@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from benchmarks.harness import Workload
-from benchmarks.neighbors import methods, metrics, search
+from benchmarks.neighbors import family, methods, metrics, search
 
 
 def workloads() -> Iterator[Workload]:
-    for module in (search, metrics, methods):
+    for module in (search, metrics, methods, family):
         yield from module.workloads()

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skmini._core.csr import row_indices
+from skmini._core.data.sparse import read_stored
 from skmini._core.data.tables import Table
 from skmini._core.parallel import Executor
 from skmini.neighbors._prediction.voting import compact
@@ -33,7 +34,8 @@ def in_batches(X: Any, read: Callable[[Any], Any]) -> Queries:
     """Return the queries that `read` makes of a wrapped X, or of its slices if that is a copy."""
     n_rows, cuts = X.shape[0], []
     if not isinstance(X, Table):
-        if X.format == "csr" and X.nnz > _VALUES_PER_BATCH:
+        if X.format == "csr" and len(X.data) > _VALUES_PER_BATCH:
+            X = read_stored(X)  # only a valid matrix is safe to slice
             cuts = X.indptr.searchsorted(np.arange(0, X.nnz, _VALUES_PER_BATCH // 2)).tolist()
     elif not (isinstance(X.source, np.ndarray) and X.has_only("iuf")):
         cuts = list(range(0, n_rows, max(_VALUES_PER_BATCH // X.n_columns, _LEAST_BATCH)))

@@ -8,7 +8,7 @@ from scipy import sparse
 from skmini._core.csr import row_indices
 from skmini._core.data.arrays import as_array
 from skmini._core.data.sparse import read_sparse, read_stored
-from skmini._core.data.tables import Table, read_table
+from skmini._core.data.tables import Table, check_shape, read_table
 from skmini._core.jit import kernel
 from skmini._core.memory import as_readonly
 from skmini._core.parallel import Executor
@@ -18,12 +18,13 @@ from skmini.neighbors._primitives.rows import rows_per_chunk
 
 
 def wrap(X: Any, metric: Metric) -> Any:
-    """Return X as a `Table` or a valid sparse matrix, without converting its values."""
+    """Return X as a `Table` or a 2-D sparse matrix, without reading its values."""
     if isinstance(X, np.ndarray) or not sparse.issparse(X):
         return read_table(X)
     if metric.name == "gower":
         raise TypeError("metric='gower' does not take sparse X. Pass X.toarray().")
-    return read_stored(X)
+    check_shape(X.shape)
+    return X
 
 
 def read_rows(X: Any, metric: Metric, executor: Executor) -> Any:
@@ -48,7 +49,7 @@ def read_rows(X: Any, metric: Metric, executor: Executor) -> Any:
 
 def _read_graph(X: Any) -> sparse.csr_array:
     """Unlike in a table, a stored zero is a distance, and a cell that is not stored is unknown."""
-    graph = sparse.csr_array(X.astype(np.float64))
+    graph = sparse.csr_array(read_stored(X).astype(np.float64))
     indptr, columns = as_readonly(graph.indptr, np.intp), as_readonly(graph.indices, np.int32)
     if _repeats_a_cell(indptr, columns, np.zeros(graph.shape[1], np.int32)):
         graph.sum_duplicates()  # which sorts every row, and takes longer than the search

@@ -36,7 +36,7 @@ class Classes(NamedTuple):
     def extend(self, column: Column) -> tuple["Classes", np.ndarray]:
         """Return the classes with a column's new ones, as yet without rows, and its codes."""
         vocabulary, moved, codes = self.vocabulary.extend(column)
-        if len(vocabulary) == len(moved):
+        if vocabulary is self.vocabulary:
             return self, codes
         dtype = np.result_type(self.labels, encode_classes(column)[0])
         # Signed with unsigned integers, or large ones with floats, would be rounded.

@@ -74,9 +74,10 @@ class Searcher:
         n_lost = len(rows) if self.weights is None else np.count_nonzero(self.weights[rows])
         return self.replace(forgotten=forgotten, n_active=self.n_active - n_lost)
 
-    def n_forgotten(self, groups: np.ndarray) -> np.ndarray:
+    def n_forgotten(self, groups: np.ndarray) -> Any:
         """Return how many members each of some groups of duplicates has lost."""
-        assert self.duplicates is not None
+        if self.duplicates is None or not len(self.forgotten):
+            return 0
         losers = np.sort(self.duplicates.of_row.take(self.forgotten))
         return losers.searchsorted(groups, "right") - losers.searchsorted(groups)
 
@@ -94,8 +95,11 @@ class Searcher:
         """Yield neighbourhoods with each query's first k rows. Their values are row numbers."""
 
         def look_up(found: Neighbors, self_rows: np.ndarray | None) -> Neighborhoods:
-            if self.duplicates is not None:
-                found = self._first_members(found, k + (self_rows is not None))
+            if (groups := self.duplicates) is not None:
+                # The first k of a group are among its first k, its own row and its forgotten ones.
+                found_groups = groups.of_row.take(found.indices)
+                most = k + 1 + self.n_forgotten(found_groups)
+                found = groups.expand(found, np.minimum(groups.sizes(found_groups), most))
             return self.active_rows(found, self_rows)
 
         return self._search(queries, k, k, look_up, self_rows, False)
@@ -133,10 +137,12 @@ class Searcher:
         is_light: bool,
     ) -> Pieces:
         """Look up each query's `n_rows` nearest, then more for those still short of `weight`."""
-        n_spare = min(len(self.forgotten), 2 + n_rows // 8) + (self_rows is not None)
-        n_asked = min(n_rows + n_spare, self._n_indexed)
-        may_fall_short = (is_light or len(self.forgotten)) and n_asked < self._n_indexed
-        for which, found in self.index.search(queries, n_asked):
+        n_wanted = n_rows + (self_rows is not None)
+        n_asked = n_wanted + min(len(self.forgotten), 2 + n_rows // 8)
+        may_fall_short = (is_light or len(self.forgotten)) and n_rows < self.n_rows
+        for which, found in self.index.search(queries, min(n_asked, self._n_indexed)):
+            if self.duplicates is not None:
+                found = self._nearest_groups(found, n_wanted)
             near = look_up(found, _part(self_rows, which))
             is_short = np.isnan(near.k_distances(weight)) if may_fall_short else None
             if is_short is None or not np.count_nonzero(is_short):
@@ -150,16 +156,12 @@ class Searcher:
                 again = self._search(queries[part], 4 * n_rows, weight, look_up, own, is_light)
                 yield from ((part[positions], more) for positions, more in again)
 
-    def _first_members(self, found: Neighbors, k: int) -> Neighbors:
-        """Replace representatives with enough of their groups to hold each query's first k rows."""
+    def _nearest_groups(self, found: Neighbors, n_rows: int) -> Neighbors:
+        """Return the representatives of the groups that hold each query's `n_rows` nearest."""
         assert self.duplicates is not None
         groups = self.duplicates.of_row.take(found.indices)
-        sizes = self.duplicates.sizes(groups)
-        n_lost = self.n_forgotten(groups) if len(self.forgotten) else 0
-        limits = Neighborhoods(*found, (sizes - n_lost).astype(np.float64)).k_distances(k)
-        counts = np.minimum(sizes, k + n_lost)
-        counts[found.distances > limits[row_indices(found.indptr)]] = 0
-        return self.duplicates.expand(found, counts)
+        sizes = self.duplicates.sizes(groups) - self.n_forgotten(groups)
+        return Neighbors(*Neighborhoods(*found, sizes.astype(np.float64)).trim(n_rows)[:3])
 
 
 def _part(self_rows: np.ndarray | None, which: np.ndarray) -> np.ndarray | None:
