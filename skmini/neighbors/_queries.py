@@ -1,17 +1,18 @@
 """Searches a training set for many queries, a chunk at a time, and collects the results."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skmini._core.csr import row_indices
 from skmini._core.data.sparse import read_stored
 from skmini._core.data.tables import Table
 from skmini._core.parallel import Executor
 from skmini.neighbors._prediction.voting import compact
-from skmini.neighbors._primitives.top_k import Neighbors, select
+from skmini.neighbors._primitives.top_k import Neighbors
+from skmini.neighbors._search import ordering
 from skmini.neighbors._search.duplicates import take_rows
 from skmini.neighbors._search.neighborhoods import Neighborhoods, concatenate, too_few_listed
 from skmini.neighbors._training import TrainingSet
@@ -99,7 +100,7 @@ class Search:
                 if (near.indptr[1:] - near.indptr[:-1]).min() < k:
                     raise too_few_listed(k)
                 entries = near.indptr[:-1, None] + np.arange(k)
-                indices[positions[which]] = _ties_in_row_order(near).take(entries)
+                indices[positions[which]] = ordering.ties_in_row_order(near).take(entries)
                 if with_distances:
                     distances[positions[which]] = near.distances.take(entries)
 
@@ -109,25 +110,11 @@ class Search:
     def within(
         self, radius: float, with_distances: bool, by_distance: bool
     ) -> list[tuple[np.ndarray, Neighbors]]:
-        """Return lots of queries' positions with their rows within a radius, in row order or not.
-
-        The distances of the result are meaningless unless they are wanted.
-        """
-
-        def arrange(near: Neighborhoods) -> Neighbors:
-            indptr, distances, rows, _ = near
-            if by_distance:
-                indptr, distances, rows = select(Neighbors(indptr, distances, rows), 2**31 - 1)
-                rows = _ties_in_row_order(Neighborhoods(indptr, distances, rows, near.weights))
-                return Neighbors(indptr, distances, rows.astype(np.intp, copy=False))
-            keys = row_indices(indptr) << 32 | rows
-            if not with_distances:
-                keys.sort()
-            elif (keys[1:] < keys[:-1]).any():
-                order = keys.argsort()
-                keys, distances = keys.take(order), distances.take(order)
-            keys &= 0xFFFFFFFF
-            return Neighbors(indptr, distances if with_distances else np.empty(0), keys)
+        """Return pieces: some queries' positions, and their rows within a radius."""
+        by_row = partial(
+            ordering.by_row, n_rows=self.training.n_rows, with_distances=with_distances
+        )
+        arrange = ordering.by_distance if by_distance else by_row
 
         def work(positions: np.ndarray, chunk: Any, self_rows: np.ndarray | None) -> list[Any]:
             pieces = self.training.within(chunk, radius, self_rows)
@@ -147,10 +134,3 @@ class Search:
         )
         near, order = concatenate(parts), np.concatenate(positions)
         return near if (order[1:] > order[:-1]).all() else near.take(order.argsort())
-
-
-def _ties_in_row_order(near: Neighborhoods) -> np.ndarray:
-    """Return the row numbers of some neighbourhoods, sorted within each tie."""
-    if np.count_nonzero(is_first := near.tie_starts()) == len(is_first):
-        return near.values
-    return np.sort(is_first.cumsum() << 32 | near.values) & 0xFFFFFFFF

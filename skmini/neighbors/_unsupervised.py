@@ -1,6 +1,6 @@
 """Neighbour searches without targets."""
 
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any, Self
 
 import numpy as np
@@ -272,5 +272,5 @@ def _check_radius(radius: Any) -> None:
 
 def _split(values: np.ndarray, indptr: np.ndarray) -> np.ndarray:
     """Return an object array with each query's values."""
-    views = (values[start:stop] for start, stop in pairwise(indptr.tolist()))
+    views = map(values.__getitem__, starmap(slice, pairwise(indptr.tolist())))
     return np.fromiter(views, object, len(indptr) - 1)

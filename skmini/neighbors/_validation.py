@@ -69,11 +69,12 @@ def _repeats_a_cell(indptr: np.ndarray, columns: np.ndarray, last_rows: np.ndarr
 
 def _bad_cells(values: np.ndarray, metric: Metric) -> np.ndarray | None:
     """Return a mask of the values that a metric cannot take, if there are any."""
-    if values.dtype.kind != "f" and metric.name != "precomputed":
+    if metric.name == "precomputed":
+        is_valid = values.min(initial=0) >= 0 and values.max(initial=0) < np.inf
+        return None if is_valid else ~np.isfinite(values) | (values < 0)
+    if values.dtype.kind != "f":
         return None
     good = ~np.isinf(values) if metric.takes_nan else np.isfinite(values)
-    if metric.name == "precomputed":
-        good &= values >= 0
     return None if np.count_nonzero(good) == good.size else ~good
 
 
@@ -101,16 +102,22 @@ def check_training_rows(rows: Any, metric: Metric) -> None:
 def read_numeric_targets(y: Any, n_rows: int) -> np.ndarray:
     """Return a float64 copy of a regressor's targets, with as many dimensions as they have."""
     y = y if y is None or hasattr(y, "shape") or hasattr(y, "to_pylist") else as_array(y)
-    is_2d = len(getattr(y, "shape", ())) == 2
-    if is_2d and y.shape[1] == 1:  # no mistake here, so there must be no warning
-        y = read_table(y.toarray() if sparse.issparse(y) else y).to_matrix()[:, 0]
-    columns = read_target_columns(y, n_rows, multi_output=True)
     advice = "A regressor needs numbers; for classes, use KNNClassifier."
-    targets = np.stack([column.to_numbers(advice) for column in columns], 1, dtype=np.float64)
+    if len(getattr(y, "shape", ())) < 2:
+        targets = read_target_columns(y, n_rows)[0].to_numbers(advice)
+    else:
+        targets = read_table(read_sparse(y).toarray() if sparse.issparse(y) else y).to_matrix(
+            advice
+        )
+    if len(targets) != n_rows:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {n_rows} and {len(targets)}."
+        )
+    targets = np.array(targets, np.float64, order="C")
     if not (is_finite := np.isfinite(targets)).all():
-        row = is_finite.all(axis=1).argmin()
+        row = np.argwhere(~is_finite)[0, 0]
         raise ValueError(f"Input y contains NaN or infinity, first in row {row}. Drop such rows.")
-    return targets if is_2d else targets[:, 0]
+    return targets
 
 
 def check_n_outputs(n_outputs: int, n_in_fit: int) -> None:

@@ -57,6 +57,7 @@ def test_a_mixed_table_and_an_infinitely_far_row():
         ([1, np.inf], "infinity, first in row 1"),
         ([1, None], "missing"),
         ([1], "inconsistent"),
+        ([[1]], "inconsistent"),
         ([[1, 2], [3, 4]], "2 outputs, but in fit it had 1"),
     ],
 )
