@@ -1,19 +1,22 @@
 """The ID3 estimator."""
 
+import operator
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.utils import Bunch, Tags, check_random_state
+from sklearn.utils import Bunch, Tags, check_random_state, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
 from skmini._core.base import Estimator, reads_model, updates_model
 from skmini._core.classifier import ClassifierMixin
 from skmini._core.data.schema import Schema
 from skmini._core.locks import lazy_property
+from skmini._core.memory import as_readonly
 from skmini._core.parallel import Executor
 from skmini._core.validation.feature_names import check_columns, column_names
+from skmini._core.validation.parameters import check_number
 from skmini._core.validation.targets import (
     encode_classes,
     read_class_weight,
@@ -23,12 +26,11 @@ from skmini._core.validation.targets import (
 from skmini.tree import _validation
 from skmini.tree._export.description import Description
 from skmini.tree._export.formatting import Formatter
-from skmini.tree._growth.assembly import assemble_tree
-from skmini.tree._growth.columns.layout import Features
-from skmini.tree._growth.grower import grow_tree
-from skmini.tree._growth.weights import weigh_rows
+from skmini.tree._export.svg import to_svg
+from skmini.tree._fitting import fit_tree
+from skmini.tree._model.checking import check_tree
 from skmini.tree._model.predictor import TreePredictor, find_nodes, make_predictor, trace_paths
-from skmini.tree._model.pruning import cost_complexity_path, prune_by_cost, prune_pessimistically
+from skmini.tree._model.pruning import cost_complexity_path
 from skmini.tree._model.tree import NO_COLUMN, Tree
 from skmini.tree._model.values import Probabilities
 
@@ -51,41 +53,47 @@ class _Runtime:
 class ID3Classifier(ClassifierMixin, Estimator):
     """A decision tree that splits categories by value and numbers by threshold.
 
-    With its defaults this is Quinlan's ID3: each node splits on the column with the highest
-    information gain, with one branch for each value, until its rows are of one class or no column
-    separates them. For noisy data, use ``criterion="gain_ratio", pruning="pessimistic",
-    group_categories=True, min_samples_leaf=2``.
+    With its defaults it grows Quinlan's textbook ID3 on up to 50 rows, and on more a pruned tree
+    with grouped categories and smoothed probabilities. ``pruning=None`` is the textbook at any
+    size: each node splits on the column with the highest information gain, with one branch for each
+    value, until its rows are of one class or no column separates them.
 
     Text columns need no encoder, and cells may be missing. A row that matches no branch of a node
     stops there, and gets that node's probabilities.
 
     Parameters
     ----------
-    criterion : {"entropy", "gain_ratio", "gini"}, default="entropy"
+    criterion : {"auto", "entropy", "gain_ratio", "gini"}, default="auto"
         How splits are compared. ``"gain_ratio"`` divides the information gain by the entropy of
-        the branches' sizes, among columns of at least average gain. Of equal splits, the leftmost
-        column wins.
+        the branches' sizes, among columns of at least average gain. ``"auto"`` is entropy, or
+        under automatic pruning a milder gain ratio. Of equal splits, the leftmost column wins.
     categorical_features : {"from_dtype", "all"} or array-like, default="from_dtype"
         The columns that are categories: those of text, categorical or boolean type; all of them;
         or those given by names, positions or a mask. Text is always a category.
-    group_categories : bool, default=False
-        Let values that behave alike share a branch.
-    pruning : {"pessimistic"} or None, default=None
+    group_categories : bool or "auto", default="auto"
+        Let values that behave alike share a branch. ``"auto"`` does so under automatic pruning.
+    pruning : {"auto", "pessimistic"} or None, default="auto"
         ``"pessimistic"`` makes a split pay, out of its gain, for the choice of its threshold or
         grouping, and then removes the subtrees that are not expected to lower the error enough.
+        ``"auto"`` does that on more than 50 rows, with its own prices, a search for pairs of
+        columns that matter only together, and weights that cannot overstate the evidence.
     confidence : float, default=0.25
         The confidence level of pessimistic pruning, above 0 and at most 0.5. Lower prunes more.
     ccp_alpha : float, default=0.0
         The price of a leaf in cost-complexity pruning, which follows pessimistic pruning.
-    smoothing : float, default=0.0
+    smoothing : float or "auto", default="auto"
         With ``m``, a node's probabilities are (class counts + m × its parent's) / (rows + m).
+        ``"auto"`` is 0, or under automatic pruning 1 + 40 × the training error rate.
     max_depth : int, default=None
         The most tests on the way to a leaf.
+    max_leaf_nodes : int, default=None
+        The most leaves. A larger tree is grown, and cut back to its best subtree of this size.
     min_samples_split : int or float, default=2
         The fewest rows in a node that is split, or their share of all rows.
-    min_samples_leaf : int or float, default=1
+    min_samples_leaf : int, float or "auto", default="auto"
         The fewest rows in a branch, or their share of all rows. The rows of a rarer value stay in
-        the node, or with ``group_categories`` join another branch.
+        the node, or with ``group_categories`` join another branch. ``"auto"`` is 1, or under
+        automatic pruning 2.
     min_weight_fraction_leaf : float, default=0.0
         The smallest share of the total weight in a branch.
     min_impurity_decrease : float, default=0.0
@@ -132,16 +140,17 @@ class ID3Classifier(ClassifierMixin, Estimator):
     def __init__(
         self,
         *,
-        criterion: str = "entropy",
+        criterion: str = "auto",
         categorical_features: Any = "from_dtype",
-        group_categories: bool = False,
-        pruning: str | None = None,
+        group_categories: bool | str = "auto",
+        pruning: str | None = "auto",
         confidence: float = 0.25,
         ccp_alpha: float = 0.0,
-        smoothing: float = 0.0,
+        smoothing: float | str = "auto",
         max_depth: int | None = None,
+        max_leaf_nodes: int | None = None,
         min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
+        min_samples_leaf: float | str = "auto",
         min_weight_fraction_leaf: float = 0.0,
         min_impurity_decrease: float = 0.0,
         max_features: float | str | None = None,
@@ -158,6 +167,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
         self.ccp_alpha = ccp_alpha
         self.smoothing = smoothing
         self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
         self.min_samples_split = min_samples_split
         self.min_samples_leaf = min_samples_leaf
         self.min_weight_fraction_leaf = min_weight_fraction_leaf
@@ -197,12 +207,15 @@ class ID3Classifier(ClassifierMixin, Estimator):
         self.n_classes_, self.categories_ = len(self.classes_), schema.categories
         self._kinds = schema.kinds
 
-        tree = self._grow(features, classes, sample_weight, executor)
-        if self.pruning:
-            tree = prune_pessimistically(tree, self.confidence)
-        if self.ccp_alpha:
-            tree = prune_by_cost(tree, self.ccp_alpha)
-        self.tree_, self._fitted_smoothing = tree._asdict(), float(self.smoothing)
+        sample_weight = read_sample_weight(sample_weight, len(classes))
+        class_weight = read_class_weight(self.class_weight, self.classes_, classes, sample_weight)
+        is_random = self.max_features is not None
+        seed = check_random_state(self.random_state).randint(2**31 - 1) if is_random else 0
+        weights, parameters = (sample_weight, class_weight), vars(self) | {"seed": seed}
+        tree, self._fitted_smoothing, self._class_scale = fit_tree(
+            features, classes, self.n_classes_, *weights, parameters, executor
+        )
+        self.tree_ = tree._asdict()
         self._is_whole, self._is_binary = _validation.find_whole_columns(features, tree.column)
         (name,) = getattr(y, "columns", [getattr(y, "name", None)])
         self._target_name = name if isinstance(name, str) and name else None
@@ -304,7 +317,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
         -------
         ndarray of str objects, of shape (n_samples,)
             Rules as :func:`skmini.tree.export_rules` words them. For a row that stops before a
-            leaf, the last condition names the column whose value matched no branch.
+            leaf, the last condition says that its value matched no branch.
         """
         nodes, positions = np.unique(self._find_nodes(X), return_inverse=True)
         return np.array(self._runtime.formatter.rules(nodes), dtype=object)[positions]
@@ -330,19 +343,24 @@ class ID3Classifier(ClassifierMixin, Estimator):
         alphas, impurities = cost_complexity_path(unpruned._describe().tree)
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
+    @reads_model
     def get_depth(self) -> int:
         """Return the most tests on the way to a leaf."""
         return int(self._describe().tree.depth.max())
 
+    @reads_model
     def get_n_leaves(self) -> int:
         """Return the number of leaves."""
         return int(np.count_nonzero(self._describe().tree.column == NO_COLUMN))
 
     @property
+    @reads_model
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the total fall in impurity; all 0 if there is none."""
         tree = self._describe().tree
-        totals = np.bincount(tree.column + 1, tree.gain * tree.weight, self.n_features_in_ + 1)[1:]
+        totals = np.bincount(tree.column + 1, tree.gain * tree.weight, len(self.categories_) + 1)[
+            1:
+        ]
         return totals / (totals.sum() or 1.0)
 
     def __sklearn_tags__(self) -> Tags:
@@ -350,9 +368,22 @@ class ID3Classifier(ClassifierMixin, Estimator):
         tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
+    @reads_model
+    def _html_repr(self) -> str:
+        """Return what a notebook shows: the fitted tree, above scikit-learn's own diagram."""
+        picture = f"<div>{to_svg(self._describe())}</div>" if self.__sklearn_is_fitted__() else ""
+        return picture + estimator_html_repr(self)
+
     def _describe(self) -> Description:
         check_is_fitted(self)
-        return self._runtime.description
+        described = self._runtime.description
+        if not (
+            len(self.classes_) == len(described.classes)
+            and self.n_features_in_ == len(described.schema.categories)
+            and all(map(operator.is_, map(self.tree_.get, Tree._fields), described.tree))
+        ):
+            raise ValueError("tree_, classes_ or n_features_in_ was changed after fit. Fit again.")
+        return described
 
     def _find_nodes(self, X: Any) -> np.ndarray:
         schema, executor = self._describe().schema, self._executor()
@@ -364,30 +395,31 @@ class ID3Classifier(ClassifierMixin, Estimator):
     def _executor(self) -> Executor:
         return Executor(self.n_jobs, self.verbose)
 
-    def _grow(
-        self, features: Features, classes: np.ndarray, sample_weight: Any, executor: Executor
-    ) -> Tree:
-        sample_weight = read_sample_weight(sample_weight, len(classes))
-        by_class = read_class_weight(self.class_weight, self.classes_, classes, sample_weight)
-        kept, weights = weigh_rows(classes, sample_weight, by_class)
-        self._class_scale = weights.class_scale
-        if kept is not None:
-            features = features._replace(numbers=features.numbers[kept], codes=features.codes[kept])
-            classes = classes[kept]
-        is_random = self.max_features is not None
-        seed = check_random_state(self.random_state).randint(2**31 - 1) if is_random else 0
-        grown = grow_tree(features, classes, self.n_classes_, weights, vars(self), seed, executor)
-        return assemble_tree(grown, features, classes, weights)
-
     def _migrate(self, state: dict[str, Any], version: int) -> None:
+        state["max_leaf_nodes"] = None
         if "tree_" in state:
             state["_kinds"] = {}
-            for name in ("_target_name", "_class_scale", "_is_whole", "_is_binary"):
-                state.setdefault(name, None)
+            state |= dict.fromkeys(["_target_name", "_class_scale", "_is_whole", "_is_binary"])
+
+    def _check_state(self) -> None:
+        n_classes, n_columns = len(self.classes_), len(self.categories_)
+        schema = Schema(self.categories_, self._kinds)
+        schema.check(self.n_features_in_)
+        check_tree(Tree(**self.tree_), schema, n_classes)
+        check_number(self._fitted_smoothing, "smoothing")
+        names, masks = column_names(self), (self._is_whole, self._is_binary)
+        if not (
+            self.classes_.shape == (self.n_classes_,)
+            and (self._class_scale is None or self._class_scale.shape == (n_classes,))
+            and all(each is None or len(each) == n_columns for each in (names, *masks))
+        ):
+            raise ValueError("its attributes disagree about the number of classes or of columns.")
 
     def _build_runtime(self) -> _Runtime:
-        tree = Tree(**self.tree_)
-        probabilities = Probabilities(tree, self.n_classes_, self._fitted_smoothing)
+        *arrays, weight_unit = Tree(**self.tree_)
+        tree = Tree._make([*map(as_readonly, arrays), float(weight_unit)])
+        self.tree_ = tree._asdict()  # which nobody can now change under a kernel
+        probabilities = Probabilities(tree, len(self.classes_), float(self._fitted_smoothing))
         columns = Schema(self.categories_, self._kinds), column_names(self)
         notes = self._target_name, self._class_scale, self._is_whole, self._is_binary
         return _Runtime(Description(tree, probabilities, *columns, self.classes_, *notes))

@@ -22,8 +22,11 @@ MAX_SPARSE_COLUMNS = 2**24  # even an empty column takes some memory
 def check_parameters(given: Mapping[str, Any]) -> None:
     """Refuse parameters that would be wrong for any data."""
     check.check_choice(given["criterion"], "criterion", CRITERIA)
-    check.check_choice(given["pruning"], "pruning", (None, "pessimistic"))
+    check.check_choice(given["pruning"], "pruning", ("auto", "pessimistic", None))
+    examples = {"group_categories": True, "smoothing": 0, "min_samples_leaf": 1}
+    given = {**given, **{name: examples[name] for name in examples if _is_auto(given[name])}}
     check.check_flag(given["group_categories"], "group_categories")
+    check.check_count(given["max_leaf_nodes"], "max_leaf_nodes", 2, optional=True)
     _check_share(given["confidence"], "confidence", 0.5)
     for name in ("ccp_alpha", "smoothing", "min_impurity_decrease"):
         check.check_number(given[name], name)
@@ -37,6 +40,10 @@ def check_parameters(given: Mapping[str, Any]) -> None:
         else:
             _check_share(given[name], name, 1)
     check.check_n_jobs(given["n_jobs"])
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
 
 
 def _check_share(value: Any, name: str, maximum: float) -> None:

@@ -49,8 +49,21 @@ class Gini(NamedTuple):
         return _BIT_IN_CHI_SQUARE * mean_impurity / (n_classes - 1)
 
 
-# By name: the impurity, and whether a gain is divided by the split information.
-CRITERIA = {"entropy": (Entropy(), False), "gain_ratio": (Entropy(), True), "gini": (Gini(), False)}
+class Scoring(NamedTuple):
+    """A split scores (gain + inherited_rows × its column's gain per row in the ancestors) divided
+    by (split information) ** ratio_power."""
+
+    kind: Any
+    ratio_power: float = 0
+    inherited_rows: float = 0
+
+
+CRITERIA = {
+    "auto": Scoring(Entropy(), 0.75, 20),
+    "entropy": Scoring(Entropy()),
+    "gain_ratio": Scoring(Entropy(), 1),
+    "gini": Scoring(Gini()),
+}
 
 
 class Criterion(NamedTuple):

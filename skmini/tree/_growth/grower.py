@@ -12,7 +12,8 @@ from skmini.tree._growth.columns.layout import Features, store_columns
 from skmini.tree._growth.criterion import CRITERIA, make_criterion
 from skmini.tree._growth.node import CELLS_PER_STEP, split_many, split_together
 from skmini.tree._growth.params import make_params
-from skmini.tree._growth.records import EDGE, NEVER, NODE, PENDING, Data, Record
+from skmini.tree._growth.records import EDGE, NEVER, NODE, PENDING, Data, Record, node_cost
+from skmini.tree._growth.splitting.grouping import MAX_GROUPS
 from skmini.tree._growth.weights import Weights, fits_table
 from skmini.tree._growth.workspace import Workspace, make_workspace
 from skmini.tree._model.tree import NO_COLUMN
@@ -35,11 +36,29 @@ class Grown(NamedTuple):
     rows: np.ndarray
 
 
+class Hints(NamedTuple):
+    """Nodes of an earlier growth that are to be split by `targets` in place of their classes."""
+
+    nodes: np.ndarray  # NODE
+    targets: np.ndarray  # 0 or 1, by row
+
+
 class _Task(NamedTuple):
-    """Subtrees to grow: their roots, and the depth at which each column became constant."""
+    """Subtrees to grow: their roots, and what a workspace remembers of their ancestors."""
 
     roots: np.ndarray  # PENDING, the shallowest first
     constant_at: np.ndarray
+    gain_rates: np.ndarray
+
+    @classmethod
+    def leave(cls, work: Workspace, roots: np.ndarray) -> "_Task":
+        return cls(roots.copy(), work.constant_at.copy(), work.gain_rates.copy())
+
+    def resume(self, work: Workspace) -> None:
+        work.constant_at[:], work.gain_rates[:] = self.constant_at, self.gain_rates
+
+
+_NO_HINTS = Hints(np.empty(0, NODE), np.empty(0, np.uint32))
 
 
 def grow_tree(
@@ -48,30 +67,51 @@ def grow_tree(
     n_classes: int,
     weights: Weights,
     options: Mapping[str, Any],
-    seed: int,
     executor: Executor,
+    hints: Hints = _NO_HINTS,
 ) -> Grown:
-    """Grow a tree until the `options`, which are the estimator's parameters, stop it."""
+    """Grow a tree until the `options`, which are the estimator's settled parameters, stop it."""
     n_rows, n_columns = len(classes), len(features.schema.categories)
     params, total = make_params(options, weights, n_columns), weights.total_weight
-    max_features = int(params["max_features"])
+    max_features, is_grouped = int(params["max_features"]), options["group_categories"]
     storage = store_columns(features, n_classes, max_features, not _is_small(features), executor)
-    criterion = make_criterion(CRITERIA[options["criterion"]][0], total, fits_table(total, n_rows))
-    stored = storage.columns, storage.indices, storage.presorted
-    data = Data(classes.astype(np.uint32), *stored, criterion, params, storage.row_cells)
+    columns = storage.columns
+    if options["ids_last"] and features.codes.size:
+        columns["is_id"][: features.codes.shape[1]] = _find_ids(features)
+    n_groups = np.minimum(columns["n_ranks"], MAX_GROUPS) * columns["is_category"] * is_grouped
+    data = Data(
+        classes.astype(np.uint32),
+        columns,
+        storage.indices,
+        storage.presorted,
+        make_criterion(CRITERIA[options["criterion"]].kind, total, fits_table(total, n_rows)),
+        params,
+        storage.row_cells,
+        min(len(columns), storage.row_cells) + int(n_groups @ n_groups),
+    )
     n_threads = 1 + n_rows * data.row_cells // CELLS_PER_THREAD
-    is_random, is_grouped = max_features < n_columns, options["group_categories"]
     works = [
-        make_workspace(storage, n_classes, weights, is_random, is_grouped)
+        make_workspace(storage, n_classes, weights, params, n_columns, is_grouped)
         for _ in range(min(executor.size, n_threads) if n_threads > 1 else 1)
     ]
-    root = _Task(np.array([(0, n_rows, 0, seed)], PENDING), np.full(storage.n_dense, NEVER))
+    root = _Task.leave(works[0], np.array([(0, n_rows, 0, options["seed"])], PENDING))
     with executor.progress(n_rows, "Growing") as advance:
         grower = _Grower(data, works, advance)
-        grower.grow(root)
+        grower.grow(root, hints)
     nodes, edges = np.frombuffer(grower.nodes, NODE), np.frombuffer(grower.edges, EDGE)
     nodes["column"] = np.append(storage.columns["position"], NO_COLUMN)[nodes["column"]]
     return Grown(nodes, edges, storage.indices[0])
+
+
+def _find_ids(features: Features) -> list[bool]:
+    """Tell for each column of categories whether it is text in which no value repeats."""
+    categories = (each for each in features.schema.categories if each is not None)
+    return [
+        len(levels) + 1 >= len(codes)
+        and levels.dtype == object
+        and np.bincount(codes + 1).max() == 1
+        for levels, codes in zip(categories, features.codes.T, strict=True)
+    ]
 
 
 def _is_small(features: Features) -> bool:
@@ -94,18 +134,22 @@ class _Grower:
         self._n_unfinished = 0
         self._changed = threading.Condition()
 
-    def grow(self, root: _Task) -> None:
+    def grow(self, root: _Task, hints: Hints) -> None:
         """Grow the whole tree. The largest child goes first, to find its parent's histograms."""
-        tasks = [root]
+        tasks, n_classes = [root], len(self._works[0].stats)
         while tasks:
-            roots, constant_at = tasks.pop()
-            is_large = _n_rows(roots) * self._data.row_cells > SHARED_NODE
+            roots = (task := tasks.pop()).roots
+            sizes = _n_rows(roots)
+            is_large = node_cost(self._data, sizes, np.minimum(sizes, n_classes)) > SHARED_NODE
+            for node in hints.nodes:  # which only this loop can see to
+                is_large |= (roots["start"] <= node["start"]) & (node["stop"] <= roots["stop"])
             if is_large.any():
-                largest = _n_rows(roots).argmax()
-                tasks.append(_Task(np.delete(roots, largest), constant_at))
-                tasks.append(self._split_large(roots[largest], constant_at))
+                largest = (sizes * is_large).argmax()
+                tasks.append(task._replace(roots=np.delete(roots, largest)))
+                task.resume(self._works[0])
+                tasks.append(self._split_large(roots[largest], hints))
             elif len(roots):
-                self._waiting.append(_Task(roots, constant_at))
+                self._waiting.append(task)
         self._waiting.sort(key=lambda task: _n_rows(task.roots).sum())
         self._n_unfinished = len(self._waiting)
         Executor(len(self._works)).map(
@@ -131,16 +175,25 @@ class _Grower:
                 self._changed.notify_all()
             raise
 
-    def _split_large(self, pending: Record, constant_at: np.ndarray) -> _Task:
-        self._works[0].constant_at[:] = constant_at
-        nodes, edges, children = split_together(self._data, self._works, pending)
+    def _split_large(self, pending: Record, hints: Hints) -> _Task:
+        data, work = self._data, self._works[0]
+        hint = hints.nodes[hints.nodes[["start", "stop"]] == pending[["start", "stop"]]]
+        if len(hint):
+            data = data._replace(classes=hints.targets)
+            forget_histograms(work.builder)
+        nodes, edges, children = split_together(data, self._works, pending)
+        if len(hint):  # what was counted is about the targets
+            nodes[["majority", "impurity"]] = hint[["majority", "impurity"]]
+            nodes["gain"] = work.gain_rates[:] = 0
+            forget_histograms(work.builder)
         self._collect(nodes, edges)
         self._advance(int(_n_rows(pending) - _n_rows(children).sum()))
-        return _Task(children, self._works[0].constant_at.copy())
+        return _Task.leave(work, children)
 
     def _grow_subtrees(self, task: _Task, work: Workspace) -> None:
         """Grow in short steps, between which half of what is left can go to an idle thread."""
-        data, (roots, work.constant_at[:]) = self._data, task
+        data, roots = self._data, task.roots
+        task.resume(work)
         n_pending, n_rows = len(roots), int(_n_rows(roots).sum())
         stack, nodes = np.empty(n_rows, PENDING), np.empty(_NODES_PER_STEP, NODE)
         edges = np.empty(2 * n_rows if work.branches else 0, EDGE)
@@ -159,7 +212,7 @@ class _Grower:
             self._advance(n_rows - int(sizes.sum()))
             n_given = _count_spare(sizes) if len(self._waiting) < len(self._works) - 1 else 0
             if n_given:
-                self._offer(_Task(stack[:n_given].copy(), work.constant_at.copy()))
+                self._offer(_Task.leave(work, stack[:n_given]))
                 forget_histograms(work.builder)
             stack, n_pending = stack[n_given:], n_pending - n_given
             n_rows = int(sizes[n_given:].sum())

@@ -9,9 +9,9 @@ import numpy as np
 from skmini._core.jit import inline, kernel
 from skmini._core.parallel import Executor
 from skmini.tree._growth.partition import assign_branches, partition_indices
-from skmini.tree._growth.records import EDGE, NODE, PENDING, Data, Record
+from skmini.tree._growth.records import EDGE, NODE, PENDING, Data, Record, node_cost
+from skmini.tree._growth.splitting.scoring import choose_split
 from skmini.tree._growth.splitting.splitter import (
-    choose_split,
     draw_columns,
     list_candidates,
     open_node,
@@ -34,7 +34,7 @@ def next_job(
         progress["n_children"] = progress["n_edges"] = progress["last"] = 0
         if open_node(data, work, node):
             progress["stage"] = _SEARCHING
-            list_candidates(work, work.sparse, node)
+            list_candidates(work, work.sparse, node, data.params)
     if progress["stage"] == _SEARCHING:
         if draw_columns(work, work.sampler, node, data.params):
             return True
@@ -91,9 +91,9 @@ def split_many(
         node["depth"], node["seed"] = children[0]["depth"], children[0]["seed"]
         while next_job(data, work, node, children, edges[n_edges:]):
             do_job(data, work, node, children, progress["first"], progress["last"])
-            n_cells -= (progress["last"] - progress["first"]) * node["n_classes"]
         if progress["last"]:
-            n_cells -= (node["stop"] - node["start"]) * data.row_cells + len(work.constant_at)
+            n_cells -= node_cost(data, node["stop"] - node["start"], node["n_classes"])
+            n_cells -= len(work.constant_at)
         # The largest child is split next, while the histograms are still its parent's.
         last = children[max(progress["n_children"] - 1, 0)]
         for child in children[: progress["n_children"]]:
@@ -116,7 +116,8 @@ def split_together(data: Data, works: list[Workspace], pending: Record) -> tuple
     node, n_rows, main = nodes[0], int(pending["stop"] - pending["start"]), works[0]
     edges, children = np.empty(n_rows, EDGE), np.empty(n_rows, PENDING)
     progress, views = main.progress, [_helper_view(main, own) for own in works]
-    n_chunks = max(_MIN_CHUNKS, len(works), n_rows * data.row_cells // CELLS_PER_STEP)
+    cost = node_cost(data, n_rows, min(n_rows, len(main.stats)))
+    n_chunks = max(_MIN_CHUNKS, len(works), int(cost) // CELLS_PER_STEP)
 
     def do_part(start: int, stop: int, thread: int) -> None:
         _do_job(data, views[thread], node, children, first + start, first + stop)
@@ -126,7 +127,7 @@ def split_together(data: Data, works: list[Workspace], pending: Record) -> tuple
             view.stats[:] = main.stats
         first, n_items = int(progress["first"]), int(progress["last"] - progress["first"])
         Executor(len(works)).map(do_part, n_items, max(1, n_items // n_chunks))
-    return nodes, edges[: progress["n_edges"]], children[: progress["n_children"]].copy()
+    return nodes, edges[: progress["n_edges"]], children[: progress["n_children"]]
 
 
 def _helper_view(main: Workspace, own: Workspace) -> Workspace:

@@ -21,10 +21,13 @@ def make_params(options: Mapping[str, Any], weights: Weights, n_columns: int) ->
         return min(math.ceil(min(int(wanted), NEVER) * weights.size_unit), NEVER)
 
     params = np.zeros(1, PARAMS)[0]
-    params["use_ratio"] = CRITERIA[options["criterion"]][1]
-    params["use_penalty"] = options["pruning"] == "pessimistic"
+    _, params["ratio_power"], params["inherited_rows"] = CRITERIA[options["criterion"]]
+    params["use_penalty"], params["keep_root"] = bool(options["pruning"]), options["keep_root"]
+    params["max_branches"] = min(options["max_leaf_nodes"] or NEVER, NEVER)
+    params["max_groups"] = 2 if options["pruning"] == "auto" else params["max_branches"]
     params["max_depth"] = min(options["max_depth"] or NEVER, NEVER)
     params["max_features"] = _count_features(options["max_features"], n_columns)
+    params["inherited_rows"] *= params["max_features"] == n_columns  # undrawn columns have no gain
     params["min_size"] = leaf_size = size(options["min_samples_leaf"])
     params["min_split_size"] = max(size(options["min_samples_split"]), min(2 * leaf_size, NEVER))
     # A hair less, so that a branch of exactly this share is not lost to rounding.

@@ -32,13 +32,14 @@ def record_type(integers: str, floats: str = "") -> np.dtype:
 
 
 # `position` is the column's place in the table, and `slot` that in its storage. Missing numbers
-# have the last rank, and a missing category the first.
-COLUMN = record_type("position storage slot n_ranks zero_rank missing_rank is_category")
+# have the last rank, and a missing category the first. An id is split on only if nothing else is.
+COLUMN = record_type("position storage slot n_ranks zero_rank missing_rank is_category is_id")
 
 # The hyperparameters, with sizes and weights in their integer units.
 PARAMS = record_type(
-    "use_ratio use_penalty max_depth max_features min_split_size min_size min_weight",
-    "min_gain weight_unit",
+    "use_penalty keep_root max_depth max_features max_branches max_groups min_split_size min_size "
+    "min_weight",
+    "ratio_power inherited_rows min_gain weight_unit",
 )
 
 # A node that is yet to be split. It owns the positions `start:stop` of `Data.indices`.
@@ -82,6 +83,7 @@ class Data(NamedTuple):
     criterion: Criterion
     params: Record
     row_cells: int  # how many cells a row has in storage, on average
+    class_cells: int  # the steps that searching a node takes for each class, at most
 
 
 class Search(NamedTuple):
@@ -91,6 +93,13 @@ class Search(NamedTuple):
     stats: np.ndarray  # CLASS_STATS, by label
     criterion: Criterion
     params: Record
+
+
+@inline
+def node_cost(data: Data, n_rows: Any, n_classes: Any) -> Any:
+    """Return about how many steps it takes to split a node, or each of several."""
+    class_cells = np.minimum(data.class_cells, 64 * n_rows * data.row_cells)
+    return n_rows * data.row_cells + n_classes * class_cells
 
 
 def make_items(n_items: int) -> tuple[np.ndarray, Items]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 _BITS = 60  # of an int64, for a sum over all rows
+_RARE_CLASS = 10  # rows
 _WHOLE_TOTAL = 2**16  # whole weights stay as they are up to this total, or 4 a row
 
 
@@ -52,6 +53,34 @@ def weigh_rows(
     sizes, size_unit = _as_integers(np.maximum(repeats, 1))
     totals = int(weights.sum()), int(sizes.sum())
     return kept, Weights(weights, sizes, float(unit), size_unit, *totals, class_scale)
+
+
+def count_evidence(
+    weights: Weights,
+    classes: np.ndarray,
+    n_classes: int,
+    sample_weight: np.ndarray | None,
+    few_rows: int,
+) -> Weights:
+    """Return weights in a unit in which they add up to Kish's effective number of rows.
+
+    Sample weights still count as repeated rows if they look like counts: whole numbers that reach
+    down to 1 in every class that is not rare, or any weights of `few_rows` rows.
+    """
+    if not len(weights.weights):
+        return weights
+    repeats: np.ndarray | float = 1.0
+    if sample_weight is not None:
+        has_single = np.bincount(classes, sample_weight == 1, n_classes) > 0
+        is_common = np.bincount(classes, minlength=n_classes) >= _RARE_CLASS
+        are_whole = (sample_weight == np.rint(sample_weight)).all()
+        if len(classes) <= few_rows or (are_whole and has_single[is_common].all()):
+            repeats = sample_weight
+    # Sorted, so that the sum does not depend on the order of the rows.
+    squares = np.sort(weights.weights * (weights.weights / repeats))
+    unit = float(squares.sum()) / weights.total_weight
+    scale = np.ones(n_classes) if weights.class_scale is None else weights.class_scale
+    return weights._replace(weight_unit=unit, class_scale=scale * weights.weight_unit / unit)
 
 
 def _unweighted(n_rows: int) -> Weights:

@@ -7,12 +7,13 @@ import numpy as np
 from skmini.tree._growth.columns.histogram import HistogramBuilder, make_builder
 from skmini.tree._growth.columns.layout import Storage
 from skmini.tree._growth.columns.sparse import SparseReader, make_sparse_reader
-from skmini.tree._growth.records import CLASS_STATS, SPLIT, Items, Record, record_type
+from skmini.tree._growth.records import CLASS_STATS, NEVER, SPLIT, Items, Record, record_type
 from skmini.tree._growth.splitting.categorical import Branches, make_branches
 from skmini.tree._growth.splitting.grouping import Groups, make_groups
 from skmini.tree._growth.splitting.sampling import Sampler, make_sampler
 from skmini.tree._growth.weights import Weights
 
+_MAX_DEPTHS, _MAX_RATES = 32, 2**20  # deeper nodes inherit the gain rates of the last depth kept
 # How far a node's splitting has got. `first:last` are the candidates or `indices` of the next job.
 _PROGRESS = record_type(
     "stage first last n_candidates n_drawn n_varying n_valid n_children n_edges", "best_gain"
@@ -31,6 +32,7 @@ class Workspace(NamedTuple):
     stats: np.ndarray  # CLASS_STATS, by label
     label_of_class: np.ndarray  # -1 between nodes
     constant_at: np.ndarray  # by dense column: the depth at which it became constant, or NEVER
+    gain_rates: np.ndarray  # by depth and column: see `inherit_gain`
     candidates: np.ndarray  # the columns that may vary in the node
     splits: np.ndarray  # SPLIT, by column
     branch_of_row: np.ndarray
@@ -43,17 +45,25 @@ class Workspace(NamedTuple):
 
 
 def make_workspace(
-    storage: Storage, n_classes: int, weights: Weights, is_random: bool, is_grouped: bool
+    storage: Storage,
+    n_classes: int,
+    weights: Weights,
+    params: Record,
+    n_columns: int,
+    is_grouped: bool,
 ) -> Workspace:
     """Allocate for nodes of up to all the rows."""
     columns, n_rows, bins = storage.columns, storage.indices.shape[1], storage.bins
     has_categories, is_weighted = columns["is_category"].any(), len(weights.weights) > 0
+    is_random = params["max_features"] < n_columns
+    n_depths = min(_MAX_DEPTHS, 1 + _MAX_RATES // n_columns) if params["inherited_rows"] else 0
     return Workspace(
         progress=np.zeros(1, _PROGRESS)[0],
         rows=Items(np.empty(n_rows, np.uint32), weights.weights, weights.sizes),
         stats=np.empty(n_classes, CLASS_STATS),
         label_of_class=np.full(n_classes, -1),
-        constant_at=np.empty(storage.n_dense, np.int64),
+        constant_at=np.full(storage.n_dense, NEVER),
+        gain_rates=np.zeros((n_depths, len(columns))),
         candidates=np.empty(len(columns), np.int64),
         splits=np.zeros(len(columns), SPLIT),
         branch_of_row=np.empty(n_rows, np.uint32),

@@ -43,11 +43,14 @@ class Tree(NamedTuple):
             child = int(self.end[child])
         return children
 
+    def find_kept(self, becomes_leaf: np.ndarray) -> np.ndarray:
+        """Return a mask of the nodes that are not below any of those in a mask."""
+        cut_until = np.maximum.accumulate(np.where(becomes_leaf, self.end, 0))
+        return np.append(True, cut_until[:-1] <= np.arange(1, len(self.parent)))
+
     def cut(self, becomes_leaf: np.ndarray) -> "Tree":
         """Return the tree without the nodes below those of a mask."""
-        n_nodes = len(self.parent)
-        cut_until = np.maximum.accumulate(np.where(becomes_leaf, self.end, 0))
-        is_kept = np.append(True, cut_until[:-1] <= np.arange(1, n_nodes))
+        is_kept = self.find_kept(becomes_leaf)
         kept = np.flatnonzero(is_kept)
         number = np.append(0, is_kept.cumsum()).astype(np.int32)
         is_leaf, has_edge = becomes_leaf[kept], is_kept[self.edge_child]

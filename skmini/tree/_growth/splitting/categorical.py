@@ -60,7 +60,7 @@ def search_values(
     for stat in stats:
         moved_terms += term(criterion, stat["left"])
         total += stat["total"]
-    split["is_valid"] = n_branches >= 2
+    split["is_valid"] = 2 <= n_branches <= params["max_branches"]
     split["gain"] = impurity(criterion, moved_weight, moved_terms) - cost
     split["split_info"] = impurity(
         criterion, total, branch_terms + term(criterion, total - moved_weight)

@@ -15,6 +15,7 @@ from skmini._core.jit import inline, subroutine
 from skmini.tree._growth.criterion import impurity, term
 from skmini.tree._growth.records import Items, Record, Search, count_value, record_type
 from skmini.tree._growth.splitting.categorical import Branches
+from skmini.tree._growth.splitting.scoring import must_pay, score_split
 from skmini.tree._model.tree import LOW_BITS, LOW_MASK
 
 # Merging takes time cubic in the number of groups, so more values than this start out pooled.
@@ -66,7 +67,7 @@ def search_groups(
     (node, _, criterion, params), n_values = search, split["n_values"]
     n_slots = _start_groups(search, entries, items, branches, scratch, n_values)
     groups = scratch.groups[:n_slots]
-    if params["use_penalty"] and _is_hopeless(search, groups, scratch, n_values):
+    if must_pay(node, params) and _is_hopeless(search, groups, scratch, n_values):
         return
     for second in range(n_slots):
         for first in range(second):
@@ -82,14 +83,10 @@ def search_groups(
                 n_small += _is_small(group, params)
                 sides += term(criterion, group["weight"])
                 gain -= group["impurity"]
-        if n_groups >= 2 and not n_small:
+        if 2 <= n_groups <= params["max_groups"] and not n_small:
             penalty = _penalty(search, scratch, n_values, n_groups)
             split_info = impurity(criterion, node["weight"], sides)
-            score = gain - penalty
-            if params["use_ratio"] and score > 0:
-                score *= node["impurity"] / (
-                    split_info + node["tolerance"]
-                )  # in the units of a gain
+            score = score_split(gain - penalty, split_info, node, params)
             if score >= best_score - node["tolerance"]:
                 best_score = score
                 split["is_valid"], split["gain"], split["split_info"] = 1, gain, split_info
@@ -114,7 +111,7 @@ def _is_hopeless(search: Search, groups: np.ndarray, scratch: Groups, n_values: 
     gain = search.node["impurity"]
     for group in groups:
         gain -= group["impurity"]
-    for n_groups in (2, len(groups)):
+    for n_groups in (2, min(len(groups), search.params["max_groups"])):
         if gain > _penalty(search, scratch, n_values, n_groups):
             return False
     return True

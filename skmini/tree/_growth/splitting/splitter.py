@@ -1,4 +1,4 @@
-"""Chooses the split of one node."""
+"""Opens a node, and searches each of its columns for the best split."""
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from skmini.tree._growth.splitting.categorical import Branches, search_values
 from skmini.tree._growth.splitting.grouping import Groups, search_groups
 from skmini.tree._growth.splitting.numeric import count_boundaries, search_thresholds
 from skmini.tree._growth.splitting.sampling import Sampler, draw_more, sort_column
+from skmini.tree._growth.splitting.scoring import inherit_gain, must_pay
 from skmini.tree._growth.workspace import Workspace
 from skmini.tree._model.tree import LOW_BITS, LOW_MASK, NO_COLUMN
 
@@ -78,7 +79,9 @@ def open_node(data: Data, work: Workspace, node: Record) -> bool:
 
 
 @inline
-def list_candidates(work: Workspace, sparse: SparseReader | None, node: Record) -> None:
+def list_candidates(
+    work: Workspace, sparse: SparseReader | None, node: Record, params: Record
+) -> None:
     """Write the columns that may vary in a node to `work.candidates`.
 
     What `constant_at` says of this depth or below is about another branch, and is forgotten.
@@ -91,7 +94,10 @@ def list_candidates(work: Workspace, sparse: SparseReader | None, node: Record) 
         n_found += signed(may_vary)
     if sparse is not None:
         n_found += list_sparse_columns(sparse.columns, node, work.candidates[n_found:], work.splits)
-    progress["n_candidates"], progress["best_gain"] = n_found, 0.0
+    progress["n_candidates"], progress["best_gain"] = (
+        n_found,
+        0.0 if must_pay(node, params) else -np.inf,
+    )
     progress["first"] = progress["n_drawn"] = progress["n_varying"] = progress["n_valid"] = 0
 
 
@@ -133,7 +139,8 @@ def search_columns(
     search = Search(node, work.stats[: node["n_classes"]], criterion, params)
     for index in candidates:
         column, split = data.columns[index], work.splits[index]
-        split["varies"], split["is_valid"], split["penalty"] = 0, 0, 0.0
+        split["varies"] = split["is_valid"] = 0
+        split["gain"] = split["penalty"] = 0.0
         if column["position"] > last_useful:
             continue
         entries, items = read_column(
@@ -156,12 +163,20 @@ def search_columns(
                 split["penalty"] = node["bit"] * np.log2(count_boundaries(entries))
             wanted_gain = progress["best_gain"] + split["penalty"]
             search_thresholds(search, entries, items, split, column, wanted_gain, work.builder)
-        if params["use_penalty"]:
-            split["gain"] -= split["penalty"]
+        if column["is_id"]:
+            split["penalty"] += 4 * node["impurity"] + 64 * node["bit"]  # more than any other's
+        split["gain"] -= split["penalty"]
+        if must_pay(node, params):
             split["is_valid"] &= split["gain"] > node["tolerance"]
 
+        if params["inherited_rows"]:
+            inherit_gain(work.gain_rates[:, index], split, node, params)
         # Threads may overwrite a higher `best_gain`, which costs only time.
-        if split["is_valid"] and not params["use_ratio"] and split["gain"] > progress["best_gain"]:
+        elif (
+            split["is_valid"]
+            and not params["ratio_power"]
+            and split["gain"] > progress["best_gain"]
+        ):
             progress["best_gain"] = split["gain"]
             if work.sampler is None and split["gain"] >= node["impurity"]:
                 last_useful = column["position"]  # those to its right could only draw
@@ -189,41 +204,3 @@ def read_column(
         sort_column(sampler, column, data.indices[0, start:stop])
         return sampler.entries[: stop - start], work.rows
     return data.indices[column["slot"], start:stop], work.rows
-
-
-@inline
-def choose_split(data: Data, splits: np.ndarray, tried: np.ndarray, node: Record) -> bool:
-    """Note the winner among the columns `tried` in the node, and tell whether there is one.
-
-    The winner is the leftmost column whose score is the highest, give or take rounding. The gain
-    ratio favours lopsided splits, so it is open only to columns of at least average gain.
-    """
-    tolerance, floor, use_ratio = node["tolerance"], -np.inf, data.params["use_ratio"]
-    if use_ratio:
-        total, n_valid = 0.0, 0
-        for index in tried:
-            if splits[index]["is_valid"]:
-                total += splits[index]["gain"]
-                n_valid += 1
-        floor = total / (n_valid + (n_valid == 0)) - tolerance
-
-    # The first pass finds the highest score, and the second the leftmost column that draws with it.
-    best_score, leftmost = -np.inf, NEVER
-    for is_second_pass in range(2):
-        for index in tried:
-            split = splits[index]
-            if split["is_valid"] and split["gain"] >= floor:
-                divisor = split["split_info"] + tolerance if use_ratio else 1.0
-                if split["gain"] / divisor > best_score:
-                    best_score = split["gain"] / divisor
-                is_draw = is_second_pass and (split["gain"] + tolerance) / divisor >= best_score
-                if is_draw and data.columns[index]["position"] < leftmost:
-                    node["column"], leftmost = index, data.columns[index]["position"]
-
-    if node["column"] != NO_COLUMN:
-        gain = splits[node["column"]]["gain"] + splits[node["column"]]["penalty"]
-        if gain + tolerance >= data.params["min_gain"] * node["scale"]:
-            node["gain"] = gain
-            return True
-    node["column"] = NO_COLUMN
-    return False

@@ -1,0 +1,106 @@
+"""Finds pairs of columns that matter only together, as in XOR, where no single split gains.
+
+Each column is reduced to tests: above its median, or equal to a category. If the product of two
+tests correlates with a node's majority class, then the class XOR one test depends on the other
+column alone. The node is split as if those were its classes.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skmini.tree._growth.columns.layout import Features
+from skmini.tree._growth.grower import Grown, Hints
+from skmini.tree._growth.weights import Weights
+
+_MAX_TESTS = 128
+_MAX_CATEGORIES = 8  # a column with more gives no tests
+_LEAST_SHARE = 0.2  # of all rows in a node that is examined, and of errors in its rows
+_MARGIN = 12  # bits of a gain, or units of χ², beyond what chance gives
+_CELLS_PER_CHUNK = 500_000
+
+
+class _Tests(NamedTuple):
+    """Tests of some rows: numbers above a median, and then codes equal to a category."""
+
+    medians: np.ndarray
+    code_columns: np.ndarray
+    codes: np.ndarray
+
+    def apply(self, features: Features, rows: np.ndarray) -> np.ndarray:
+        is_equal = features.codes[rows][:, self.code_columns] == self.codes
+        return np.hstack([_dense(features.numbers[rows]) > self.medians, is_equal])
+
+
+def find_hints(
+    grown: Grown, features: Features, classes: np.ndarray, weights: Weights, max_depth: int | None
+) -> Hints:
+    """Return the large, mixed nodes in which a pair of columns does far better than their split."""
+    nodes, n_rows = grown.nodes, len(classes)
+    nodes = nodes[nodes["stop"] - nodes["start"] >= _LEAST_SHARE * n_rows]
+    nodes = nodes[nodes["majority"] <= (1 - _LEAST_SHARE) * nodes["weight"]]
+    is_weak = nodes["gain"] < nodes["bit"] * (_MARGIN + math.log2(n_rows))
+    nodes = nodes[is_weak & (nodes["depth"] + 2 <= (max_depth or math.inf))]
+
+    hinted, targets, examined_until = [], np.zeros(n_rows, np.uint32), 0
+    for at in np.lexsort((nodes["depth"], nodes["start"])):
+        node = nodes[at]
+        if node["start"] >= examined_until and 2 <= len(features.schema.categories) <= _MAX_TESTS:
+            rows, examined_until = np.sort(grown.rows[node["start"] : node["stop"]]), node["stop"]
+            own = weights.weights[rows] if len(weights.weights) else np.ones(len(rows))
+            is_majority = classes[rows] == np.bincount(classes[rows], own).argmax()
+            to_beat = 2 * math.log(2) * node["gain"] / node["bit"]  # as χ²
+            passed = _best_test(features, rows, is_majority, own / weights.weight_unit, to_beat)
+            if passed is not None:
+                hinted.append(at)
+                targets[rows] = is_majority ^ passed
+    return Hints(nodes[hinted], targets)
+
+
+def _best_test(
+    features: Features, rows: np.ndarray, y: np.ndarray, weights: np.ndarray, to_beat: float
+) -> np.ndarray | None:
+    """Return the rows' results in one test of the best pair, or None if no pair is significant."""
+    tests = _make_tests(features, rows)
+    n_tests = len(tests.medians) + len(tests.codes)
+    if n_tests < 2 or weights.sum() < _MARGIN:
+        return None
+    chunks = np.array_split(np.arange(len(rows)), 1 + len(rows) * n_tests // _CELLS_PER_CHUNK)
+    passed = [tests.apply(features, rows[chunk]) for chunk in chunks]
+    means = sum(weights[chunk] @ part for chunk, part in zip(chunks, passed, strict=True))
+    residuals, sums = y - np.average(y, weights=weights), np.zeros((2, n_tests, n_tests))
+    for chunk, part in zip(chunks, passed, strict=True):
+        centred = part - means / weights.sum()
+        sums[0] += (centred.T * weights[chunk] * residuals[chunk]) @ centred
+        centred *= centred
+        sums[1] += (centred.T * weights[chunk] * residuals[chunk] ** 2) @ centred
+    # Rounded, so that the order of the rows cannot decide between equal pairs.
+    chi_square = np.triu(sums[0] ** 2 / (sums[1] + 1e-9), 1).astype(np.float32)
+    if chi_square.max() < max(to_beat, 2 * math.log(n_tests * (n_tests - 1) / 2)) + _MARGIN:
+        return None
+    return np.concatenate([part[:, chi_square.argmax() % n_tests] for part in passed])
+
+
+def _make_tests(features: Features, rows: np.ndarray) -> _Tests:
+    medians = np.empty(features.numbers.shape[1])
+    step = 1 + _CELLS_PER_CHUNK // len(rows)
+    for first in range(0, len(medians), step):
+        cells = np.sort(_dense(features.numbers[:, first : first + step][rows]).T)
+        middle = cells[:, len(rows) // 2, None]
+        # The median's own rows go to the side that leaves the halves more even.
+        goes_up = (cells > middle).sum(axis=1) < (cells < middle).sum(axis=1)
+        middle = middle[:, 0].astype(np.float64)
+        medians[first : first + step] = np.where(goes_up, np.nextafter(middle, -np.inf), middle)
+
+    schema, room = features.schema, max(_MAX_TESTS - len(medians), 0)
+    sizes = np.array([len(schema.features[at].levels) for at in schema.category_columns], int)
+    sizes = np.where(sizes <= _MAX_CATEGORIES, sizes - (sizes == 2), 0)
+    columns = np.arange(len(sizes)).repeat(sizes)
+    codes = np.arange(len(columns)) - (sizes.cumsum() - sizes)[columns]
+    return _Tests(medians, columns[:room], codes[:room])
+
+
+def _dense(cells: np.ndarray | sparse.csr_array) -> np.ndarray:
+    return cells if isinstance(cells, np.ndarray) else cells.toarray()
