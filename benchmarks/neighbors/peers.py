@@ -3,13 +3,15 @@
 import os
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 from scipy.spatial import cKDTree
 from sklearn.neighbors import KNeighborsClassifier
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks.harness import Contest, Timed, Unavailable, n_threads
 from benchmarks.neighbors.problems import Problem
@@ -18,8 +20,9 @@ from skmini import KNNClassifier
 Predict = Callable[[Any], np.ndarray]
 Peer = Callable[..., Predict]
 
-# A peer that would predict for longer than this is timed on the first queries only.
-PATIENCE_SECONDS = 4
+# A peer is timed on the first queries only if those take this many seconds, or if all would take
+# this many times as long as another peer did.
+LONG_TRIAL, HOPELESS = 0.5, 3
 
 
 def scikit_learn(X: Any, y: Any, **settings: Any) -> Predict:
@@ -38,12 +41,26 @@ def intelex_brute(X: Any, y: Any, **settings: Any) -> Predict:
 
 
 def faiss(X: Any, y: Any) -> Predict:
+    search = _faiss_search("IndexFlatL2", X, 5)
+    return lambda queries: majority(y, search(queries))
+
+
+def faiss_unit_rows(X: Any, y: None) -> Predict:
+    """Find ten neighbours by inner product, its quickest way for rows of length 1."""
+    return _faiss_search("IndexFlatIP", X, 10)
+
+
+def _faiss_search(kind: str, X: Any, k: int) -> Predict:
     library = _library("faiss")
-    # By default it skips BLAS for batches of moderate size, at several times the cost.
-    library.cvar.distance_compute_blas_threshold = 20
-    index = library.IndexFlatL2(X.shape[1])
+    index = getattr(library, kind)(X.shape[1])
     index.add(np.asarray(X, np.float32))
-    return lambda queries: majority(y, index.search(np.asarray(queries, np.float32), 5)[1])
+
+    def search(queries: Any) -> np.ndarray:
+        # BLAS is quicker for all but a single query, though by default it needs a large batch.
+        library.cvar.distance_compute_blas_threshold = 1 if len(queries) > 1 else 2**30
+        return index.search(np.asarray(queries, np.float32), k)[1]
+
+    return search
 
 
 def scipy_tree(X: Any, y: Any) -> Predict:
@@ -60,12 +77,12 @@ def pykdtree(X: Any, y: Any) -> Predict:
 
 SCIKIT_LEARN: dict[str, Peer] = {"scikit-learn": scikit_learn}
 EUCLIDEAN: dict[str, Peer] = {
-    **SCIKIT_LEARN,
-    "intelex": intelex,
     "intelex brute": intelex_brute,
     "faiss": faiss,
-    "cKDTree": scipy_tree,
     "pykdtree": pykdtree,
+    "cKDTree": scipy_tree,
+    "intelex": intelex,
+    **SCIKIT_LEARN,
 }
 
 
@@ -74,7 +91,7 @@ def fit_and_predict(problem: Problem, peers: dict[str, Peer], **settings: Any) -
     X, y, queries = problem
     return Contest(
         lambda: KNNClassifier(**settings).fit(X, y).predict(queries),
-        {name: _patiently(peer, problem, settings) for name, peer in peers.items()},
+        timed(peers, X, y, queries, **settings),
         agreement(KNNClassifier(**settings).fit(X, y), queries),
     )
 
@@ -97,39 +114,71 @@ def agreement(model: KNNClassifier, queries: Any) -> Callable[[Any, Any], bool]:
     return agree
 
 
-def _patiently(peer: Peer, problem: Problem, settings: dict[str, Any]) -> Callable[[], Any]:
-    """Return a call that runs a peer in full, unless a first trial shows it to be too slow."""
-    X, y, queries = problem
-    n_queries, is_quick = queries.shape[0], False
+def timed(
+    peers: dict[str, Peer], X: Any, y: Any, queries: Any, **settings: Any
+) -> dict[str, Callable[[], Timed]]:
+    """Return, for each peer, a call that times its fit and its quickest way to answer."""
+    best = np.inf
 
-    def call() -> Any:
-        nonlocal is_quick
-        if not is_quick and peer is not scikit_learn:
-            peer(X[:50], y[:50], **settings)(queries[:1])  # imports its library, untimed
-        start = time.perf_counter()
-        predict = peer(X, y, **settings)
-        fit_seconds, size, last_seconds = time.perf_counter() - start, 16, 0.0
-        while not is_quick and size < n_queries:
-            start = time.perf_counter()
-            answer = predict(queries[:size])
-            seconds = time.perf_counter() - start
+    def run(peer: Peer) -> Timed:
+        nonlocal best
+        if peer is not scikit_learn:  # imports its library, untimed
+            peer(X[:50], y if y is None else y[:50], **settings)(queries[:1])
+        fit = _best_of_several(lambda: peer(X, y, **settings))
+        result = _time_queries(fit.answer, queries, HOPELESS * best)
+        if n_threads() > 1 and result.seconds < HOPELESS * best:
+            # A thread for each share of the queries may beat a library's own threading.
+            with (
+                threadpool_limits(1),
+                ThreadPoolExecutor(
+                    n_threads(), initializer=threadpool_limits, initargs=(1,)
+                ) as pool,
+            ):
+                split = _time_queries(
+                    partial(_in_shares, pool, fit.answer), queries, 2 * result.seconds
+                )
+            if split.seconds < result.seconds:
+                result = split._replace(
+                    note=f"queries split over threads; {split.note}".strip("; ")
+                )
+        best = min(best, fit.seconds + result.seconds)
+        return result._replace(seconds=fit.seconds + result.seconds)
+
+    return {name: partial(run, peer) for name, peer in peers.items()}
+
+
+def _in_shares(pool: ThreadPoolExecutor, predict: Predict, queries: Any) -> np.ndarray:
+    size = -(-queries.shape[0] // n_threads())
+    shares = (queries[start : start + size] for start in range(0, queries.shape[0], size))
+    return np.concatenate(list(pool.map(predict, shares)))
+
+
+def _time_queries(predict: Predict, queries: Any, hopeless: float) -> Timed:
+    """Time all the queries, or if that would take long, scale up the time of the first ones."""
+    n_queries, size, last = queries.shape[0], 16, None
+    while 2 * size < n_queries:
+        trial = _best_of_several(partial(predict, queries[:size]), 0.0)
+        if last is not None and trial.seconds > 2 * last.seconds:
             # Only the growth since the last trial is scaled up, not a call's fixed cost.
-            added = size - size // 4 if last_seconds else size
-            scaled = seconds + (seconds - last_seconds) / added * (n_queries - size)
-            if seconds * n_queries / size < PATIENCE_SECONDS:
-                break
-            if last_seconds and seconds > PATIENCE_SECONDS / 12 and scaled > PATIENCE_SECONDS:
-                return Timed(fit_seconds + scaled, answer, f"scaled up from {size} queries")
-            size, last_seconds = 4 * size, seconds
-        start = time.perf_counter()
-        answer = predict(queries)
-        seconds = fit_seconds + time.perf_counter() - start
-        if not is_quick and seconds > 0.5:
-            return Timed(seconds, answer)  # without the trial, which served as a warm-up
-        is_quick = True
-        return answer
+            scaled = trial.seconds + (trial.seconds - last.seconds) / (0.75 * size) * (
+                n_queries - size
+            )
+            if trial.seconds > LONG_TRIAL or (
+                trial.seconds > LONG_TRIAL / 10 and scaled > hopeless
+            ):
+                return Timed(scaled, trial.answer, f"scaled up from {size} queries")
+        size, last = 4 * size, trial
+    return _best_of_several(partial(predict, queries))
 
-    return call
+
+def _best_of_several(call: Callable[[], Any], seconds: float = 0.15) -> Timed:
+    """Repeat a call until it has taken so long in all; return its best time and its answer."""
+    times: list[float] = []
+    while sum(times) <= seconds:
+        start = time.perf_counter()
+        answer = call()
+        times.append(time.perf_counter() - start)
+    return Timed(min(times), answer)
 
 
 def majority(y: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -141,9 +190,9 @@ def majority(y: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def _library(name: str) -> Any:
     if name == "faiss" and "OPENBLAS_CORETYPE" not in os.environ:
         # Its own, older OpenBLAS does not know new CPUs: give it the kernel that NumPy's chose.
-        for library in threadpool_info():
-            if library["internal_api"] == "openblas":
-                os.environ.setdefault("OPENBLAS_CORETYPE", library["architecture"])
+        for pool in threadpool_info():
+            if pool["internal_api"] == "openblas":
+                os.environ.setdefault("OPENBLAS_CORETYPE", pool["architecture"])
     try:
         return import_module(name)
     except ImportError as error:

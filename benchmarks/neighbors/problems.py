@@ -1,12 +1,15 @@
 """Training rows, their labels and queries."""
 
+import os
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import ndimage, sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from benchmarks import data
+from benchmarks.harness import Unavailable
 
 
 class Problem(NamedTuple):
@@ -45,9 +48,41 @@ def gaussian(n_rows: int, n_columns: int, n_queries: int | None = None) -> Probl
     return split(rows, rng.integers(5, size=len(rows)), n_queries)
 
 
-def single_precision(n_rows: int, n_columns: int) -> Problem:
-    X, y, queries = gaussian(n_rows, n_columns)
-    return Problem(X.astype(np.float32), y, queries.astype(np.float32))
+def small_pictures() -> Problem:
+    """Return 9,000 of Fashion-MNIST's images, smoothed to 16 x 16 real numbers."""
+    images, labels = data.fashion_mnist()
+    rows = ndimage.zoom(images[:9000].reshape(-1, 28, 28) / 255, (1, 16 / 28, 16 / 28), order=1)
+    return split(rows.reshape(-1, 256), labels[:9000], 1800)
+
+
+def embeddings_file(name: str) -> Path:
+    return Path(os.environ.get("SKMINI_DATA", "../shared/data"), f"debian-{name}.npy")
+
+
+def embeddings(name: str, n_rows: int) -> Problem:
+    """Return float32 rows of length 1, and 10,000 queries: the held-out rows, repeated if fewer.
+
+    The first 50,000 rows are real. Each further one is a + (b - c) / 2 for three of those, scaled
+    to length 1: it varies in the same directions as they do, with their clusters blurred.
+    """
+    if not (path := embeddings_file(name)).exists():
+        raise Unavailable(
+            f"{path.name} was not found; python -m benchmarks.neighbors.embed makes it"
+        )
+    real, held_out = np.split(np.load(path), [50_000])
+    rng, parts = np.random.default_rng(0), [real]
+    while len(parts) * len(real) < n_rows:
+        mixed = real + (rng.permutation(real) - rng.permutation(real)) / 2
+        parts.append(mixed / np.linalg.norm(mixed, axis=1, keepdims=True))
+    return Problem(np.vstack(parts)[:n_rows], None, np.resize(held_out, (10_000, real.shape[1])))
+
+
+def skewed(n_rows: int, n_columns: int, spread: float) -> Problem:
+    """Return correlated log-normal columns of any scale, with a fifth as many queries."""
+    rng, size = np.random.default_rng([n_rows, n_columns]), n_rows + n_rows // 5
+    logs = (rng.normal(size=(size, 1)) + rng.normal(size=(size, n_columns))) * spread / 2**0.5
+    rows = np.exp(logs) * rng.lognormal(0, spread, n_columns)
+    return split(rows, rng.integers(5, size=size), n_rows // 5)
 
 
 def clusters(n_rows: int, n_columns: int, n_queries: int) -> Problem:

@@ -1,51 +1,78 @@
-"""Euclidean fit + predict, against the fastest of all the peers."""
+"""Euclidean fit + predict against the fastest of all the peers, and embeddings against faiss."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 
+import numpy as np
+
 from benchmarks.harness import Contest, Workload
 from benchmarks.neighbors import peers, problems
 from benchmarks.neighbors.problems import Problem
+from skmini.neighbors import NearestNeighbors
 
-MAIN: dict[str, Callable[[], Problem]] = {
+TABLES: dict[str, Callable[[], Problem]] = {
     **{n: partial(problems.real, n) for n in ("letter", "shuttle", "covertype-50k", "optdigits")},
     "Fashion-MNIST": problems.fashion,
+    "256 real-valued pixels": problems.small_pictures,
+    "heavy tails 3,700 × 57": partial(problems.skewed, 3700, 57, 2.0),
+    "skewed 100,000 × 4": partial(problems.skewed, 100_000, 4, 1.0),
+    "clusters 80,000 × 11": partial(problems.clusters, 80_000, 11, 8000),
+    "clusters 10,000 × 250": partial(problems.clusters, 10_000, 250, 2000),
     **{
         f"Gaussian {n:,} × {d}": partial(problems.gaussian, n, d)
-        for n, d in [(500_000, 3), (100_000, 8), (100_000, 16), (100_000, 64), (50_000, 384)]
+        for n, d in [(500_000, 3), (100_000, 8), (50_000, 64), (20_000, 384)]
     },
 }
 OTHER_SHAPES: dict[str, Callable[[], Problem]] = {
-    **{
-        f"Gaussian {n:,} × {d}": partial(problems.gaussian, n, d)
-        for n, d in [(100, 4), (1000, 30), (3000, 16), (7000, 6), (3000, 1001), (2_000_000, 2)]
-    },
+    "Gaussian 3,000 × 1,001": partial(problems.gaussian, 3000, 1001),
     "Gaussian 300,000 × 40, 50 queries": partial(problems.gaussian, 300_000, 40, 50),
-    "Gaussian 50,000 × 4, 10 queries": partial(problems.gaussian, 50_000, 4, 10),
     "Gaussian 200 × 50, 10,000 queries": partial(problems.gaussian, 200, 50, 10_000),
-    "Gaussian 4,000 × 250, float32": partial(problems.single_precision, 4000, 250),
-    "clusters 80,000 × 11": partial(problems.clusters, 80_000, 11, 8000),
-    "clusters 30,000 × 100": partial(problems.clusters, 30_000, 100, 3000),
 }
 
 
 def against_all(make: Callable[[], Problem]) -> Contest:
-    problem, rivals = make(), dict(peers.EUCLIDEAN)
-    if problem.X.shape[1] == 2:
-        del rivals["faiss"]  # float32 cannot tell such close neighbours apart
-    return peers.fit_and_predict(problem, rivals)
+    return peers.fit_and_predict(make(), peers.EUCLIDEAN)
+
+
+def embeddings(name: str, n_rows: int, metric: str, *, one_at_a_time: bool = False) -> Contest:
+    """Find the ten nearest rows: in one batch with `fit` included, or singly after it."""
+    X, _, queries = problems.embeddings(name, n_rows)
+    model = NearestNeighbors(n_neighbors=10, metric=metric)
+
+    def agree(ours: np.ndarray, theirs: np.ndarray) -> bool:
+        """faiss works in float32, so it may swap near ties."""
+        return (np.sort(ours[: len(theirs)]) == np.sort(theirs)).all(axis=1).mean() > 0.98
+
+    if not one_at_a_time:
+        return Contest(
+            lambda: model.fit(X).kneighbors(queries, return_distance=False),
+            peers.timed({"faiss": peers.faiss_unit_rows}, X, None, queries),
+            agree,
+        )
+    singles = queries[: 10**6 // n_rows + 2, None]
+    model.fit(X)
+    search = peers.faiss_unit_rows(X, None)
+    return Contest(
+        lambda: np.vstack([model.kneighbors(query, return_distance=False) for query in singles]),
+        {"faiss": lambda: np.vstack([search(query) for query in singles])},
+        agree,
+    )
 
 
 def workloads() -> Iterator[Workload]:
-    for name, make in MAIN.items():
-        headline = name in ("letter", "covertype-50k")
-        yield Workload(
-            f"k-NN fit + predict, {name}",
-            partial(against_all, make),
-            target=2,
-            peer_targets={"scikit-learn": 3} if headline else {},
-            group="k-NN fit + predict",
-            headline=headline,
-        )
+    for name, make in TABLES.items():
+        label, headline = f"k-NN fit + predict, {name}", name in ("letter", "covertype-50k")
+        yield Workload(label, partial(against_all, make), 2.5, {}, "k-NN fit + predict", headline)
     for name, make in OTHER_SHAPES.items():
         yield Workload(f"k-NN other shapes, {name}", partial(against_all, make))
+    for name, n_rows, metric in [
+        ("minilm", 50_000, "cosine"),
+        ("minilm", 50_000, "euclidean"),
+        ("e5", 50_000, "cosine"),
+        ("minilm", 500_000, "cosine"),
+    ]:
+        label = f"k-NN embeddings, {name} {n_rows:,}, {metric}"
+        build = partial(embeddings, name, n_rows, metric)
+        yield Workload(label, build, 4, headline=(n_rows, metric) == (50_000, "cosine"))
+        if metric == "cosine":
+            yield Workload(f"{label}, one at a time", partial(build, one_at_a_time=True), 4)
