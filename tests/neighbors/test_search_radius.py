@@ -56,8 +56,7 @@ def test_precomputed_distances(container):
     assert_finds_all_within(index, container(cdist(queries, X) + 1), len(X))
 
 
-@pytest.mark.compiled
-def test_the_filter_tries_fewer_queries_when_short_of_room(monkeypatch):
+def test_the_filter_takes_many_queries_a_few_at_a_time(monkeypatch):
     monkeypatch.setattr(quantized, "_LOG_SIZE", 2000)
-    X, _, queries = make("normal", 1000, 6, 300)
+    X, _, queries = make("normal", 1000 if COMPILED else 99, 6, 300 if COMPILED else 40)
     assert_finds_all_within(index_of(X, "brute"), queries, len(X))

@@ -57,6 +57,13 @@ def load_across(array, starts, column, n_columns):
     return tuple(columns.view(Lanes))
 
 
+def load_first(array, position, count):
+    values = np.zeros(WIDTH)
+    if count > 0:
+        values[:count] = _span(array, position, min(count, WIDTH))
+    return values.view(Lanes)
+
+
 def splat(value):
     return np.full(WIDTH, value, np.float64).view(Lanes)
 

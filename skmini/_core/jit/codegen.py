@@ -75,6 +75,26 @@ def read(builder: Any, data: Any, position: Any, count: int) -> Any:
     return builder.load(address, align=1, typ=vector)
 
 
+def read_first(builder: Any, addresses: Sequence[Any], n_valid: Any, count: int) -> list[Any]:
+    """Load `count` floats from each address, with zeros in place of any beyond `n_valid`."""
+    kind = ir.VectorType(addresses[0].type.pointee, count)
+    steps = ir.VectorType(I64, count)(list(range(count)))
+    options = I32(1), builder.icmp_signed("<", steps, repeat(builder, n_valid, count)), kind(None)
+    name = f"llvm.masked.load.v{count}{kind.element.intrinsic_name}.p0"
+    if "+avx2" in CPU_FEATURES:
+        return [call(builder, name, kind, address, *options) for address in addresses]
+    # Without masked loads, as on ARM, LLVM would test and read each value on its own.
+    results = [variable(builder, kind(None)) for _ in addresses]
+    with builder.if_else(builder.icmp_signed(">=", n_valid, I64(count))) as (whole, partial):
+        with whole:
+            for address, result in zip(addresses, results, strict=True):
+                builder.store(read(builder, address, I64(0), count), result)
+        with partial:
+            for address, result in zip(addresses, results, strict=True):
+                builder.store(call(builder, name, kind, address, *options), result)
+    return [builder.load(result) for result in results]
+
+
 def write(builder: Any, vector: Any, data: Any, position: Any) -> None:
     """Store a vector's elements."""
     address = builder.bitcast(builder.gep(data, [position]), vector.type.as_pointer())

@@ -53,13 +53,11 @@ for _operator in _OPERATORS.items():
 
 @intrinsic
 def load(_: Any, array: Any, position: Any) -> Any:
-    """Read lanes from a float64, float32 or signed integer array."""
+    """Read lanes from a float64, float32 or int32 array."""
 
     def emit(builder: Any, data: Any, position: Any) -> Any:
         values = codegen.read(builder, data, position, WIDTH)
-        return (builder.sitofp if array.dtype in types.signed_domain else builder.fpext)(
-            values, _FLOATS
-        )
+        return (builder.sitofp if array.dtype == types.int32 else builder.fpext)(values, _FLOATS)
 
     return emits(_lanes, array, types.intp)(emit)
 
@@ -121,29 +119,33 @@ def load_across(_: Any, array: Any, starts: Any, column: Any, n_columns: Any) ->
     """
 
     def emit(builder: Any, data: Any, starts: Any, column: Any, n_columns: Any) -> Any:
-        piece = ir.VectorType(data.type.pointee, COLUMNS_PER_LOAD)
-        steps = ir.VectorType(I64, COLUMNS_PER_LOAD)(list(range(COLUMNS_PER_LOAD)))
-        left = codegen.repeat(builder, builder.sub(n_columns, column), COLUMNS_PER_LOAD)
-        options = I32(1), builder.icmp_signed("<", steps, left), piece(None)
-        name = f"llvm.masked.load.v{COLUMNS_PER_LOAD}f{array.dtype.bitwidth}.p0"
+        left = builder.sub(n_columns, column)
         origin = builder.gep(data, [column])
         addresses = [builder.gep(origin, [at]) for at in codegen.unpack_tuple(builder, starts)]
         in_line = builder.and_(column, I64(512 // array.dtype.bitwidth - 1))
         with builder.if_then(builder.icmp_signed("==", in_line, I64(0))):
             for address in addresses[WIDTH:]:
                 codegen.prefetch(builder, address)
-        pieces = [codegen.call(builder, name, piece, at, *options) for at in addresses[:WIDTH]]
+        pieces = codegen.read_first(builder, addresses[:WIDTH], left, COLUMNS_PER_LOAD)
         columns = [codegen.concatenate(builder, pieces)]
         while len(columns) < COLUMNS_PER_LOAD:  # by halves, which takes the fewest shuffles
-            columns = [
-                codegen.pick(builder, cells, range(first, cells.type.count, 2))
-                for first in (0, 1)
-                for cells in columns
-            ]
+            halves = [range(first, columns[0].type.count, 2) for first in (0, 1)]
+            columns = [codegen.pick(builder, values, half) for half in halves for values in columns]
         return codegen.make_tuple(builder, [builder.fpext(each, _FLOATS) for each in columns])
 
     result = types.UniTuple(_lanes, COLUMNS_PER_LOAD)
     return emits(result, array, starts, types.intp, types.intp)(emit)
+
+
+@intrinsic
+def load_first(_: Any, array: Any, position: Any, count: Any) -> Any:
+    """Read up to `count` lanes from a float array. The rest are zeros, and are not read."""
+
+    def emit(builder: Any, data: Any, position: Any, count: Any) -> Any:
+        (values,) = codegen.read_first(builder, [builder.gep(data, [position])], count, WIDTH)
+        return builder.fpext(values, _FLOATS)
+
+    return emits(_lanes, array, types.intp, types.intp)(emit)
 
 
 @intrinsic

@@ -146,7 +146,12 @@ def write_directions(rows: np.ndarray, indices: np.ndarray, directions: np.ndarr
     """Scale `rows[indices]` to length 1, in one more column: a row of zeros points along that."""
     n_columns = rows.shape[1]
     for at, row in enumerate(indices):
-        scale, square = 1.0, _sum_of_squares(rows[row])
+        ahead, squares = indices[min(at + 2, len(indices) - 1)] * n_columns, lanes.splat(0.0)
+        for column in range(0, n_columns, WIDTH):
+            lanes.prefetch(rows, ahead + column)
+            loaded = lanes.load_first(rows, row * n_columns + column, n_columns - column)
+            squares = squares + loaded * loaded
+        scale, square = 1.0, lanes.total(squares)
         if not _is_safe(square):
             scale, square = _safe_scale(rows, row), 0.0
             for column in range(n_columns):
@@ -155,17 +160,6 @@ def write_directions(rows: np.ndarray, indices: np.ndarray, directions: np.ndarr
         for column in range(n_columns):
             direction[column] = np.float64(values[column]) * scale * shrink
         direction[n_columns] = square == 0
-
-
-@inline
-def _sum_of_squares(values: np.ndarray) -> float:
-    squares, whole = lanes.splat(0.0), len(values) - len(values) % WIDTH
-    for at in range(0, whole, WIDTH):
-        squares = squares + lanes.load(values, at) * lanes.load(values, at)
-    total = lanes.total(squares)
-    for at in range(whole, len(values)):
-        total += np.float64(values[at]) * values[at]
-    return total
 
 
 @subroutine

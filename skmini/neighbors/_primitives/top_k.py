@@ -43,9 +43,16 @@ class Cutoff(NamedTuple):
         if self.k:
             return select(candidates, self.k)
         indptr, distances, indices = candidates
-        (beyond,) = (distances[: indptr[-1]] > self.atol).nonzero()
-        kept = (np.delete(column[: indptr[-1]], beyond) for column in (distances, indices))
-        return Neighbors(indptr - beyond.searchsorted(indptr), *kept)
+        distances, indices = distances[: indptr[-1]], indices[: indptr[-1]]
+        return keep_entries(Neighbors(indptr, distances, indices), distances <= self.atol)
+
+
+def keep_entries(neighbors: Neighbors, mask: np.ndarray) -> Neighbors:
+    """Return the entries that a mask marks: in the same arrays if it marks them all."""
+    (indptr, distances, indices), (dropped,) = neighbors, (~mask).nonzero()
+    if not len(dropped):
+        return neighbors
+    return Neighbors(indptr - dropped.searchsorted(indptr), distances[mask], indices[mask])
 
 
 def select(candidates: Neighbors, k: int) -> Neighbors:

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmini._core.csr import counts_to_indptr
 from skmini._core.memory import as_readonly
 from skmini._core.parallel import Executor
 from skmini.neighbors._distances.metrics import Gower, GowerColumns, Ratio
 from skmini.neighbors._primitives.rows import copy_rows
-from skmini.neighbors._primitives.top_k import Cutoff, Found, Neighbors
+from skmini.neighbors._primitives.top_k import Cutoff, Found, Neighbors, keep_entries
 from skmini.neighbors._search.base import Index, as_dense
 from skmini.neighbors._search.brute import accumulate, scan
 
@@ -110,9 +109,10 @@ class MatrixIndex(_ScanIndex):
         if not sparse.issparse(queries):
             yield from super()._search(queries, cutoff)
             return
-        kept = self._is_active[queries.indices]
-        indptr = counts_to_indptr(kept)[queries.indptr]
-        listed = Neighbors(indptr, queries.data[kept], queries.indices[kept].astype(np.int32))
+        indptr, indices = queries.indptr.astype(np.intp), queries.indices.astype(np.int32)
+        listed = Neighbors(indptr, queries.data.copy(), indices)  # `select` sorts in place
+        if len(self._active) < len(self._is_active):
+            listed = keep_entries(listed, self._is_active[indices])
         yield np.arange(queries.shape[0]), cutoff.apply(listed)
 
     def _distances(self, queries: np.ndarray, part: slice) -> np.ndarray:

@@ -28,6 +28,8 @@ def float_program(lanes, masks):
         lanes.store(out, WIDTH, lanes.minimum(a, b) - lanes.floor(lanes.shift(a, b)))
         lanes.store(out, 2 * WIDTH, lanes.from_high_word(lanes.high_word(abs(b))))
         lanes.store(out, 3 * WIDTH, lanes.maximum(a / (a - a) * (a - a), b))  # NaN loses
+        lanes.store(out, 4 * WIDTH, lanes.load_first(narrow, 9, 7) + lanes.load_first(wide, 99, -3))
+        lanes.store(out, 5 * WIDTH, lanes.load_first(wide, 1, 99))
         mask = lanes.at_most(a, narrow[5])
         others = lanes.below(a, narrow[5]), masks.first_lanes(masks.popcount(mask) + 8)
         return (
@@ -72,7 +74,7 @@ def test_float_lanes():
     for _ in range(50):
         narrow, wide = rng.normal(size=WIDTH + 3).astype(np.float32), rng.normal(size=WIDTH + 1)
         wide[4] = narrow[6]
-        actual, expected = np.empty((2, 4 * WIDTH))
+        actual, expected = np.empty((2, 6 * WIDTH))
         assert compiled(narrow, wide, actual) == plain(narrow, wide, expected)
         assert_array_equal(actual, expected)
 
@@ -117,8 +119,8 @@ def test_integer_tiles(word):
 def test_dot_products_of_pairs():
     def program(tiles, lanes):
         def run(rows, queries, pairs, narrowed):
+            lanes.store(narrowed, 1, lanes.load(pairs, 0) * lanes.splat(-3999.0))
             tiles.dot_pairs(rows, queries, rows.shape[1], pairs, 1, pairs.shape[1])
-            lanes.store(narrowed, 1, lanes.load(narrowed, 0) * lanes.splat(-2.0))
 
         return run
 

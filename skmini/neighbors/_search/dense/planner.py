@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit.integer_dot import TILE_ROWS
 from skmini._core.jit.vector import WIDTH
 from skmini._core.parallel import Executor
 from skmini.neighbors._distances.accumulators import Squares
@@ -23,13 +22,13 @@ from skmini.neighbors._search.dense.quantizer import fit_byte_quantizer, fit_qua
 
 # Nanoseconds for a query, as a + rows looked at * (b + c * columns).
 _COSTS = {
-    BruteForce: (0, 0.25, 0.03),
-    QuantizedFilter: (150, 0.015, 0.0042) if TILE_ROWS > WIDTH else (150, 0.05, 0.01),
-    KDTree: (100, 2.0, 0.1),
+    BruteForce: (500, 0.25, 0.03),
+    QuantizedFilter: (800, 0.02, scan_cost(1, 1, is_bytes=False)),
+    KDTree: (700, 5.0, 0.13),
 }
 _FEW_COLUMNS = 4  # up to here the tree beats the filter
 _VISITS_IN_FEW_COLUMNS = 6 * WIDTH
-_PROBE_FROM = 8192  # with fewer rows than this, choosing well saves less than it costs
+_PROBE_FROM = 2048  # with fewer rows than this, choosing well saves less than it costs
 _PROBE_QUERIES = 24
 
 
@@ -106,17 +105,18 @@ def best_plan(points: Points, algorithm: str, executor: Executor) -> Plan:
 def _probe(points: Points) -> tuple[float, float]:
     """Return about how many rows the tree looks at, and a reduced distance between close rows.
 
-    A tree of the sample is searched, and its visits are assumed to grow as a power of its size.
+    A tree of the sample is searched, and its visits are assumed to grow as a power of its size:
+    in proportion if it visits every leaf, and hardly at all if it visits few.
     """
     n_rows, metric = len(points.active), points.metric
-    size = min(max(n_rows // 32, 1024), 4096)
+    size = min(max(n_rows // 32, 512), 4096)
     sample = points.sample(size + _PROBE_QUERIES)
     is_query = np.zeros(len(sample), bool)
     is_query[:: -(-len(sample) // _PROBE_QUERIES)] = True
     indices = np.flatnonzero(~is_query).astype(np.int32)
     tree = KDTree(sample, indices, metric.accumulator, Executor(1))
     leaves, rdist = tree.probe(as_dense(sample[is_query]))
-    visits = leaves * WIDTH * (n_rows / size) ** math.log(leaves, size / WIDTH)
+    visits = leaves * WIDTH * (n_rows / size) ** math.log(leaves, size / WIDTH) ** 3
     return visits, np.sort(rdist)[len(rdist) // 4]
 
 

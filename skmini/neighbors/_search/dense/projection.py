@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from skmini._core.jit import integer_dot as tiles
-from skmini._core.jit import kernel
+from skmini._core.jit import kernel, unsigned
 from skmini._core.jit.integer_dot import BYTE_LIMIT, TILE_QUERIES, TILE_ROWS
 from skmini._core.jit.vector import WIDTH
 from skmini._core.memory import aligned, as_readonly
@@ -65,9 +65,9 @@ def _multiply(
 ) -> None:
     """Write each point's products with a matrix's rows, by scoring the points as queries."""
     for first in range(0, len(points), TILE_QUERIES):
-        for slot in range(min(TILE_QUERIES, len(points) - first)):
-            for word in range(matrix.shape[1]):
-                panel[0, word, slot] = points[first + slot, word]
+        for word in range(matrix.shape[1]):
+            for slot in range(TILE_QUERIES):
+                panel[0, word, slot] = points[unsigned(min(first + slot, len(points) - 1)), word]
         for block in range(len(matrix)):
             tile = tile_scores(matrix, zeros, block, panel, 0)
             tiles.store_sums(out, first * len(zeros) + block * TILE_ROWS, len(zeros), tile)
@@ -85,7 +85,7 @@ def principal_directions(sample: np.ndarray, n_rows: int) -> np.ndarray:
 
     There are as many as can be found in about the time that it takes to copy `n_rows` rows.
     """
-    count = min(int(1.5 * math.sqrt(n_rows)), _MOST_DIRECTIONS, len(sample))
+    count = min(int(n_rows**0.6 / 2.2), _MOST_DIRECTIONS, len(sample))
     if 4 * count >= 3 * sample.shape[1]:
         return np.linalg.eigh(sample.T @ sample)[1][:, ::-1].copy()
     span = np.linalg.qr(sample.T @ (sample @ sample[:count].T))[0]  # one step of power iteration

@@ -18,7 +18,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from skmini._core.jit.integer_dot import BYTE_OFFSET, TILE_ROWS
+from skmini._core.jit.integer_dot import BYTE_OFFSET, TILE_QUERIES, TILE_ROWS
 from skmini._core.jit.masks import WIDE
 from skmini._core.memory import aligned, as_readonly
 from skmini._core.parallel import Executor
@@ -31,6 +31,7 @@ from skmini.neighbors._search.dense.quantizer import OUTSIDE, RADIUS, Quantizer
 
 _VALUES_PER_CHUNK = 1 << 18
 _LOG_SIZE = 1 << 19
+_LEAST_SELECTIVITY = 16  # brute force is quicker if more than one row in so many is a candidate
 
 
 class QuantizedFilter:
@@ -56,24 +57,41 @@ class QuantizedFilter:
 
     def candidates(self, queries: np.ndarray, cutoff: Cutoff) -> Found:
         """Yield positions in `queries` and their candidates, with reduced distances if exact."""
-        k, sizes, may_retry = cutoff.k, self._sizes(cutoff.k), False
-        radius = np.inf if k else min(math.sqrt(cutoff.atol) * self.quantizer.scale, 4.0 * RADIUS)
-        if not k:  # a query that is short of room tries again among fewer
-            most = len(self._rows.starts) // 4  # beyond which brute force is quicker
-            sizes = sizes._replace(room=min(most, _LOG_SIZE // len(queries)))
-            may_retry = sizes.room < most and len(queries) > 8
-        is_closed, indptr, query_of, rows = self._scan(queries, k, radius, sizes).candidates()
+        sizes = self._sizes(cutoff.k)
+        if cutoff.k:
+            yield from self._candidates(queries, cutoff, np.inf, sizes)
+            return
+        # A few of the queries show how much room the radius needs, or that filtering cannot pay.
+        radius = min(math.sqrt(cutoff.atol) * self.quantizer.scale, 4.0 * RADIUS)
+        sizes = sizes._replace(room=len(self._rows.starts) // _LEAST_SELECTIVITY)
+        if len(queries) > 4 * TILE_QUERIES:
+            few = as_readonly(queries[:: -(-len(queries) // TILE_QUERIES)])
+            is_closed, indptr, *_ = self._scan(few, 0, radius, sizes).candidates()
+            usual = int(np.where(is_closed, 2 * sizes.room, np.diff(indptr)).mean())
+            if usual > sizes.room:
+                yield from BruteForce(self._points).candidates(queries, cutoff)
+                return
+            sizes = sizes._replace(room=4 * usual + 256)
+        for piece in pieces(len(queries), 1 + _LOG_SIZE // sizes.room):
+            for which, found in self._candidates(queries[piece], cutoff, radius, sizes):
+                yield piece.start + which, found
+
+    def _candidates(
+        self, queries: np.ndarray, cutoff: Cutoff, radius: float, sizes: Sizes
+    ) -> Found:
+        is_closed, indptr, query_of, rows = self._scan(
+            queries, cutoff.k, radius, sizes
+        ).candidates()
         rdist = np.empty(0)
         if self._points.metric.has_exact_rdist:
             rdist = squared_distances(self._points.rows, rows, queries, query_of)
         (answered,), (closed,) = (~is_closed).nonzero(), is_closed.nonzero()
+        if len(closed):
+            indptr, rest = np.append(indptr[answered], len(rows)), as_readonly(queries[closed])
+            for which, found in BruteForce(self._points).candidates(rest, cutoff):
+                yield closed[which], found
         if len(answered):
-            indptr = np.append(indptr[answered], len(rows)) if len(closed) else indptr
             yield answered, Neighbors(indptr, rdist, rows)
-        for piece in pieces(len(closed), len(queries) // (8 if may_retry else 1)):
-            method = self if may_retry else BruteForce(self._points)
-            for which, found in method.candidates(as_readonly(queries[closed[piece]]), cutoff):
-                yield closed[piece][which], found
 
     def most_queries(self, k: int) -> int:
         """Return how many queries' candidates make a few megabytes, at worst."""

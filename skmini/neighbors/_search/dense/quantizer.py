@@ -167,20 +167,18 @@ def _round_rows(
     out: np.ndarray,
     norms: np.ndarray,
 ) -> None:
-    """The rows have at least WIDTH columns. One beyond the radius becomes zeros of norm OUTSIDE."""
+    """A point beyond the radius becomes zeros, of norm OUTSIDE."""
     n_columns, width = points.shape[1], out.shape[1]
     for at, row in enumerate(indices):
-        following = indices[min(at + 1, len(indices) - 1)] * n_columns
-        lanes.store(out, (at + 1) * width - 2 * WIDTH, lanes.splat(0.0))
-        lanes.store(out, (at + 1) * width - WIDTH, lanes.splat(0.0))
-        for first in range(0, n_columns, WIDTH):
-            column = min(first, n_columns - WIDTH)  # the last vector overlaps the one before
-            lanes.prefetch(points, following + column)
-            gaps = lanes.load(points, row * n_columns + column) - lanes.load(centre, column)
-            lanes.store(out, at * width + column, _nearest(gaps * lanes.splat(scale), 32767.0))
-        squares = lanes.splat(0.0)
-        for first in range(at * width, (at + 1) * width, WIDTH):
-            squares = squares + lanes.load(out, first) * lanes.load(out, first)
+        ahead, squares = indices[min(at + 2, len(indices) - 1)] * n_columns, lanes.splat(0.0)
+        for column in range(0, width, WIDTH):
+            lanes.prefetch(points, ahead + column)
+            lanes.prefetch(points, ahead + column + WIDTH // 2)
+            values = lanes.load_first(points, row * n_columns + column, n_columns - column)
+            gaps = values - lanes.load_first(centre, column, n_columns - column)
+            whole = _nearest(gaps * lanes.splat(scale), 32767.0)
+            lanes.store(out, at * width + column, whole)
+            squares = squares + whole * whole
         norms[at] = lanes.total(squares)
         if norms[at] > RADIUS**2:
             norms[at] = OUTSIDE
