@@ -74,11 +74,15 @@ def check_definite(metric: Metric, n_columns: int) -> None:
     scales = np.sqrt(diagonal + 1e-9 * (diagonal.max() or 1))
     scaled = precision / scales / scales[:, None]
     if np.linalg.eigvalsh(scaled + scaled.T)[0] < -1e-5 * n_columns:
-        raise ValueError(
-            "metric='mahalanobis' needs a positive semi-definite matrix, but under metric_params' "
-            "some squared distances would be negative. Pass {'VI': numpy.linalg.pinv(V)} for a "
-            "covariance matrix V, such as numpy.cov(X, rowvar=False)."
-        )
+        raise _not_definite()
+
+
+def _not_definite() -> ValueError:
+    return ValueError(
+        "metric='mahalanobis' needs a positive semi-definite matrix, but under metric_params' "
+        "some squared distances would be negative. Pass {'VI': numpy.linalg.pinv(V)} for a "
+        "covariance matrix V, such as numpy.cov(X, rowvar=False)."
+    )
 
 
 def _read_array(metric: Metric, key: str, *shape: int) -> np.ndarray:
@@ -139,8 +143,16 @@ def _mahalanobis_matrix(queries: np.ndarray, rows: np.ndarray, VI: np.ndarray) -
 
     distances = cdist(queries, rows, "mahalanobis", VI=VI)
     largest = max(largest_magnitude(queries), largest_magnitude(rows))
-    may_overflow = largest * float(np.abs(VI).sum()) ** 0.5 > 1e150
-    return distances if may_overflow else np.fmax(distances, 0, out=distances)
+    if largest * float(np.abs(VI).sum()) ** 0.5 > 1e150:  # a NaN may be an overflow
+        return distances
+    query, row = np.argwhere(np.isnan(distances))[:1000].T
+    gaps = np.abs(queries[query] - rows[row])
+    noise = (gaps @ np.abs(VI) * gaps).sum(axis=1).max(initial=0) * 2.0**-52
+    if noise > 1e-6 * max(
+        1, np.nanmax(distances, initial=0) ** 2
+    ):  # as from inverting a singular V
+        raise _not_definite()
+    return np.fmax(distances, 0, out=distances)
 
 
 class MetricSpec(NamedTuple):
