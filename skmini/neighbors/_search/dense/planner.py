@@ -22,12 +22,12 @@ from skmini.neighbors._search.dense.quantizer import fit_byte_quantizer, fit_qua
 
 # Nanoseconds for a query, as a + rows looked at * (b + c * columns).
 _COSTS = {
-    BruteForce: (500, 0.25, 0.03),
+    BruteForce: (500, 0.35, 0.03),
     QuantizedFilter: (800, 0.02, scan_cost(1, 1, is_bytes=False)),
-    KDTree: (700, 5.0, 0.13),
+    KDTree: (600, 5.0, 0.13),
 }
 _FEW_COLUMNS = 4  # up to here the tree beats the filter
-_VISITS_IN_FEW_COLUMNS = 6 * WIDTH
+_VISITS_IN_FEW_COLUMNS = 3 * WIDTH
 _PROBE_FROM = 2048  # with fewer rows than this, choosing well saves less than it costs
 _PROBE_QUERIES = 24
 
@@ -45,7 +45,7 @@ class Plan(NamedTuple):
         """Return about how many nanoseconds a query takes, erring on the long side."""
         n_rows: float = self.n_rows
         if isinstance(self.method, KDTree):
-            n_rows = min(self.most_visits(k), 8 * k * self.visits or np.inf)
+            n_rows = min(self.most_visits(k), 4 * k * self.visits or np.inf)
         if isinstance(self.method, Cascade):
             return 1000 + 1.25 * scan_cost(n_rows, self.method.projection.n_columns, True)
         return self.cost(type(self.method), n_rows)

@@ -41,7 +41,7 @@ class Quantizer(NamedTuple):
 
     def queries(self, points: np.ndarray) -> "Quantized":
         """Return points as integers, with their words negated so that scores add products."""
-        words = np.empty(*self.layout(len(points), WIDTH))
+        words: np.ndarray = np.empty(*self.layout(len(points), WIDTH))
         return self.rows(points, first_indices(len(points)), words, negate=True)
 
     def empty_rows(self, n_points: int) -> np.ndarray:
