@@ -3,10 +3,9 @@
 import textwrap
 from html import escape
 
-from skmini.tree._export.layout import SLIDE
+from skmini.tree._export.layout import SLIDE, best_line_length
 from skmini.tree._export.picture import INK, LINE, Box, Picture
 
-_LINE_LENGTH = 16
 _PARAGRAPH_LENGTH = 120
 
 
@@ -24,8 +23,9 @@ def to_dot(picture: Picture, fit_slide: bool) -> str:
         "  subgraph cluster_tree {",
         f"  peripheries=0; label=<{heading}<br/>{_paragraphs([picture.caption])}>;",
     ]
+    line_length = best_line_length(picture)
     for at, box in enumerate(picture.boxes):
-        lines.append(f"  {at} [label=<{_label(box.wrap(_LINE_LENGTH))}>];")
+        lines.append(f"  {at} [label=<{_label(box.wrap(line_length))}>];")
         if at:
             lines.append(f"  {box.parent} -> {at};")
     return "\n".join([*lines, "  }", "}"])

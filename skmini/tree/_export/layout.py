@@ -74,14 +74,18 @@ def estimate_width(line: str, is_bold: bool = False) -> float:
     return width * (1.1 if is_bold else 1)
 
 
+def best_line_length(picture: Picture) -> int:
+    """Return the characters in a line of a box or label that let the text be largest on a slide."""
+    if len(picture.boxes) > _MAX_BOXES_TO_TRY:
+        return _LINE_LENGTHS[0]
+    estimate = cache(estimate_width)
+    sizes = {length: _lay_out(picture, length, estimate)[:2] for length in _LINE_LENGTHS}
+    return min(sizes, key=lambda length: max(np.divide(sizes[length], SLIDE)))
+
+
 def lay_out(picture: Picture, measure: Measure = estimate_width) -> Layout:
-    """Return the layout whose length of line lets the text be largest on a slide."""
-    length = _LINE_LENGTHS[0]
-    if len(picture.boxes) <= _MAX_BOXES_TO_TRY:
-        estimate = cache(estimate_width)
-        tried = {length: _lay_out(picture, length, estimate) for length in _LINE_LENGTHS}
-        length = min(tried, key=lambda at: max(np.divide(tried[at][:2], SLIDE)))
-    return _lay_out(picture, length, cache(measure))
+    """Return the layout of a picture, at its best length of line."""
+    return _lay_out(picture, best_line_length(picture), cache(measure))
 
 
 def _lay_out(picture: Picture, line_length: int, measure: Measure) -> Layout:

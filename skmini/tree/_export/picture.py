@@ -94,10 +94,11 @@ class _Writer:
         ]
 
         self._colours = [_class_colour(class_) for class_ in range(len(self._names))]
-        self._rated = None  # of two classes, the one whose rate is shown: 1, True or the rarer
+        self._rated = None  # of two classes, the one whose rate is shown: 1, yes or the rarer
         if len(self._names) == 2:
-            is_text = isinstance(formatter.class_names[0], str)
-            self._rated = 0 if is_text and self._shares[0].get(0, 0) < 0.5 else 1
+            second = formatter.class_names[1]
+            is_positive = not isinstance(second, str) or second.lower() in ("yes", "true")
+            self._rated = 1 if is_positive or self._shares[0].get(0, 0) >= 0.5 else 0
             self._colours = self._colours if self._rated else self._colours[::-1]
 
     def write(self) -> Picture:

@@ -94,12 +94,16 @@ def test_every_box_has_true_rows_and_the_rate_of_the_rarer_class(lines_of):
         assert words in text
 
 
+def test_the_rate_of_yes_is_shown_even_if_no_is_rarer(weather):
+    assert "64.3% yes" in said(weather)
+
+
 def test_each_of_several_classes_has_its_share():
     model = ID3Classifier().fit([[0], [0], [0], [1]], list("aabc"))
-    assert "x0 4 rows, 50% a 25% b, 25% c" in said(model)
+    assert "x0 4 rows 50% a 25% b 25% c" in said(model).replace(",", "")
     assert "most common" not in said(model)
     many = ID3Classifier().fit(np.zeros((20, 1)), np.arange(20))
-    assert "5% class 2 85% others" in said(many)
+    assert "5% class 2 85% others" in said(many).replace(",", "")
 
 
 def test_fractional_weights_are_not_called_rows():
@@ -127,7 +131,7 @@ def test_a_decision_against_the_majority_is_pointed_out():
 )
 def test_branches_are_labelled_as_the_values_were(values, labels):
     source = export_graphviz(ID3Classifier().fit(pd.DataFrame({"x": values}), [0, 0, 1, 1]))
-    assert re.findall("<td>(.*?)</td>", source) == labels
+    assert re.findall("<td>(.*?)</td>", source.replace("<br/>", " ")) == labels
 
 
 def test_a_branch_names_only_the_levels_that_reach_it():
