@@ -206,6 +206,7 @@ def test_a_model_of_format_1(database, name):
     assert [row[-3] for row in found] == model.predict(rows).tolist()
 
 
+@pytest.mark.compiled
 def test_one_leaf_and_a_chain_of_hundreds(database):
     cells = list(range(300))
     for y in (np.zeros(300, int), np.arange(300) % 2):
