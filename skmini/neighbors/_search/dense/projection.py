@@ -6,6 +6,7 @@ The sample that it is fitted on affects speed alone: the bound is computed from 
 import math
 
 import numpy as np
+from scipy import linalg
 
 from skmini._core.jit import integer_dot as tiles
 from skmini._core.jit import kernel, unsigned
@@ -85,9 +86,14 @@ def principal_directions(sample: np.ndarray, n_rows: int) -> np.ndarray:
 
     There are as many as can be found in about the time that it takes to copy `n_rows` rows.
     """
-    count = min(int(n_rows**0.6 / 2.2), _MOST_DIRECTIONS, len(sample))
+    count = min(int(1.5 * math.sqrt(n_rows)), _MOST_DIRECTIONS, len(sample))
     if 4 * count >= 3 * sample.shape[1]:
-        return np.linalg.eigh(sample.T @ sample)[1][:, ::-1].copy()
-    span = np.linalg.qr(sample.T @ (sample @ sample[:count].T))[0]  # one step of power iteration
-    inside = sample @ span
-    return span @ np.linalg.eigh(inside.T @ inside)[1][:, ::-1]
+        return _principal_axes(sample)
+    # One step of power iteration from some of the rows, and then the axes within that span.
+    span, _ = linalg.qr(sample.T @ (sample @ sample[:count].T), mode="economic")
+    return span @ _principal_axes(sample @ span)
+
+
+def _principal_axes(sample: np.ndarray) -> np.ndarray:
+    # Unlike NumPy, SciPy stays in float32.
+    return linalg.eigh(sample.T @ sample, driver="evd")[1][:, ::-1].copy()
