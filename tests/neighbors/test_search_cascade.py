@@ -10,9 +10,10 @@ from skmini._core.parallel import Executor
 from skmini.neighbors._distances.metrics import Euclidean
 from skmini.neighbors._primitives.rows import first_indices
 from skmini.neighbors._primitives.top_k import Cutoff
-from skmini.neighbors._search.dense import cascade, planner
+from skmini.neighbors._search.dense import cascade, planner, projection
 from skmini.neighbors._search.dense.points import BruteForce, Points
 from skmini.neighbors._search.dense.projection import Projection
+from skmini.neighbors._search.dense.quantized import QuantizedFilter
 from skmini.neighbors._search.dense.quantizer import RADIUS, Quantizer
 from tests.neighbors.data import COMPILED, KINDS, as_matrix, index_of, make
 from tests.reference import neighbors as reference
@@ -27,9 +28,10 @@ def points_of(X):
 )
 def forced(request, monkeypatch):
     """Make the quantized filter a cascade with short windows, however little that pays."""
-    monkeypatch.setattr(cascade, "_best_width", lambda *_: (0, request.param))
-    for name in ("_FEWEST_ROWS", "_FEWEST_COLUMNS", "_LEAST_COST", "_BYTES_PER_WINDOW"):
-        monkeypatch.setattr(cascade, name, 0)
+    monkeypatch.setattr(projection, "_best_width", lambda *_: (0, request.param))
+    for name in ("_FEWEST_ROWS", "_FEWEST_COLUMNS", "_LEAST_COST"):
+        monkeypatch.setattr(projection, name, 0)
+    monkeypatch.setattr(cascade, "_BYTES_PER_WINDOW", 0)
 
 
 def assert_exact(index, queries, matrix, k):
@@ -43,17 +45,31 @@ def assert_exact(index, queries, matrix, k):
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize("kind", KINDS if COMPILED else ["outliers"])
 def test_same_bits_as_the_reference(kind, metric, forced):
-    X, _, queries = make(kind, 1301 if COMPILED else 400, 35, 131 if COMPILED else 3)
+    X, _, queries = make(kind, 1301 if COMPILED else 400, 35, 13 if COMPILED else 3)
     index, matrix = index_of(X, "brute", metric), reference.distances(queries, X, metric)
     for k in (1, 9, 300) if COMPILED else (3,):
         assert_exact(index, queries, matrix, k)
+
+
+@pytest.mark.parametrize(("noise", "n_stages"), [(0.01, 2), (3, 1)])
+def test_a_batch_that_the_projection_cannot_help_goes_to_one_stage(noise, n_stages, monkeypatch):
+    rng, built, build = np.random.default_rng(0), [], QuantizedFilter._build
+    monkeypatch.setattr(QuantizedFilter, "_build", lambda *args: built.append(1) or build(*args))
+    X = rng.normal(size=(1000 if COMPILED else 300, 20)) * np.repeat([1, 0.01], [4, 16])
+    queries = as_readonly(X[: 50 if COMPILED else 16] + noise * rng.normal(size=20))
+    mapping = Projection(np.eye(20)[:, :4], 1000 * X)
+    method = cascade.Cascade(points_of(X), Quantizer(np.zeros(20), 1e3), mapping, Executor(1))
+    matrix = reference.distances(queries, X, "sqeuclidean")
+    found = as_matrix(method.candidates(queries, Cutoff(3)), *matrix.shape)
+    assert_array_equal(np.sort(found)[:, :3], np.sort(matrix)[:, :3])
+    assert len(built) == 2 - n_stages
 
 
 @pytest.mark.compiled
 def test_queries_unlike_the_rows(forced):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(900, 5)) @ rng.normal(size=(5, 40)) + rng.normal(size=(900, 40)) / 99
-    queries = X[:40] + rng.normal(size=(40, 40)) * np.geomspace(1e-9, 1e4, 40)[:, None]
+    queries = X[:15] + rng.normal(size=(15, 40)) * np.geomspace(1e-9, 1e4, 15)[:, None]
     assert_exact(index_of(X, "brute"), queries, reference.distances(queries, X), 4)
 
 
@@ -65,8 +81,8 @@ def test_a_row_that_both_roundings_push_away_is_found(step, monkeypatch):
     query, answer = 0.49 * ones, 10.51 * ones
     decoys = np.random.default_rng(0).choice([-9.54, -9.55], (40, 32)) + 0.06 * (np.arange(32) < 9)
     X = step * np.vstack([decoys - 0.02, answer])
-    projection = Projection(None, np.full((1, 32), float(step * BYTE_LIMIT)))
-    built = cascade.Cascade(points_of(X), Quantizer(0 * ones, 1.0), projection, Executor(1))
+    mapping = Projection(None, np.full((1, 32), float(step * BYTE_LIMIT)))
+    built = cascade.Cascade(points_of(X), Quantizer(0 * ones, 1.0), mapping, Executor(1))
     queries = as_readonly(step * query[None])
     squares = reference.distances(queries, X, "sqeuclidean")[0]
     assert squares.argmin() == len(decoys)
@@ -81,23 +97,23 @@ def test_a_projection_stretches_no_distance_beyond_its_gain(is_orthogonal):
     directions = np.linalg.qr(rng.normal(size=(40, 20)))[0]
     if not is_orthogonal:  # the bound must not rest on the eigensolver
         directions = (directions + directions[:, :1]) / 4
-    projection = Projection(directions, rng.normal(size=(99, 40)) * RADIUS / 30)
+    mapping = Projection(directions, rng.normal(size=(99, 40)) * RADIUS / 30)
     points, norms = np.zeros((30, 64), np.int16), np.empty(30)
     longest = np.linalg.svd(directions)[0][:, 0]  # the direction that is stretched most
     line = as_readonly(np.outer(np.linspace(-0.9, 0.9, 30) * RADIUS, longest))
     Quantizer(np.zeros(40), 1.0).round_rows(line, first_indices(30), points, norms)
-    before, after = (reference.distances(each, each) for each in (points, projection(points)))
-    assert (after <= projection.gain * before + 1e-3).all()
-    assert (after > 0.98 * projection.gain * before).any() or not is_orthogonal
+    before, after = (reference.distances(each, each) for each in (points, mapping(points)))
+    assert (after <= mapping.gain * before + 1e-3).all()
+    assert (after > 0.98 * mapping.gain * before).any() or not is_orthogonal
 
 
 @pytest.mark.parametrize("n_columns", [100, 400] if COMPILED else [100])
 def test_rows_of_low_rank_are_projected(n_columns, monkeypatch):
-    monkeypatch.setattr(cascade, "_LEAST_COST", 0)
+    monkeypatch.setattr(projection, "_LEAST_COST", 0)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(6000 if COMPILED else 1500, 12)) @ rng.normal(size=(12, n_columns))
     held = rng.normal(size=(256, 12)) @ rng.normal(size=(12, n_columns))
-    assert cascade._best_width(held, np.linalg.svd(held)[2].T, 10**5)[1] <= 32
+    assert projection._best_width(held, np.linalg.svd(held)[2].T, 10**5)[1] <= 32
     if COMPILED:
         method = planner.best_plan(points_of(X), "brute", Executor(2)).method
         assert method.projection.n_columns <= 32

@@ -39,9 +39,9 @@ class Index:
 
     def chunk_size(self, k: int, n_queries: int, executor: Executor) -> int:
         """Return how many queries to search at a time."""
-        # A scan of rows too many for the cache is bound by memory unless a few dozen share it.
+        # A scan of rows too many for the cache is bound by memory unless many queries share it.
         cost, most = self.query_cost(k), self._most_queries(k)
-        return executor.chunk_size(n_queries, cost, most=most, batch=32)
+        return executor.chunk_size(n_queries, cost, most=most, batch=256 if cost > 2e5 else 32)
 
     def _most_queries(self, k: int) -> int:
         """Return how many queries can be searched at once in a few megabytes."""

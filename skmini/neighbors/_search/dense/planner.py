@@ -13,9 +13,10 @@ from skmini._core.jit.vector import WIDTH
 from skmini._core.parallel import Executor
 from skmini.neighbors._distances.accumulators import Squares
 from skmini.neighbors._search.base import as_dense
-from skmini.neighbors._search.dense.cascade import Cascade, fit_cascade
+from skmini.neighbors._search.dense.cascade import Cascade
 from skmini.neighbors._search.dense.kd_tree import KDTree
 from skmini.neighbors._search.dense.points import BruteForce, Points
+from skmini.neighbors._search.dense.projection import fit_projection
 from skmini.neighbors._search.dense.quantized import QuantizedFilter
 from skmini.neighbors._search.dense.quantized_scan import scan_cost
 from skmini.neighbors._search.dense.quantizer import fit_byte_quantizer, fit_quantizer
@@ -131,8 +132,8 @@ def _filter(points: Points, spacing: float, executor: Executor) -> QuantizedFilt
     if quantizer is not None and 0 < spacing < 16 * n_columns / quantizer.scale**2:
         quantizer = None
     cost = scan_cost(len(points.active), n_columns, exact is not None)
-    if quantizer and (cascade := fit_cascade(points, quantizer, cost, executor)):
-        return cascade
+    if quantizer and (stages := fit_projection(points, quantizer, cost)):
+        return Cascade(points, *stages, executor)
     if exact and (built := QuantizedFilter(points, exact, executor)).is_exact:
         return built
     return quantizer and QuantizedFilter(points, quantizer, executor)

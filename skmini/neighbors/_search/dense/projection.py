@@ -10,16 +10,20 @@ from scipy import linalg
 
 from skmini._core.jit import integer_dot as tiles
 from skmini._core.jit import kernel, unsigned
-from skmini._core.jit.integer_dot import BYTE_LIMIT, TILE_QUERIES, TILE_ROWS
+from skmini._core.jit.integer_dot import BYTE_LIMIT, HAS_BYTE_PRODUCTS, TILE_QUERIES, TILE_ROWS
 from skmini._core.jit.vector import WIDTH
 from skmini._core.memory import aligned, as_readonly
 from skmini.neighbors._primitives.rows import first_indices
-from skmini.neighbors._search.dense.quantized_scan import tile_scores
+from skmini.neighbors._search.dense.points import Points
+from skmini.neighbors._search.dense.quantized_scan import scan_cost, tile_scores
 from skmini.neighbors._search.dense.quantizer import RADIUS, Quantizer
 
 _UNIT = RADIUS - 1000  # the length of a direction before it is rounded
 _MOST_DIRECTIONS = 1024
 _CLIPPED_SHARE = 1e-3  # of the coordinates: losing the ends buys finer steps for the rest
+_FEWEST_ROWS, _FEWEST_COLUMNS, _LEAST_COST = 1024, 48, 8000  # less would not repay the building
+_MOST_COLUMNS = 1 << 15  # so that no image is beyond RADIUS
+_PROBE_QUERIES, _USUAL_K = 48, 10
 
 
 class Projection:
@@ -43,7 +47,7 @@ class Projection:
             plain = Quantizer(np.zeros(matrix.shape[1]), 1.0)
             self._words = aligned(*plain.layout(size, TILE_ROWS))
             plain.rows(matrix, first_indices(size), self._words)
-        self._scale = np.float32(BYTE_LIMIT / clipping_point(sample))
+        self._scale = np.float32(BYTE_LIMIT / _clipping_point(sample))
         self.gain = stretch * float(self._scale) * (1 + 1e-9)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
@@ -74,14 +78,78 @@ def _multiply(
             tiles.store_sums(out, first * len(zeros) + block * TILE_ROWS, len(zeros), tile)
 
 
-def clipping_point(sample: np.ndarray) -> float:
+def fit_projection(
+    points: Points, quantizer: Quantizer, rival_cost: float
+) -> tuple[Quantizer, Projection] | None:
+    """Return the quantizer, centred anew, and the projection that makes a cascade quickest.
+
+    Return None if that would not clearly beat a filter that takes `rival_cost` nanoseconds a query.
+    """
+    n_rows, n_columns = len(points.active), len(quantizer.centre)
+    is_large = n_rows >= _FEWEST_ROWS and n_columns >= _FEWEST_COLUMNS and rival_cost >= _LEAST_COST
+    if not is_large or n_columns > _MOST_COLUMNS:
+        return None
+    n_held = min(max(n_rows // (4 * _USUAL_K), 256), 4096)
+    drawn = points.sample(min(n_rows // 12, 8192) + 256 + n_held)
+    sample, norms = quantizer.empty_rows(len(drawn)), np.empty(len(drawn))
+    order = np.random.default_rng(0).permutation(first_indices(len(drawn)))
+    quantizer.round_rows(drawn, order, sample, norms)
+    sample = sample[:, :n_columns].astype(np.float32)
+    sample -= (mean := sample.mean(axis=0))
+    held, directions = sample[:n_held], _principal_directions(sample[n_held:], n_rows)
+    cost, width = _best_width(held, directions, n_rows)
+    if cost > 0.8 * rival_cost:
+        return None
+    centre = quantizer.centre + mean.astype(np.float64) / quantizer.scale
+    projection = Projection(directions[:, :width] if width < n_columns else None, held[:256])
+    return Quantizer(centre, quantizer.scale), projection
+
+
+def _best_width(held: np.ndarray, directions: np.ndarray, n_rows: int) -> tuple[float, int]:
+    """Return a query's least cost in nanoseconds, and the number of directions that gives it.
+
+    Some of the held-out rows search the others, to count those that would pass the coarse stage.
+    """
+    n_columns = held.shape[1]
+    squares = _squares_from_first(held)
+    nearest = np.sqrt(np.partition(squares, 1, axis=1)[:, 1:2].clip(0))  # the nearest is itself
+    # The nearest in the sample stands for the k-th among 4 * k times as many rows. More pass early
+    # in a scan, when limits are high, and the count grows as about the root of any further rows.
+    weight = 2 * math.sqrt(n_rows * 4 * _USUAL_K * len(held)) / squares.size
+
+    def cost(width: int, squares: np.ndarray, clip: float) -> tuple[float, int]:
+        error = clip / BYTE_LIMIT * math.sqrt(width / 3)
+        n_passed = weight * (np.count_nonzero(squares <= (nearest + error) ** 2) - len(squares))
+        coarse_cost = scan_cost(n_rows, width, HAS_BYTE_PRODUCTS) + n_rows / 40
+        coarse_cost += scan_cost(5 * width, n_columns, False) * (width < n_columns)  # to project
+        return coarse_cost + n_passed * (8 + scan_cost(4, n_columns, False)), width
+
+    best = cost(n_columns, squares, _clipping_point(held[:64]))
+    partial, width, energy = np.zeros_like(squares), 0, 0.0
+    while (stop := width + max(16, width // 48 * 8)) < min(directions.shape[1] + 1, n_columns):
+        if scan_cost(n_rows, stop, HAS_BYTE_PRODUCTS) > best[0]:
+            break
+        coordinates, width = held @ directions[:, width:stop], stop
+        partial += _squares_from_first(coordinates)
+        energy += float(np.vdot(coordinates, coordinates)) / len(held)
+        best = min(best, cost(width, partial, 3.3 * math.sqrt(energy / width)))
+    return best
+
+
+def _squares_from_first(rows: np.ndarray) -> np.ndarray:
+    """Return rough squared distances from the first few rows to all of them."""
+    norms = np.einsum("ij,ij->i", rows, rows)
+    return -2 * rows[:_PROBE_QUERIES] @ rows.T + norms + norms[:_PROBE_QUERIES, None]
+
+
+def _clipping_point(sample: np.ndarray) -> float:
     """Return a magnitude that few of a sample's coordinates exceed."""
     sizes = np.abs(sample).ravel()
     rank = int(len(sizes) * (1 - _CLIPPED_SHARE))
     return max(float(np.partition(sizes, rank)[rank]), 1.0)
 
 
-def principal_directions(sample: np.ndarray, n_rows: int) -> np.ndarray:
+def _principal_directions(sample: np.ndarray, n_rows: int) -> np.ndarray:
     """Return orthonormal columns along which a centred sample varies most, in falling order.
 
     There are as many as can be found in about the time that it takes to copy `n_rows` rows.

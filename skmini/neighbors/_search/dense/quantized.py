@@ -15,6 +15,7 @@ Points are 16-bit, or 8-bit and up to twice as fast where the rows need no round
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -76,20 +77,20 @@ class QuantizedFilter:
             for which, found in self._candidates(queries[piece], cutoff, radius, sizes):
                 yield piece.start + which, found
 
-    def _candidates(
-        self, queries: np.ndarray, cutoff: Cutoff, radius: float, sizes: Sizes
-    ) -> Found:
-        is_closed, indptr, query_of, rows = self._scan(
-            queries, cutoff.k, radius, sizes
-        ).candidates()
+    def _candidates(self, queries: Any, cutoff: Cutoff, radius: float, sizes: Sizes) -> Found:
+        scan = self._scan(queries, cutoff.k, radius, sizes)
+        is_closed, indptr, query_of, rows = scan.candidates()
         rdist = np.empty(0)
         if self._points.metric.has_exact_rdist:
             rdist = squared_distances(self._points.rows, rows, queries, query_of)
         (answered,), (closed,) = (~is_closed).nonzero(), is_closed.nonzero()
         if len(closed):
-            indptr, rest = np.append(indptr[answered], len(rows)), as_readonly(queries[closed])
-            for which, found in BruteForce(self._points).candidates(rest, cutoff):
-                yield closed[which], found
+            indptr = np.append(indptr[answered], len(rows))
+        for piece in pieces(len(closed), 64):  # slower, so fewer at a time
+            rest = closed[piece]
+            method = self._fallback(len(rest))
+            for which, found in method.candidates(as_readonly(queries[rest]), cutoff):
+                yield rest[which], found
         if len(answered):
             yield answered, Neighbors(indptr, rdist, rows)
 
@@ -102,6 +103,10 @@ class QuantizedFilter:
         quantized = self.quantizer.queries(queries)
         scan = Scan(self._rows, quantized.norms[: len(queries)], quantized.errors, k, sizes)
         return scan.run(scan_rows, quantized.words, radius)
+
+    def _fallback(self, n_queries: int) -> "BruteForce | QuantizedFilter":
+        """Return the method for queries that the scan closed."""
+        return BruteForce(self._points)
 
     def _sizes(self, k: int) -> Sizes:
         row_cost = 8 + len(self.quantizer.centre) / 5

@@ -1,7 +1,8 @@
 """The quantized filter's kernels, which keep only the least score in each *bucket* of rows.
 
-A bucket that cannot be ruled out is measured whole, so a row costs little more than its dot
-product. D, K and E are as in `quantized`.
+All the rows of a bucket that cannot be ruled out become candidates, so a row costs little more than
+its dot product. A *window* is the buckets that stay in the cache while every query meets them. A
+query is *closed* if the scan gives up on it. D, K and E are as in `quantized`.
 """
 
 import math
@@ -41,12 +42,12 @@ class Sizes(NamedTuple):
     """How a scan is cut up."""
 
     bucket: int  # rows
-    window: int  # buckets that every query meets while they are in the cache
+    window: int  # buckets
     room: int  # buckets that a query may log, on average, before it is closed
 
 
 class Queries(NamedTuple):
-    """How the scan stands with each query."""
+    """Each query's state during a scan."""
 
     norms: np.ndarray
     errors: np.ndarray  # their part of E
@@ -57,7 +58,7 @@ class Queries(NamedTuple):
 
 @lru_cache(64)
 def choose_sizes(n_rows: int, row_bytes: int, row_cost: float, k: int) -> Sizes:
-    """Trade looking at buckets against measuring their rows, at `row_cost` nanoseconds each."""
+    """Return the sizes that balance a scan against exact distances of `row_cost` nanoseconds."""
     best = math.sqrt(n_rows * _NANOSECONDS_PER_BUCKET / (k * row_cost)) if k else 1
     bucket = min(1 << max(round(math.log2(best)), 0), _LARGEST_BUCKET)
     n_cached = _BYTES_PER_WINDOW // (row_bytes * bucket)
@@ -87,9 +88,8 @@ class Scan:
         k, (bucket, window, _) = self._k, self._sizes
         minima = aligned((TILE_QUERIES, window + WIDTH), np.int32)  # uneven, for the cache
         space = minima, new_buckets(k), self._log
-        self._log = self._log[
-            : scan(self._rows, self._queries, k, bucket, window, *space, *arguments)
-        ]
+        end = scan(self._rows, self._queries, k, bucket, window, *space, *arguments)
+        self._log = self._log[:end]
         return self
 
     def candidates(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
