@@ -28,6 +28,7 @@ _WEATHER = """
 """
 
 _CELLS_PER_BLOCK = 1 << 21
+_START_OF_2024 = 1_704_067_200
 
 
 def load_play_tennis(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
@@ -71,6 +72,7 @@ def make_ratings(
     n_ratings: int = 15_000,
     *,
     n_clusters: int = 8,
+    timed: bool = False,
     random_state: Any = 0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Generate ratings from 1 to 5, with taste clusters and long-tailed users and items.
@@ -89,13 +91,16 @@ def make_ratings(
         The number of rows, at most ``n_users * n_items``. No pair repeats.
     n_clusters : int, default=8
         The number of tastes.
+    timed : bool, default=False
+        Add a column of Unix times in 2024. Each item has a season, and users tend to go through
+        related items in the same order. The pairs and ratings are the same as without it.
     random_state : int, numpy.random.Generator or None, default=0
         The seed.
 
     Returns
     -------
-    X : ndarray of shape (n_ratings, 2)
-        The (user, item) pairs, in random order.
+    X : ndarray of shape (n_ratings, 2) or (n_ratings, 3)
+        The (user, item) or (user, item, time) rows, in random order.
     y : ndarray of shape (n_ratings,)
         The ratings.
 
@@ -131,7 +136,16 @@ def make_ratings(
         rows, free_rows = free_rows[: len(users)], free_rows[len(users) :]
         X[rows, 0], X[rows, 1] = users, items
         y[rows] = np.clip(np.rint(rng.normal(exact, 0.5)), 1, 5)
-    return X, y
+    return (np.column_stack([X, _draw_times(X, n_users, n_items, rng)]) if timed else X), y
+
+
+def _draw_times(X: np.ndarray, n_users: int, n_items: int, rng: np.random.Generator) -> np.ndarray:
+    """Return a time for each row: its item's season, plus its user's delay and some noise."""
+    seasons, delays = rng.random(n_items), rng.normal(0, 0.05, n_users)
+    # Most events follow the season closely, and a few happen at any time.
+    noise = rng.normal(0, 0.02, len(X)) + (rng.random(len(X)) < 0.1) * rng.random(len(X))
+    shares = (seasons[X[:, 1]] + delays[X[:, 0]] + noise) % 1
+    return _START_OF_2024 + (shares * 366 * 86_400).astype(np.int64)
 
 
 def _ratings_per_user(

@@ -49,3 +49,10 @@ def test_users_fall_into_tastes():
 def test_too_many_ratings():
     with pytest.raises(ValueError, match="more than"):
         make_ratings(2, 2, 5)
+
+
+def test_times_are_added_to_the_same_ratings():
+    (X, y), (timed, timed_y) = make_ratings(), make_ratings(timed=True)
+    assert (timed[:, :2] == X).all()
+    assert (timed_y == y).all()
+    assert set(timed[:, 2].astype("M8[s]").astype("M8[Y]").astype(str)) == {"2024"}

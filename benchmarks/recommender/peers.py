@@ -1,4 +1,4 @@
-"""Surprise, LensKit, similaripy, EASE and popularity, each from the same arrays as skmini.
+"""Surprise, LensKit, similaripy, implicit, EASE and popularity, each from the same arrays as skmini.
 
 Predictions are arrays, and top lists are {user: [item, ...]}.
 """
@@ -8,6 +8,7 @@ import os
 import pickle
 import subprocess
 import time
+import warnings
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -111,6 +112,16 @@ def similaripy_scores(X, n_neighbors, n=10, items=None):
         options["target_cols"] = np.flatnonzero(np.isin(all_items, items)).tolist()
     scores = similaripy.dot_product(similar, clicks, k=n, filter_cols=clicks, **options)
     return scores, users, all_items
+
+
+def implicit_lists(X, n=10):
+    """Return the top `n` items of each row by implicit's item k-NN, with the rows' ids."""
+    model = require("implicit.nearest_neighbours").CosineRecommender(num_threads=n_threads())
+    clicks, users, items = click_matrix(X)
+    clicks = sparse.csr_matrix(clicks, dtype=np.float64)
+    with warnings.catch_warnings(action="ignore"):  # about its own conversions
+        model.fit(clicks, show_progress=False)
+    return users, items[model.recommend(np.arange(len(users)), clicks, n)[0]]
 
 
 def lists_of_scores(scores, users, items):

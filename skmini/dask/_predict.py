@@ -79,7 +79,8 @@ def recommend(model: Any, users: Any, n: int = 10, **options: Any) -> dd.DataFra
     n : int, default=10
         The length of a list.
     **options : dict
-        `rank_by`, `exclude_seen` and `items`, as for `UserCFRecommender.recommend`.
+        `rank_by`, `exclude_seen`, `items` and `exclude`, as for `UserCFRecommender.recommend`. The
+        last two are held in memory, and copied with the model.
 
     Returns
     -------
@@ -95,14 +96,14 @@ def recommend(model: Any, users: Any, n: int = 10, **options: Any) -> dd.DataFra
             f"users must be a Dask array, Series or frame of one column; got {users!r}."
         )
     meta = _recommend_part(users._meta, model, n, options)  # also checks the arguments
-    return users.map_partitions(
-        _recommend_part, _ship(model), n, options, meta=meta, clear_divisions=True
-    )
+    # Shipped, or Dask would take a table of items for a frame to align with the users.
+    arguments = _ship(model), n, _ship(options)
+    return users.map_partitions(_recommend_part, *arguments, meta=meta, clear_divisions=True)
 
 
-def _ship(model: Any) -> Any:
-    """Make the model one task's result. As bytes, it spares the scheduler building its index."""
-    return dask.delayed(pickle.loads)(cloudpickle.dumps(model))
+def _ship(value: Any) -> Any:
+    """Make a value one task's result. As bytes, a model spares the scheduler building its index."""
+    return dask.delayed(pickle.loads)(cloudpickle.dumps(value))
 
 
 def _empty_answer(model: Any, method: str) -> tuple[np.ndarray, list[Any] | None]:

@@ -8,10 +8,11 @@ from skmini.recommender._estimator import UserCFRecommender
 from skmini.recommender._evaluation.scorers import make_ranking_scorer, make_rating_scorer
 
 if TYPE_CHECKING:
-    from skmini.recommender._evaluation.splitters import LeaveLastOut, UserKFold
+    from skmini.recommender._evaluation.splitters import LeaveLastOut, TimeSplit, UserKFold
 
 __all__ = [
     "LeaveLastOut",
+    "TimeSplit",
     "UserCFRecommender",
     "UserKFold",
     "make_ranking_scorer",
@@ -22,7 +23,7 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     # The splitters need sklearn.model_selection, which takes longer to import than a small fit.
-    if name in ("LeaveLastOut", "UserKFold"):
+    if name in ("LeaveLastOut", "TimeSplit", "UserKFold"):
         return getattr(import_module("skmini.recommender._evaluation.splitters"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

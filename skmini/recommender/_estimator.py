@@ -8,26 +8,31 @@ from scipy import sparse
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skmini._core.base import Estimator, updates_model
-from skmini._core.csr import make_csr
+from skmini._core.base import Estimator, reads_model, updates_model
+from skmini._core.csr import from_scipy
 from skmini._core.data.columns import Column
+from skmini._core.data.containers import read_column
 from skmini._core.data.encoding import Vocabulary
+from skmini._core.data.sparse import read_stored
 from skmini._core.data.tables import Table
+from skmini._core.memory import as_readonly
 from skmini._core.parallel import Executor
 from skmini._core.validation.feature_names import check_columns
 from skmini._core.validation.parameters import check_choice, check_count, check_flag, check_n_jobs
 from skmini._core.validation.targets import read_sample_weight
 from skmini.recommender import _explanation
-from skmini.recommender._data import validation as _inputs
-from skmini.recommender._data.ids import Ids
-from skmini.recommender._data.interactions import (
-    build_interactions,
-    renumber,
-)
-from skmini.recommender._data.params import Settings, read_settings
+from skmini.recommender._data import layout, validation
+from skmini.recommender._data.ids import Ids, Users, find_known
+from skmini.recommender._data.interactions import Events, Interactions, build_interactions, renumber
+from skmini.recommender._data.layout import Layout
+from skmini.recommender._data.params import TIME_WEIGHTS, Settings, read_settings
+from skmini.recommender._data.times import read_seconds
 from skmini.recommender._evaluation.hold_out import HeldOut, hold_out_rows
 from skmini.recommender._evaluation.metrics import score_rankings, score_ratings
+from skmini.recommender._evaluation.tuning import choose_time_weights
 from skmini.recommender._model import Model
+from skmini.recommender._primitives.lists import Filters
+from skmini.recommender._primitives.queries import Queries
 
 RANK_BY = ("relevance", "rating")
 
@@ -47,8 +52,10 @@ class UserCFRecommender(RegressorMixin, Estimator):
     clipped to the training range, where b is the centre and the sums run over the `n_neighbors`
     most similar other users v who rated the item and have a similarity s > 0.
 
-    Recommendations are ordered by *relevance*: the sum of weight × liking over the
-    `ranking_neighbors` users who chose the most similar items.
+    Recommendations are ordered by *relevance*: the sum of weight × preference over the
+    `ranking_neighbors` users who liked the most of what the user liked. With `time_col` they answer
+    "what next?": the latest items count most, as do what the neighbours chose after those items and
+    what is rising.
 
     Parameters
     ----------
@@ -73,13 +80,14 @@ class UserCFRecommender(RegressorMixin, Estimator):
         With fewer neighbours, a predicted rating is the best mean or baseline known.
     feedback : {"explicit", "implicit"}, default="explicit"
         Whether the values are ratings, or clicks and counts. With "implicit", y may be left out,
-        a count of 0 is no interaction, `predict` is the relevance and `score` is NDCG@10.
+        repeated events add up, a count of 0 is no interaction, `predict` is the relevance and
+        `score` is NDCG@10.
     ranking_neighbors : int, "auto" or None, default="auto"
         The most neighbours in a relevance. None is all. "auto" is a third of the users, but from
         100 to 400; with ridge weights it is 1,000.
-    ranking_weights : {"similarity", "ridge"}, default="similarity"
-        Weigh each neighbour by similarity, or solve for the weights that together best rebuild
-        the user's history. Ridge ranks better, and takes some 5 to 20 times as long.
+    ranking_weights : {"ridge", "similarity"}, default="ridge"
+        Solve for the weights that together best rebuild the user's history, or weigh each
+        neighbour by similarity. Ridge ranks better, and takes two or three times as long.
     ranking_shrinkage : float, default=8.0
         Added to the length of a neighbour's history, so that short ones count for less.
     popularity_discount : float, default=1.0
@@ -87,8 +95,22 @@ class UserCFRecommender(RegressorMixin, Estimator):
         divided by 1 + popularity_discount · p.
     ridge_penalty : float, default=2.5
         With ridge weights, how strongly they are pulled towards 0.
+    recency : float or "auto", default="auto"
+        With times, the user's n-th latest item has the weight n ** -recency. For this and the next
+        three, 0 is off, and with "auto" `fit` chooses from the latest training rows.
+    sequence_weight : float or "auto", default="auto"
+        With times, how much what the neighbours chose next counts beside all that they chose.
+    trend : float or "auto", default="auto"
+        With times, a relevance is multiplied by up to (the item's share of the latest events over
+        its share of all events) ** trend.
+    repeat_weight : float or "auto", default="auto"
+        With times and implicit feedback, how much the user's own items count beside the
+        neighbours'. It shows with ``exclude_seen=False``.
     user_col, item_col : int or str, default=0 and 1
         The positions or names of the id columns of a table. Other columns are unused.
+    time_col : int or str, default=None
+        The position or name of a column of numbers, dates or ISO 8601 text: times on a shared
+        clock, or just each user's order. Events at one time have no order.
     n_jobs : int, default=None
         The number of threads. None is every core that the process may use.
     verbose : bool, default=False
@@ -97,13 +119,17 @@ class UserCFRecommender(RegressorMixin, Estimator):
     Attributes
     ----------
     ratings_ : scipy.sparse.csr_array of shape (n_users, n_items)
-        The ratings. A stored zero is a rating.
+        The ratings or counts, read-only. A stored zero is a rating.
+    times_ : ndarray of shape (n_ratings,) or None
+        The latest time of each entry of `ratings_`. Dates are in seconds since 1970, in UTC.
     users_ : ndarray of shape (n_users,)
         The sorted ids of its rows.
     items_ : ndarray of shape (n_items,)
         The sorted ids of its columns.
     ranking_neighbors_ : int
         The number that `ranking_neighbors` came to.
+    recency_, sequence_weight_, trend_, repeat_weight_ : float
+        The numbers that those parameters came to, which are 0 without times.
     n_features_in_ : int
         The number of columns that `fit` saw.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -140,12 +166,17 @@ class UserCFRecommender(RegressorMixin, Estimator):
         min_neighbors: int = 1,
         feedback: str = "explicit",
         ranking_neighbors: int | str | None = "auto",
-        ranking_weights: str = "similarity",
+        ranking_weights: str = "ridge",
         ranking_shrinkage: float = 8.0,
         popularity_discount: float = 1.0,
         ridge_penalty: float = 2.5,
+        recency: float | str = "auto",
+        sequence_weight: float | str = "auto",
+        trend: float | str = "auto",
+        repeat_weight: float | str = "auto",
         user_col: int | str = 0,
         item_col: int | str = 1,
+        time_col: int | str | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -163,8 +194,13 @@ class UserCFRecommender(RegressorMixin, Estimator):
         self.ranking_shrinkage = ranking_shrinkage
         self.popularity_discount = popularity_discount
         self.ridge_penalty = ridge_penalty
+        self.recency = recency
+        self.sequence_weight = sequence_weight
+        self.trend = trend
+        self.repeat_weight = repeat_weight
         self.user_col = user_col
         self.item_col = item_col
+        self.time_col = time_col
         self.n_jobs = n_jobs
         self.verbose = verbose
 
@@ -175,8 +211,9 @@ class UserCFRecommender(RegressorMixin, Estimator):
         Parameters
         ----------
         X : table of shape (n_ratings, n_columns), or sparse matrix of shape (n_users, n_items)
-            Ids are strings or finite numbers. In a sparse matrix without y, each stored entry is
-            a rating, and the ids are the row and column numbers. Repeated pairs are averaged.
+            Ids are strings, finite numbers or UUIDs. In a sparse matrix without y, each stored
+            entry is a rating, and the ids are the row and column numbers. Repeated counts add up.
+            Repeated ratings are averaged or, with times, the latest wins.
         y : array-like of shape (n_ratings,), default=None
             The ratings or counts of a table's rows.
 
@@ -186,30 +223,34 @@ class UserCFRecommender(RegressorMixin, Estimator):
             The fitted model.
         """
         settings = self._check_parameters()
-        self._from_matrix = _inputs.is_matrix(X, y)
+        self._from_matrix, self._has_dates = validation.is_matrix(X, y), None
         if self._from_matrix:
-            ratings = _inputs.read_matrix(X, settings.is_implicit)
-            if not ratings.nnz:
+            if self.time_col is not None:
+                raise ValueError("A rating matrix has no times. Pass a table, or time_col=None.")
+            interactions = Interactions(validation.read_matrix(X, settings.is_implicit))
+            if not interactions.matrix.nnz:
                 raise ValueError(f"The matrix X, of shape {X.shape}, stores no rating.")
             check_columns(self, X, reset=True)
-            users, items = (Vocabulary(np.arange(size)) for size in ratings.shape)
+            users, items = (Vocabulary(np.arange(size)) for size in X.shape)
+            self._layout = None
         else:
-            table = _inputs.read_pairs(X)
-            check_columns(self, table, reset=True)
-            values = _inputs.read_values(table, y, settings.is_implicit)
-            self._id_columns = _inputs.find_id_columns(table, self.user_col, self.item_col)
-            if y is None and not isinstance(self.user_col, str):
-                _inputs.refuse_dense_matrix(table, self._id_columns)
-            (users, rows), (items, columns) = map(Vocabulary.learn, self._read_ids(table))
-            ratings = build_interactions(rows, columns, values, (len(users), len(items))).matrix
-        self._store(users, items, Model(ratings, settings))
+            users, items, events = self._read_first_table(X, y, settings.is_implicit)
+            interactions = build_interactions(
+                events, (len(users), len(items)), settings.is_implicit
+            )
+            del events  # which is large
+        model = Model(interactions, settings)
+        self._store(
+            users, items, model.with_settings(choose_time_weights(model, Executor(self.n_jobs)))
+        )
         return self
 
     @updates_model
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Add users, items and ratings. The result equals a fit on all the ratings.
+        """Add users, items and ratings, as a fit on all the rows would.
 
-        A rating of a known pair replaces the earlier one.
+        Only, without times a rating of a known pair replaces the earlier one, and what `fit` chose
+        for an "auto" time parameter is kept.
 
         Parameters
         ----------
@@ -225,29 +266,79 @@ class UserCFRecommender(RegressorMixin, Estimator):
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y)
-        settings = self._check_parameters()
-        if settings.feedback != self._runtime.model.settings.feedback:
-            raise ValueError(f"feedback has changed to {self.feedback!r} since fit. Fit again.")
-        ids, model = self._runtime
-        if is_matrix := _inputs.is_matrix(X, y):
+        (ids, model), settings = self._runtime, self._check_parameters()
+        is_timed = model.interactions.times is not None
+        for name, has_changed in (
+            ("feedback", settings.feedback != model.settings.feedback),
+            ("time_col", is_timed == (self.time_col is None)),
+        ):
+            if has_changed:
+                raise ValueError(
+                    f"{name} has changed to {getattr(self, name)!r} since fit. Fit again."
+                )
+        kept = [name for name in TIME_WEIGHTS if getattr(settings, name) == "auto" or not is_timed]
+        settings = settings._replace(**{name: getattr(model.settings, name) for name in kept})
+        if is_matrix := validation.is_matrix(X, y):
             ids.require_matrix_fit()
-            matrix = _inputs.read_matrix(X, settings.is_implicit)
-            self.n_features_in_ = max(self.n_features_in_, X.shape[1])
+            matrix = validation.read_matrix(X, settings.is_implicit)
+            self.n_features_in_ = max(ids.matrix_width or 0, X.shape[1])
             named = [Column("the matrix", np.arange(size)) for size in X.shape]
         else:
-            table = self._read_table(X, min_rows=0)
-            named = self._read_ids(table)
-            values = _inputs.read_values(table, y, settings.is_implicit)
-        users, moved_users, rows = ids.users.extend(named[0])
-        items, moved_items, columns = ids.items.extend(named[1])
+            table, columns = self._read_table(X, min_rows=0)
+            named = _read_ids(table, columns)
+            values = validation.read_values(table, y, settings.is_implicit)
+            if y is None:
+                layout.refuse_unused_counts(table, columns)
+            if is_timed and columns.time is None:
+                raise ValueError(f"X lacks the column of times, time_col={self.time_col!r}.")
+            times, _ = _read_times(table, columns, ids.are_dates)
+        users, moved_users, user_codes = ids.users.extend(named[0])
+        items, moved_items, item_codes = ids.items.extend(named[1])
         shape = len(users), len(items)
         if is_matrix:
-            changes = renumber(matrix, rows, columns, shape)
+            changes = Interactions(renumber(matrix, user_codes, item_codes, shape))
         else:
-            changes = build_interactions(rows, columns, values, shape).matrix
+            events = Events(user_codes, item_codes, values, times)
+            changes = build_interactions(events, shape, settings.is_implicit)
         self._store(users, items, model.updated(changes, (moved_users, moved_items), settings))
         return self
 
+    @updates_model
+    def forget(self, users: Any = None, items: Any = None) -> Self:
+        """Remove users and items, and leave no trace of them. The result equals a fit on the rest.
+
+        As in `partial_fit`, what `fit` chose for an "auto" time parameter is kept.
+
+        Parameters
+        ----------
+        users, items : id or array-like of ids, default=None
+            Those to remove with all their rows. Unknown ones are ignored. After a fit on a table,
+            a user or item that is left without a row goes too.
+
+        Returns
+        -------
+        self
+            The updated model.
+        """
+        model, ids = self._model(), self._runtime.ids
+        is_kept = [~find_known(users, "users", ids.users), ~find_known(items, "items", ids.items)]
+        matrix = model.ratings
+        rest = model.interactions.keep(
+            is_kept[0].repeat(matrix.row_sizes()) & is_kept[1][matrix.indices]
+        )
+        if not rest.matrix.nnz:
+            raise ValueError("Nothing would be left of the model. Delete it, or fit it again.")
+        if ids.matrix_width is None:
+            is_kept = [rest.matrix.row_sizes() > 0, np.zeros(len(ids.items), bool)]
+            is_kept[1][rest.matrix.indices] = True
+        kept_users, kept_items = (
+            Vocabulary.learn(read_column(known.values[mask], "ids"))[0]
+            for known, mask in zip((ids.users, ids.items), is_kept, strict=True)
+        )
+        self._store(kept_users, kept_items, Model(rest.compress(*is_kept), model.settings))
+        return self
+
+    @reads_model
     def predict(self, X: Any) -> np.ndarray:
         """Predict the rating of each (user, item) row, or its relevance if feedback is implicit.
 
@@ -256,7 +347,8 @@ class UserCFRecommender(RegressorMixin, Estimator):
         Parameters
         ----------
         X : table of shape (n_pairs, n_columns)
-            The columns that `fit` took; after a fit on a matrix, row and column numbers.
+            The columns that `fit` took, or only those of the ids. After a fit on a matrix, row and
+            column numbers.
 
         Returns
         -------
@@ -264,9 +356,10 @@ class UserCFRecommender(RegressorMixin, Estimator):
             The predictions.
         """
         model = self._model()
-        rows, items = self._runtime.ids.encode_pairs(*self._read_ids(self._read_table(X)))
+        rows, items = self._runtime.ids.encode_pairs(*_read_ids(*self._read_table(X)))
         return model.predict(None, rows, items, self._executor())
 
+    @reads_model
     def recommend(
         self,
         users: Any,
@@ -275,13 +368,15 @@ class UserCFRecommender(RegressorMixin, Estimator):
         rank_by: str = "relevance",
         exclude_seen: bool = True,
         items: Any = None,
+        exclude: Any = None,
     ) -> dict[str, np.ndarray]:
         """List the best items for each user.
 
         Parameters
         ----------
-        users : id, array-like of ids, dict, list of dicts or sparse matrix
-            Known users by id, or new users by their histories: ``{item: rating}`` dicts or, after
+        users : id, array-like of ids, dict, list of dicts, pandas object or sparse matrix
+            Known users by id, or new users by their histories: ``{item: rating}`` or
+            ``{item: (rating, time)}`` dicts, a Series or frame indexed by the item column or, after
             a fit on a matrix, rows with that matrix's columns. New users are numbered from 0.
         n : int, default=10
             The length of a list. It is shorter if there are fewer candidates.
@@ -289,34 +384,38 @@ class UserCFRecommender(RegressorMixin, Estimator):
             "rating" is the textbook order, by predicted rating. Ties go by item id.
         exclude_seen : bool, default=True
             Leave out the items of the user's own history.
-        items : array-like of ids, default=None
-            The only items to consider. Unknown ones are ignored.
+        items : array-like of ids, dict or table, default=None
+            The only items to consider: one list for everyone, or each user's own, as
+            ``{user: items}`` or as (user, item) rows. A user who is not in those gets no list.
+            Unknown items are ignored.
+        exclude : array-like of ids, dict or table, default=None
+            Items to leave out, in the same forms.
 
         Returns
         -------
         dict of ndarray
             The columns ``user``, ``item``, ``rank`` (from 1), ``score`` and ``fallback``, ready
             for ``pandas.DataFrame``. ``fallback`` marks items that no neighbour backs: unknown
-            users, and lists that positive relevances cannot fill, get the most rated items. In a
-            list by relevance, their score is 0.
+            users, and lists that positive relevances cannot fill, get the most rated items, or with a
+            trend those most rated lately. In a list by relevance, their score is 0.
         """
         model = self._model(rank_by)
         check_count(n, "n")
         check_flag(exclude_seen, "exclude_seen")
-        histories, rows, ids = self._runtime.ids.read_users(users)
-        allowed = None if items is None else self._runtime.ids.mark_items(items)
-        lists = model.recommend(
-            histories, rows, n, self._executor(), rank_by, bool(exclude_seen), allowed
-        )
+        ids = self._runtime.ids
+        asked = ids.read_users(users)
+        filters = _read_filters(ids, asked, bool(exclude_seen), items, exclude)
+        lists = model.recommend(asked.histories, asked.rows, n, self._executor(), rank_by, filters)
         columns, ranks, scores, is_fallback = lists.flat()
         return {
-            "user": ids.repeat(lists.sizes),
-            "item": self.items_.take(columns),
+            "user": asked.ids.repeat(lists.sizes),
+            "item": ids.items.values.take(columns),
             "rank": ranks,
             "score": scores,
             "fallback": is_fallback,
         }
 
+    @reads_model
     def similar_users(
         self, user: Any, n: int = 10, *, rank_by: str = "relevance"
     ) -> dict[str, np.ndarray]:
@@ -339,51 +438,106 @@ class UserCFRecommender(RegressorMixin, Estimator):
         """
         model = self._model(rank_by)
         check_count(n, "n")
-        history, rows = self._runtime.ids.read_one_user(user)
+        ids = self._runtime.ids
+        history, rows, _ = asked = ids.read_users(user)
+        _require_one(asked.rows, "user")
         neighbors = _explanation.list_neighbors(model, history, rows, n, rank_by)
-        return neighbors | {"user": self.users_[neighbors["user"]]}
+        return neighbors | {"user": ids.users.values[neighbors["user"]]}
 
-    def explain(self, user: Any, item: Any, *, rank_by: str = "relevance") -> dict[str, np.ndarray]:
-        """Split an item's relevance or predicted rating into what each neighbour contributed.
+    @reads_model
+    def similar_items(self, items: Any, n: int = 10) -> dict[str, np.ndarray]:
+        """List the items that were liked by the same users as each item, the most similar first.
+
+        The similarity is that of relevance, with users and items swapped. Times play no part.
 
         Parameters
         ----------
-        user : id, dict or sparse matrix of one row
-            A known user, or a new user's history.
-        item : id
-            The item.
-        rank_by : {"relevance", "rating"}, default="relevance"
-            Explain the score of `recommend`, or the predicted rating.
+        items : id or array-like of ids
+            The items. An unknown one gets no list.
+        n : int, default=10
+            The length of a list. It is shorter if fewer items share a user.
 
         Returns
         -------
         dict of ndarray
-            A row for each neighbour who rated the item, the strongest for or against it first,
-            with the columns ``user``, ``similarity``, ``weight``, ``rating`` and
-            ``contribution``. The contributions add up to the relevance or the prediction. Ridge
-            weights can make a relevance negative; `recommend` lists such an item only as a
-            fallback, with a score of 0. A relevance also has ``liking``.
-            A rating also has ``source``, which is "neighbor" but for a "baseline" row and, where
-            the training range cut the prediction short, a "clipping" row; their user is None.
+            The columns ``item``, ``similar``, ``rank`` (from 1) and ``score``.
         """
-        model = self._model(rank_by)
-        history, rows = self._runtime.ids.read_one_user(user)
-        column = self._runtime.ids.read_one_item(item)
-        if rank_by == "relevance":
-            neighbors = _explanation.explain_relevance(model, history, rows, column)
-            return neighbors | {"user": self.users_[neighbors["user"]]}
-        neighbors, terms = _explanation.explain_rating(model, history, rows, column)
-        return _explanation.add_terms(neighbors | {"user": self.users_[neighbors["user"]]}, terms)
+        model, ids = self._model(), self._runtime.ids
+        check_count(n, "n")
+        asked = ids.read_items(items)
+        lists = model.ranker.similar_items(asked, n, self._executor())
+        similar, ranks, scores, _ = lists.flat()
+        return {
+            "item": ids.items.values[asked.repeat(lists.sizes)],
+            "similar": ids.items.values[similar],
+            "rank": ranks,
+            "score": scores,
+        }
 
+    @reads_model
+    def explain(
+        self, user: Any, item: Any, *, rank_by: str = "relevance", by: str = "user"
+    ) -> dict[str, np.ndarray]:
+        """Split a relevance or predicted rating among the neighbours, or the user's own items.
+
+        Parameters
+        ----------
+        user : id, dict or sparse matrix of one row
+            A known user, or a new user's history. With ``by="item"`` there may be many, in any
+            form that `recommend` takes: one for each item.
+        item : id
+            The item. With ``by="item"`` there may be many: one for each user, or any number for one.
+        rank_by : {"relevance", "rating"}, default="relevance"
+            Explain the score of `recommend`, or the predicted rating.
+        by : {"user", "item"}, default="user"
+            What to share the score among. "item" names no other user, so it can be shown to one.
+
+        Returns
+        -------
+        dict of ndarray
+            Rows whose ``contribution`` adds up to the relevance or the prediction, the strongest
+            for or against first. Ridge weights can make a relevance negative; `recommend` lists
+            such an item only as a fallback, with a score of 0.
+
+            By user, each neighbour who rated the item has ``user``, ``similarity``, ``weight``,
+            ``rating`` and, for a relevance, their preference from 0 to 1 as ``liking``. By item,
+            each pair's rows have its ``user`` and ``item``, and one of the user's own items as
+            ``because``.
+
+            A rating also has ``source``, which is "neighbor" or "item" but for a "baseline" row
+            and, where the training range cut the prediction short, a "clipping" row. Those have
+            None for the neighbour or own item.
+        """
+        model, ids = self._model(rank_by), self._runtime.ids
+        check_choice(by, "by", ("user", "item"))
+        history, rows, user_ids = ids.read_users(user)
+        columns, item_ids = ids.read_named_items(item)
+        if by == "item":
+            if len(rows) != len(columns) and 1 not in (len(rows), len(columns)):
+                raise ValueError(f"Cannot pair {len(rows)} users with {len(columns)} items.")
+            pairs = [*map(np.array, np.broadcast_arrays(rows, columns, user_ids, item_ids))]
+            parts = _explanation.explain_by_item(model, history, pairs[0], pairs[1], rank_by)
+            asked, because = parts.pop("pair"), _decode(ids.items, parts["because"])
+            return {"user": pairs[2][asked], "item": pairs[3][asked], **parts, "because": because}
+        _require_one(rows, "user", " To explain many pairs, pass by='item'.")
+        _require_one(columns, "item", " To explain many pairs, pass by='item'.")
+        if rank_by == "relevance":
+            parts = _explanation.explain_relevance(model, history, rows, columns)
+        else:
+            parts = _explanation.explain_rating(model, history, rows, columns)
+        return parts | {"user": _decode(ids.users, parts["user"])}
+
+    @reads_model
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return R² of the predicted ratings, or NDCG@10 if feedback is implicit.
 
         Parameters
         ----------
         X : table of shape (n_ratings, n_columns), or sparse matrix of shape (n_users, n_items)
-            Held-out rows; or, without y, users' histories. Each history is dealt into five fixed
-            parts, and each part is predicted from the other four. A history that equals a
-            training user's is taken for that user's, and the part is left out of the model too.
+            Held-out rows. Those whose pair was in training are left out, unless that is all of
+            them. Or, without y, users' histories: each is dealt into five fixed parts, and each
+            part is predicted from the other four. A history that equals a training user's is taken
+            for that user's, and the part is left out of the model too.
         y : array-like of shape (n_ratings,), default=None
             The ratings or counts of a table's rows.
         sample_weight : array-like, default=None
@@ -410,26 +564,52 @@ class UserCFRecommender(RegressorMixin, Estimator):
     def _check_parameters(self) -> Settings:
         check_n_jobs(self.n_jobs)
         check_flag(self.verbose, "verbose")
-        return read_settings(self)
+        return read_settings(vars(self))
 
     def _store(self, users: Vocabulary, items: Vocabulary, model: Model) -> None:
         if not model.settings.is_implicit:
-            _inputs.check_scale(model.ratings.data)
-        self.users_, self.items_ = users.values, items.values
-        self.ratings_ = model.ratings.to_scipy()
+            validation.check_scale(model.ratings.data)
+        self.users_, self.items_ = as_readonly(users.values), as_readonly(items.values)
+        self.ratings_, self.times_ = model.ratings.to_scipy(), model.interactions.times
         self.ranking_neighbors_ = model.settings.count_ranking_neighbors(len(users))
+        vars(self).update({f"{name}_": getattr(model.settings, name) for name in TIME_WEIGHTS})
         self._settings = model.settings._asdict()
-        self._runtime = self._make_runtime(users, items, model)
+        names = getattr(self, "feature_names_in_", None)
+        positions = Layout(*self._layout) if self._layout and names is not None else [None] * 3
+        user, item, time = (at if at is None else names[at] for at in positions)  # type: ignore[index]
+        width = self.n_features_in_ if self._from_matrix else None
+        ids = Ids(
+            users, items, model.settings.is_implicit, width, (user, item, time), self._has_dates
+        )
+        self._runtime = _Runtime(ids, model)
+
+    def _migrate(self, state: dict[str, Any], version: int) -> None:
+        state |= dict.fromkeys(TIME_WEIGHTS, "auto") | {"time_col": None}
+        if "_settings" in state:
+            state["_settings"] = state["_settings"] | dict.fromkeys(TIME_WEIGHTS, 0.0)
+            columns = state.pop("_id_columns", None)
+            state["_layout"] = None if state["_from_matrix"] else (*columns, None)
+            state["times_"] = state["_has_dates"] = None
+
+    def _check_state(self) -> None:
+        settings = read_settings(self._settings)
+        if "auto" in (getattr(settings, name) for name in TIME_WEIGHTS):
+            raise ValueError("its time parameters have not been chosen.")
+        if (self.times_ is None) != (self._has_dates is None) or self._from_matrix == bool(
+            self._layout
+        ):
+            raise ValueError("its attributes disagree about what it was fitted on.")
+        validation.check_saved(
+            self.users_, self.items_, self.ratings_, self.times_, settings.is_implicit
+        )
 
     def _build_runtime(self) -> _Runtime:
-        saved = self.ratings_
-        ratings = make_csr(saved.indptr, saved.indices, saved.data, len(self.items_))
-        model = Model(ratings, Settings(**self._settings))
-        return self._make_runtime(Vocabulary(self.users_), Vocabulary(self.items_), model)
-
-    def _make_runtime(self, users: Vocabulary, items: Vocabulary, model: Model) -> _Runtime:
-        width = self.n_features_in_ if self._from_matrix else None
-        return _Runtime(Ids(users, items, model.settings.is_implicit, width), model)
+        matrix = from_scipy(read_stored(self.ratings_))
+        times = None if self.times_ is None else as_readonly(self.times_)
+        model = Model(Interactions(matrix, times), read_settings(self._settings))
+        # This also makes the public attributes read-only, since kernels read the same arrays.
+        self._store(Vocabulary(self.users_), Vocabulary(self.items_), model)
+        return self._runtime
 
     def _model(self, rank_by: str = "relevance") -> Model:
         """Return the fitted model, if it can answer in these terms."""
@@ -443,51 +623,107 @@ class UserCFRecommender(RegressorMixin, Estimator):
         check_n_jobs(self.n_jobs)
         return Executor(self.n_jobs, self.verbose)
 
-    def _read_table(self, X: Any, min_rows: int = 1) -> Table:
-        """Wrap a table of pairs that comes after `fit`."""
+    def _read_first_table(
+        self, X: Any, y: Any, is_implicit: bool
+    ) -> tuple[Vocabulary, Vocabulary, Events]:
+        """Record the columns of the table of `fit`; return its users, its items and its rows."""
+        table = validation.read_pairs(X)
+        check_columns(self, table, reset=True)
+        values = validation.read_values(table, y, is_implicit)
+        columns = layout.find_layout(table, self.user_col, self.item_col, self.time_col)
+        if y is None:
+            if not isinstance(self.user_col, str) and self.time_col is None:
+                layout.refuse_dense_matrix(table, columns)
+            layout.refuse_unused_counts(table, columns)
+        self._layout = tuple(columns)
+        (users, user_codes), (items, item_codes) = map(Vocabulary.learn, _read_ids(table, columns))
+        times, self._has_dates = _read_times(table, columns, None)
+        return users, items, Events(user_codes, item_codes, values, times)
+
+    def _read_table(self, X: Any, min_rows: int = 1) -> tuple[Table, Layout]:
+        """Wrap a table of pairs that comes after `fit`, and find its columns."""
         if sparse.issparse(X) and (self._from_matrix or X.shape[-1] != self.n_features_in_):
             raise ValueError(
                 "Expected a table of (user, item) rows, not a sparse rating matrix. Convert it "
                 "with matrix_to_pairs, or pass it to recommend."
             )
-        table = _inputs.read_pairs(X, min_rows)
-        if not self._from_matrix:
+        table = validation.read_pairs(X, min_rows)
+        if self._layout is None:
+            if table.n_columns == self.n_features_in_ > 3:
+                raise ValueError(
+                    f"Expected a table of (user, item) rows, but X has the {table.n_columns} "
+                    "columns of the rating matrix. Pass the two columns of row and column numbers."
+                )
+            return table, layout.find_layout(table, self.user_col, self.item_col)
+        fitted = Layout(*self._layout)
+        is_strict = fitted.time is None and str not in (type(self.user_col), type(self.item_col))
+        names = self._runtime.ids.names
+        matched = layout.match_layout(table, fitted, names, self.n_features_in_, is_strict)
+        if matched is None:
             check_columns(self, table, reset=False)
-        elif table.n_columns == self.n_features_in_ > 3:
-            raise ValueError(
-                f"Expected a table of (user, item) rows, but X has the {table.n_columns} columns "
-                "of the rating matrix. Pass the two columns of row and column numbers."
-            )
-        return table
-
-    def _read_ids(self, table: Table) -> list[Column]:
-        if self._from_matrix:
-            positions = _inputs.find_id_columns(table, self.user_col, self.item_col)
-        else:
-            positions = self._id_columns
-        return [_inputs.check_ids(table.column(position)) for position in positions]
+        return table, matched or fitted
 
     def _hold_out(
-        self, X: Any, y: Any, sample_weight: Any, *, needs_values: bool
+        self, X: Any, y: Any, sample_weight: Any, needs_values: bool, exclude_seen: bool = True
     ) -> Iterable[HeldOut]:
         """Read the ratings that `score` and the scorers test the model on."""
         ids, model = self._runtime
-        if _inputs.is_matrix(X, y):
-            matrix = model.without_zero_counts(ids.read_new_users(X))
+        if validation.is_matrix(X, y):
+            matrix = model.without_zero_counts(ids.read_new_users(X)).matrix
             weights = _read_weights(sample_weight, matrix.n_rows)
             if not weights[matrix.row_sizes() > 0].any():
                 raise ValueError(f"The matrix X, of shape {X.shape}, stores no rating to score.")
-            return hold_out_rows(model, matrix, weights)
-        table = self._read_table(X)
+            parts = hold_out_rows(model, matrix, weights)
+            return (part._replace(exclude_seen=exclude_seen) for part in parts)
+        table, columns = self._read_table(X)
         are_clicks = model.settings.is_implicit or (y is None and not needs_values)
-        values = _inputs.read_values(table, y, are_clicks)
+        values = validation.read_values(table, y, are_clicks)
         weights = _read_weights(sample_weight, table.n_rows)
-        users, items = self._read_ids(table)
+        users, items = _read_ids(table, columns)
         rows, codes = ids.encode_pairs(users, items)
         codes = np.where(codes >= 0, codes, -1 - Vocabulary.learn(items)[1])
-        return [HeldOut(model, None, rows, codes, values, weights).keep(weights > 0)]
+        part = HeldOut(model, None, rows, codes, values, weights, exclude_seen).keep(weights > 0)
+        return [part.without_training_pairs() if exclude_seen else part]
+
+
+def _read_ids(table: Table, columns: Layout) -> list[Column]:
+    return [validation.check_ids(table.column(at)) for at in (columns.user, columns.item)]
+
+
+def _read_times(table: Table, columns: Layout, are_dates: bool | None) -> tuple[Any, bool | None]:
+    """Return a table's times and whether they are dates, or None for both if it has none."""
+    if columns.time is None:
+        return None, None
+    return read_seconds(table.column(columns.time), are_dates)
+
+
+def _read_filters(ids: Ids, users: Users, exclude_seen: bool, items: Any, exclude: Any) -> Filters:
+    """Read the arguments of `recommend` that limit the items."""
+    allowed, by_user = None, {}
+    for label, given in (("items", items), ("exclude", exclude)):
+        if given is None:
+            continue
+        if (sets := ids.read_item_sets(given, users, label)) is not None:
+            by_user[label] = Queries(*sets, False)
+            continue
+        codes, is_named = ids.read_items(given, label), np.zeros(len(ids.items), bool)
+        is_named[codes[codes >= 0]] = True
+        mask = is_named if label == "items" else ~is_named
+        allowed = mask if allowed is None else allowed & mask
+    return Filters(exclude_seen, allowed, by_user.get("items"), by_user.get("exclude"))
 
 
 def _read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     weights = read_sample_weight(sample_weight, n_rows)
     return np.ones(n_rows) if weights is None else weights
+
+
+def _require_one(codes: np.ndarray, kind: str, advice: str = "") -> None:
+    if len(codes) != 1:
+        raise ValueError(f"Expected one {kind}; got {len(codes)}.{advice}")
+
+
+def _decode(known: Vocabulary, codes: np.ndarray) -> np.ndarray:
+    """Return the ids of some codes, with None for a negative one."""
+    ids = known.values[np.maximum(codes, 0)]
+    return ids if (codes >= 0).all() else np.where(codes >= 0, ids.astype(object), None)

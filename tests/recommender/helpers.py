@@ -3,6 +3,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from skmini import UserCFRecommender
 from skmini.datasets import make_ratings
+from tests.reference.recommender import best, to_profiles
+from tests.reference.recommender_ranking import Relevance
 
 TEXTBOOK = {"n_neighbors": None, "center": None, "damping": 0, "shrinkage": 0}
 
@@ -51,3 +53,71 @@ def assert_same_ratings(found, expected):
     assert found.ratings_.shape == expected.ratings_.shape
     for name in ("indptr", "indices", "data"):
         assert_array_equal(getattr(found.ratings_, name), getattr(expected.ratings_, name))
+
+
+def log(shape="small", seed=0, n_times=None):
+    """Timed rows and their ratings. With few distinct times, many rows share one."""
+    X, y = make_ratings(*SHAPES.get(shape, shape), timed=True, random_state=seed)
+    if n_times:
+        X[:, 2] = (X[:, 2] - X[:, 2].min()) * n_times // (np.ptp(X[:, 2]) + 1)
+    return X, y
+
+
+def listed(model, user, n=10, **options):
+    return model.recommend(user, n, **options)["item"].tolist()
+
+
+def fit_both(X, y, **parameters):
+    """Return a model and its plain twin. A third column of X holds times; no pair may repeat."""
+    times = to_profiles(X[:, :2], X[:, 2]) if X.shape[1] == 3 else None
+    model = UserCFRecommender(time_col=times and 2, **parameters).fit(X, y)
+    return model, Relevance(to_profiles(X[:, :2], y), model, times)
+
+
+def check_neighbors(model, plain, user):
+    """Check a user's neighbours, and return their similarities and weights as the model has them.
+
+    Weights are rounded to 15 bits, so near ties may fall either way. Ridge weights are solved for
+    until their error, measured by the penalties, is 3%.
+    """
+    found, expected = model.similar_users(user, 10**9), plain.similarities(user)
+    users, largest = found["user"].tolist(), max(expected.values(), default=0)
+    similarities, weights = (
+        dict(zip(users, found[c], strict=True)) for c in ("similarity", "weight")
+    )
+    assert_allclose(found["similarity"], list(expected.values()), atol=2e-4 * largest)
+    for other in expected.keys() & similarities.keys():
+        assert abs(similarities[other] - expected[other]) <= 2e-4 * largest
+    exact = np.array(list(plain.weights(user, similarities).values()))
+    if model.ranking_weights == "ridge":
+        penalties = plain.penalties(users)
+        assert penalties @ (found["weight"] - exact) ** 2 <= 0.032**2 * (penalties @ exact**2)
+    else:
+        assert_allclose(found["weight"], exact, atol=1e-4 * exact.max(initial=0))
+    return similarities, weights
+
+
+def check_lists(model, plain, users, n=8, exclude_seen=True, items=None):
+    lists = model.recommend(users, n, exclude_seen=exclude_seen, items=items)
+    for number, user in enumerate(users):
+        rows = lists["user"] == (number if isinstance(user, dict) else user)
+        found, is_fallback = lists["item"][rows], lists["fallback"][rows]
+        skipped = plain.profile(user) if exclude_seen else ()
+        all_scores = plain.scores(user, *check_neighbors(model, plain, user))
+        scores = {
+            item: max(all_scores.get(item, 0), 0)
+            for item in plain.items
+            if item not in skipped and (items is None or item in items)
+        }
+        expected = [scores[item] for item in best(scores, n)]
+        tolerance = 1e-3 if model.repeat_weight_ else 1e-9  # repeats go by the rounded own weights
+        assert_allclose(lists["score"][rows], expected, rtol=tolerance, atol=1e-15)
+        assert_allclose([scores[item] for item in found], expected, rtol=tolerance, atol=1e-15)
+        assert_array_equal(is_fallback, lists["score"][rows] == 0)
+        assert_array_equal(lists["rank"][rows], range(1, len(expected) + 1))
+        rest = sorted(
+            set(scores) - set(found[~is_fallback]),
+            key=lambda item: (-round(plain.lately[item], 10), -plain.popularity[item], item),
+        )
+        assert found[is_fallback].tolist() == rest[: is_fallback.sum()]
+        assert len(set(found)) == len(found)

@@ -1,19 +1,18 @@
 """Small inputs whose right answers can be worked out by hand."""
 
+import uuid
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy import sparse
 from sklearn.model_selection import KFold, cross_val_score
 
 from skmini import UserCFRecommender
-from tests.recommender.helpers import TEXTBOOK, fit_profiles, ratings
+from tests.recommender.helpers import TEXTBOOK, assert_same_columns, fit_profiles, listed, ratings
 
 either_weights = pytest.mark.parametrize("weights", ["similarity", "ridge"])
-
-
-def listed(model, user, **options):
-    return model.recommend(user, **options)["item"].tolist()
 
 
 def test_textbook_formula():
@@ -153,6 +152,96 @@ def test_folds_that_separate_users_warn():
         cross_val_score(UserCFRecommender(), X[order], y[order], cv=KFold(2))
     with pytest.warns(UserWarning, match="UserKFold"):
         UserCFRecommender().fit(X, y).predict(X + 1000)
+
+
+def test_unknown_items_warn():
+    X, y = ratings((60, 60, 600))
+    order = X[:, 1].argsort()
+    with pytest.warns(UserWarning, match="items that fit did not see"):
+        cross_val_score(UserCFRecommender(), X[order], y[order], cv=KFold(2))
+    model, floats = UserCFRecommender().fit(X.astype(str), y), X.astype(float).astype(str)
+    with pytest.warns(UserWarning, match=r"'\d+\.0' is one, where fit saw '0'"):
+        model.predict(np.column_stack([X[:, 0].astype(str), floats[:, 1]]))
+
+
+@either_weights
+def test_own_ratings_shape_the_list(weights):
+    films = {genre: [f"{genre} {n}" for n in range(12)] for genre in ("horror", "cartoon")}
+    rng, profiles = np.random.default_rng(0), {}
+    for user in range(60):
+        titles = rng.choice(films["horror" if user % 3 else "cartoon"], 7, replace=False)
+        profiles[user] = dict(zip(titles, rng.integers(3, 6, 7), strict=True))
+    model = fit_profiles(profiles, ranking_weights=weights)
+    for loved, hated in (("horror", "cartoon"), ("cartoon", "horror")):
+        history = dict.fromkeys(films[loved][:5], 5) | dict.fromkeys(films[hated][:5], 0.5)
+        assert set(listed(model, history, 7)) == set(films[loved][5:])
+    assert listed(model, {"cartoon 0": 5}, 1)[0] in films["cartoon"]
+    assert listed(model, {"cartoon 0": 0.5}, 1)[0] in films["horror"]
+
+
+def test_repeated_events_add_up():
+    rows, one = ([0] * 50, [0] * 50), sparse.coo_array([[1]])
+    for first, second in (
+        (([["a", "x"]] * 50,), ([["a", "x"]],)),
+        (([["a", "x"]], [50]), ([["a", "x"]], [1])),
+        ((sparse.coo_array((np.ones(50), rows)),), (one,)),
+    ):
+        model = UserCFRecommender(feedback="implicit").fit(*first).partial_fit(*second)
+        assert model.ratings_.data.tolist() == [51]
+    flags = sparse.coo_array((np.ones(50, bool), rows))
+    assert UserCFRecommender(feedback="implicit").fit(flags).ratings_.data.tolist() == [1]
+
+
+def test_counts_are_never_ignored_in_silence():
+    frame = pd.DataFrame({"user": ["a", "b"], "item": "x", "plays": [3, 50]})
+    for X, time_col in ((frame, None), (frame.assign(day=[1, 2]), "day")):
+        with pytest.raises(ValueError, match=r"fit\(X, X\['plays'\]\)"):
+            UserCFRecommender(feedback="implicit", time_col=time_col).fit(X)
+    with pytest.raises(ValueError, match=r"X\[:, 2\]"):
+        UserCFRecommender(feedback="implicit").fit(frame.to_numpy())
+    for other in ({"timestamp": [1, 2]}, {"page": ["p", "q"]}, {"plays": 1}, {"t": [1e9, 2e9]}):
+        UserCFRecommender(feedback="implicit").fit(frame[["user", "item"]].assign(**other))
+
+
+def test_a_series_indexed_by_item_is_a_history():
+    X, y = ratings()
+    rows = pd.DataFrame(X, columns=["who", "film"]).assign(stars=y)
+    model, own = UserCFRecommender().fit(rows[["who", "film"]], y), rows[rows["who"] == 3]
+    history = own.set_index("film")["stars"]
+    assert_same_columns(model.recommend(history), model.recommend(history.to_dict()))
+    assert set(model.recommend(own.set_index("film")["who"])["user"]) == {3}
+
+
+@pytest.mark.parametrize("options", [{}, {"user_col": "user", "item_col": "item"}])
+def test_named_columns_need_only_the_ids(options):
+    X, y = ratings()
+    frame = pd.DataFrame(X, columns=["user", "item"]).assign(rating=y, timestamp=0)
+    model = UserCFRecommender(**options).fit(frame, y)
+    for names in (["user", "item"], ["item", "user"]):
+        assert model.predict(frame[names]).tolist() == model.predict(frame).tolist()
+    assert model.partial_fit(frame[["user", "item"]][:1], [1]).ratings_.nnz == len(y)
+    with pytest.raises(ValueError, match="missing"):
+        model.predict(frame[["user", "rating"]])
+
+
+@pytest.mark.parametrize("container", ["pandas", "arrow"])
+def test_uuids_are_ids(container):
+    ann, bob = uuid.UUID(int=2**127), uuid.UUID(int=5)
+    users, items = [ann, bob, bob], ["x", "x", "y"]
+    if container == "arrow":
+        if not hasattr(pa, "uuid"):
+            pytest.skip("this pyarrow has no UUID type")
+        users = pa.array([user.bytes for user in users], pa.uuid())
+    X = (pa.table if container == "arrow" else pd.DataFrame)({"user": users, "item": items})
+    model = UserCFRecommender().fit(X, [5, 4, 3])
+    assert listed(model, ann) == ["y"]
+    assert model.explain(ann, "y")["user"].tolist() == [bob]
+    assert model.forget(bob).users_.tolist() == [ann]
+
+
+def test_a_date_is_no_id():
+    with pytest.raises(TypeError, match="must be a string, a number or a UUID"):
+        UserCFRecommender().fit(pd.DataFrame({"day": pd.to_datetime([1]), "item": 1}), [1])
 
 
 @pytest.mark.parametrize("container", [np.array, list, pd.Series])

@@ -1,3 +1,4 @@
+import copy
 import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,7 @@ import skmini.recommender
 from skmini import UserCFRecommender
 from skmini.recommender import make_ranking_scorer, make_rating_scorer, matrix_to_pairs
 from tests.containers import ARRAYS, SPARSE, TABLES, broken_matrices
-from tests.recommender.helpers import assert_same_columns, assert_same_ratings, ratings
+from tests.recommender.helpers import assert_same_columns, assert_same_ratings, log, ratings
 
 
 @pytest.mark.parametrize("container", TABLES.values(), ids=TABLES)
@@ -125,6 +126,9 @@ def test_the_model_shares_no_memory_with_its_input():
         {"ranking_shrinkage": -1},
         {"popularity_discount": -1},
         {"ridge_penalty": 0},
+        {"recency": -1},
+        {"trend": "yes"},
+        {"time_col": 1},
         {"user_col": "user"},
         {"item_col": 2},
         {"n_jobs": 0},
@@ -206,6 +210,40 @@ def test_a_saved_model_answers_alike(tmp_path):
         assert loaded.partial_fit([[99, 99]], [1]).ratings_.nnz == len(y) + 1
 
 
+@pytest.mark.parametrize(
+    ("name", "edit"),
+    [
+        ("ratings_", lambda R: R[:-2]),
+        ("ratings_", lambda R: R[:, :-2]),
+        ("ratings_", lambda R: R.tocsc()),
+        ("ratings_", lambda R: R * np.nan),
+        ("ratings_", lambda R: sparse.csr_array((R.data, R.indices + 5, R.indptr), R.shape)),
+        ("ratings_", lambda R: sparse.csr_array((R.data, R.indices // 2, R.indptr), R.shape)),
+        ("users_", lambda ids: ids[::-1]),
+        ("items_", lambda ids: ids[1:]),
+        ("times_", lambda times: times[1:]),
+        ("times_", lambda times: times * np.nan),
+        ("times_", lambda times: None),
+    ],
+)
+def test_an_edited_attribute_changes_no_answer_and_cannot_be_loaded(name, edit):
+    model = UserCFRecommender(time_col=2).fit(*log())
+    expected = model.recommend([0, 32])
+    setattr(model, name, edit(getattr(model, name)))
+    assert_same_columns(model.recommend([0, 32]), expected)
+    with pytest.raises(ValueError, match="cannot be loaded"):
+        copy.deepcopy(model)
+
+
+def test_the_arrays_that_kernels_read_cannot_be_written():
+    fitted = UserCFRecommender(time_col=2).fit(*log())
+    for model in (fitted, copy.deepcopy(fitted)):
+        R = model.ratings_
+        for array in (R.data, R.indices, R.indptr, model.times_, model.users_, model.items_):
+            assert not array.flags.writeable
+        assert (R @ R.T).max() > R[[1, 2]].mean() > R.min()
+
+
 @pytest.mark.compiled
 def test_concurrent_first_calls():
     X, y = ratings("mixed")
@@ -255,6 +293,6 @@ def test_quality_on_real_ratings(real_data, name, best_peer_rmse, lenskit_ndcg, 
     train, test = ((t[["user", "item"]], t["rating"]) for t in (table[~held_out], table[held_out]))
     model = UserCFRecommender().fit(*train)
     assert -make_rating_scorer("rmse")(model, *test) <= 0.975 * best_peer_rmse
-    assert make_ranking_scorer("ndcg")(model, *test) >= lenskit_ndcg
-    model.set_params(ranking_weights="ridge").fit(*train)
     assert make_ranking_scorer("ndcg")(model, *test) >= ridge_gain * lenskit_ndcg
+    model.set_params(ranking_weights="similarity").fit(*train)
+    assert make_ranking_scorer("ndcg")(model, *test) >= lenskit_ndcg

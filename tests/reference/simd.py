@@ -9,7 +9,6 @@ import numpy as np
 
 from skmini._core.jit import dot as dot_module
 from skmini._core.jit import integer_dot, masks, vector
-from skmini._core.jit.dot import MOST_BYTES
 from skmini._core.jit.integer_dot import BYTE_OFFSET, PAIRS_AT_ONCE, TILE_QUERIES, TILE_ROWS
 from skmini._core.jit.masks import WIDE
 from skmini._core.jit.vector import COLUMNS_PER_LOAD, WIDTH
@@ -200,9 +199,9 @@ def dot(left, right, n):
     return left[:n] @ right[:n]
 
 
-def dot_bytes(values, low, high, n):
-    assert n % (2 * WIDTH) == 0 and n <= MOST_BYTES
-    return values[:n] @ (low[:n] + 65536 * high[:n].astype(np.int64))
+def dot_bytes(values, factors, n):
+    assert n % (2 * WIDTH) == 0
+    return values[:n] @ factors[:n].astype(np.int64)
 
 
 def prefetch(values, position):

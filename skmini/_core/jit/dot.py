@@ -9,9 +9,9 @@ from skmini._core.jit import codegen
 from skmini._core.jit.codegen import I32, I64, emits, intrinsic
 from skmini._core.jit.vector import WIDTH
 
-MOST_BYTES = 1 << 14  # in a call of `dot_bytes`
-
 _INT = types.int64
+_I16 = ir.IntType(16)
+_SHORTS = 2 * WIDTH  # int16 values in a register
 
 
 @intrinsic
@@ -32,7 +32,8 @@ def combine_rows(
 ) -> Any:
     """Write to `out` the sum of `factors[i] * table[rows[i], first:first + width]` for i below `n`.
 
-    `width` must be a constant, since the sums stay in registers. They have the dtype of `out`.
+    `width` must be a constant power of 2, since the sums stay in registers. They have the
+    dtype of `out`.
     """
     count = width.literal_value
 
@@ -43,15 +44,51 @@ def combine_rows(
         )
         stride, kind = builder.extract_value(cells.shape, 1), sums.data.type.pointee
         total = codegen.variable(builder, ir.VectorType(kind, count)(None))
-        with codegen.loop(builder, I64(0), values[4]) as at:
+
+        def read(at: Any, element: ir.Type) -> tuple[Any, Any]:
             row, factor = (builder.load(builder.gep(a.data, [at])) for a in (picks, weights))
             start = builder.add(builder.mul(builder.zext(row, I64), stride), values[1])
             block = codegen.read(builder, cells.data, start, count)
-            factor = codegen.repeat(builder, _widen(builder, factor, factors.dtype, kind), count)
-            _add_product(builder, total, _widen(builder, block, table.dtype, factor.type), factor)
+            block = _widen(builder, block, table.dtype, ir.VectorType(element, count))
+            return block, _widen(builder, factor, factors.dtype, element)
+
+        n_paired = I64(0)
+        if {table.dtype, factors.dtype} <= {types.uint8, types.int16} and not count % _SHORTS:
+            n_paired = builder.and_(values[4], I64(-2))
+            builder.store(_combine_in_pairs(builder, read, n_paired, count), total)
+        with codegen.loop(builder, n_paired, values[4]) as at:
+            block, factor = read(at, kind)
+            _add_product(builder, total, block, codegen.repeat(builder, factor, count))
         codegen.write(builder, builder.load(total), sums.data, I64(0))
 
     return types.void(table, _INT, rows, factors, _INT, out, width), generate
+
+
+def _combine_in_pairs(builder: Any, read: Any, n: Any, count: int) -> Any:
+    """Return the int32 sums of `combine_rows` for 16-bit rows, which multiply fastest in pairs."""
+
+    def shuffle(a: Any, b: Any, order: list[int]) -> Any:
+        return builder.shuffle_vector(a, b, ir.VectorType(I32, len(order))(order))
+
+    # x86 interleaves two rows in one instruction if the columns may come out in this order.
+    orders = [
+        [block + at for block in range(first, first + _SHORTS, 8) for at in range(half, half + 4)]
+        for first in range(0, count, _SHORTS)
+        for half in (0, 4)
+    ]
+    totals = [codegen.variable(builder, ir.VectorType(I32, WIDTH)(None)) for _ in orders]
+    wide = ir.VectorType(I32, _SHORTS)
+    with codegen.loop(builder, I64(0), n, 2) as at:
+        (a, x), (b, y) = read(at, _I16), read(builder.add(at, I64(1)), _I16)
+        word = builder.or_(builder.zext(x, I32), builder.shl(builder.zext(y, I32), I32(16)))
+        both = builder.bitcast(codegen.repeat(builder, word, WIDTH), ir.VectorType(_I16, _SHORTS))
+        for order, total in zip(orders, totals, strict=True):
+            pairs = shuffle(a, b, [column + side for column in order for side in (0, count)])
+            factors = builder.sext(pairs, wide), builder.sext(both, wide)
+            builder.store(codegen.add_pair_products(builder, builder.load(total), *factors), total)
+    sums = codegen.concatenate(builder, [builder.load(total) for total in totals])
+    columns = [column for order in orders for column in order]
+    return shuffle(sums, sums, [columns.index(column) for column in range(count)])
 
 
 @intrinsic
@@ -69,7 +106,7 @@ def dot(_: Any, left: Any, right: Any, n: Any) -> Any:
                 x = _widen(builder, codegen.read(builder, a, at, count), left.dtype, kind)
                 y = _widen(builder, codegen.read(builder, b, at, count), right.dtype, kind)
                 _add_product(builder, total, x, y)
-            return _sum_lanes(builder, builder.load(total))
+            return codegen.reduce_lanes(builder, builder.load(total), builder.fadd)
 
         middle = builder.and_(n, I64(-WIDTH))
         return builder.fadd(sum_products(I64(0), middle, WIDTH), sum_products(middle, n, 1))
@@ -78,29 +115,22 @@ def dot(_: Any, left: Any, right: Any, n: Any) -> Any:
 
 
 @intrinsic
-def dot_bytes(_: Any, values: Any, low: Any, high: Any, n: Any) -> Any:
-    """Return the sum of `values[:n] * (low[:n] + 65536 * high[:n])`, for uint8 and int16.
+def dot_bytes(_: Any, values: Any, factors: Any, n: Any) -> Any:
+    """Return the int32 sum of `values[:n] * factors[:n]`, for uint8 and int16.
 
-    `n` is a multiple of 2 * WIDTH. Each lane adds up in 32 bits, which hold MOST_BYTES values
-    of up to 64. LLVM makes one instruction of the products and their sums in pairs.
+    `n` is a multiple of 2 * WIDTH.
     """
 
-    def emit(builder: Any, values: Any, low: Any, high: Any, n: Any) -> Any:
-        count = 2 * WIDTH
-        lanes, pairs = ir.VectorType(I32, WIDTH), ir.VectorType(I32, count)
-        totals = [codegen.variable(builder, lanes(None)) for _ in (low, high)]
-        with codegen.loop(builder, I64(0), n, count) as at:
-            x = builder.zext(codegen.read(builder, values, at, count), pairs)
-            for half, total in zip((low, high), totals, strict=True):
-                product = builder.mul(
-                    x, builder.sext(codegen.read(builder, half, at, count), pairs)
-                )
-                even, odd = (codegen.pick(builder, product, range(i, count, 2)) for i in (0, 1))
-                builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
-        lows, highs = (builder.sext(builder.load(t), ir.VectorType(I64, WIDTH)) for t in totals)
-        return _sum_lanes(builder, builder.add(lows, builder.shl(highs, highs.type(16))))
+    def emit(builder: Any, values: Any, factors: Any, n: Any) -> Any:
+        wide = ir.VectorType(I32, _SHORTS)
+        total = codegen.variable(builder, ir.VectorType(I32, WIDTH)(None))
+        with codegen.loop(builder, I64(0), n, _SHORTS) as at:
+            x = builder.zext(codegen.read(builder, values, at, _SHORTS), wide)
+            y = builder.sext(codegen.read(builder, factors, at, _SHORTS), wide)
+            builder.store(codegen.add_pair_products(builder, builder.load(total), x, y), total)
+        return codegen.reduce_lanes(builder, builder.load(total), builder.add)
 
-    return emits(_INT, values, low, high, _INT)(emit)
+    return emits(types.int32, values, factors, _INT)(emit)
 
 
 def _widen(builder: Any, value: Any, dtype: Any, kind: ir.Type) -> Any:
@@ -115,13 +145,6 @@ def _widen(builder: Any, value: Any, dtype: Any, kind: ir.Type) -> Any:
 def _add_product(builder: Any, total: Any, x: Any, y: Any) -> None:
     add, times = (builder.fadd, builder.fmul) if _is_float(x.type) else (builder.add, builder.mul)
     builder.store(add(builder.load(total), times(x, y)), total)
-
-
-def _sum_lanes(builder: Any, vector: Any) -> Any:
-    add = builder.fadd if _is_float(vector.type) else builder.add
-    while half := vector.type.count // 2:
-        vector = add(*(codegen.pick(builder, vector, range(at, at + half)) for at in (0, half)))
-    return builder.extract_element(vector, I32(0))
 
 
 def _is_float(kind: ir.Type) -> bool:

@@ -8,9 +8,31 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skmini._core.csr import CSR, check_nnz, counts_to_indptr, from_scipy, make_csr, row_span
+from skmini._core.csr import (
+    CSR,
+    check_nnz,
+    counts_to_indptr,
+    from_scipy,
+    make_csr,
+    ranges,
+    row_span,
+)
 from skmini._core.jit import inline, kernel, signed, unsigned
 from skmini._core.memory import as_readonly
+
+
+class Events(NamedTuple):
+    """Ratings or counts in any order, whose (row, column) pairs may repeat."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+    times: np.ndarray | None = None
+
+    def keep(self, mask: np.ndarray) -> "Events":
+        """Return the events that a mask marks."""
+        rows, columns, values, times = self
+        return Events(rows[mask], columns[mask], values[mask], take(times, mask))
 
 
 class Interactions(NamedTuple):
@@ -22,6 +44,43 @@ class Interactions(NamedTuple):
     def keep(self, mask: np.ndarray) -> "Interactions":
         """Return the entries that a mask marks."""
         return Interactions(self.matrix.keep(mask), take(self.times, mask))
+
+    def events(self) -> Events:
+        """Return an event for each entry."""
+        matrix = self.matrix
+        return Events(matrix.row_indices(), matrix.indices.view(np.int32), matrix.data, self.times)
+
+    def take_rows(self, rows: np.ndarray) -> "Interactions":
+        """Return the interactions of some users."""
+        entries = ranges(self.matrix.indptr[rows], self.matrix.row_sizes()[rows])
+        return Interactions(self.matrix.take(rows), take(self.times, entries))
+
+    def compress(self, is_row: np.ndarray, is_column: np.ndarray) -> "Interactions":
+        """Return these without the rows and columns that two masks leave out, which are empty."""
+        matrix, numbers = self.matrix, is_column.cumsum(dtype=np.int32) - 1
+        indptr = counts_to_indptr(matrix.row_sizes()[is_row])
+        compressed = make_csr(indptr, numbers[matrix.indices], matrix.data, numbers[-1] + 1)
+        return Interactions(compressed, self.times)
+
+    def updated(self, changes: "Interactions", is_implicit: bool) -> "Interactions":
+        """Return these with later `changes`: see `build_interactions`.
+
+        Without times, a new rating replaces the old one.
+        """
+        patch = Patch(self.matrix, changes.matrix)
+        known, old = patch.is_stored, patch.positions[patch.is_stored]
+        values, times = changes.matrix.data.copy(), None
+        if is_implicit:
+            values[known] += self.matrix.data[old]
+        if self.times is not None and changes.times is not None:
+            times = changes.times.copy()
+            times[known] = np.maximum(times[known], self.times[old])
+            if not is_implicit:
+                values[changes.times < times] = -np.inf
+                rivals = np.where(self.times[old] < times[known], -np.inf, self.matrix.data[old])
+                values[known] = np.maximum(values[known], rivals)
+            times = patch.apply(self.times, times)
+        return Interactions(patch.merged(values), times)
 
 
 def take(values: np.ndarray | None, index: np.ndarray) -> np.ndarray | None:
@@ -55,24 +114,36 @@ def sort_pairs(
     return matrix, is_first[:n]
 
 
-def build_interactions(
-    rows: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
-    shape: tuple[int, int],
-    times: np.ndarray | None = None,
-) -> Interactions:
-    """Return the interactions that some events make. Values for the same pair are averaged."""
-    pairs, is_first = sort_pairs(rows, columns, shape)
-    values, times = values[pairs.data], take(times, pairs.data)
-    if is_first.all():
-        return Interactions(pairs.with_data(values), times)
-    firsts = np.flatnonzero(is_first)
-    sizes = np.diff(firsts, append=len(values))
-    # Measured from each pair's first value, so that equal repeats average to exactly that value.
-    shifts = np.add.reduceat(values - values[firsts].repeat(sizes), firsts)
-    merged = pairs.keep(is_first).with_data(values[firsts] + shifts / sizes)
-    return Interactions(merged, None if times is None else np.maximum.reduceat(times, firsts))
+def build_interactions(events: Events, shape: tuple[int, int], is_implicit: bool) -> Interactions:
+    """Merge the events of each pair.
+
+    Counts add up. Ratings are averaged or, with times, the latest wins, and of several at that
+    time the highest. A count of 0 is no event, and gets the time -inf.
+    """
+    pairs, is_first = sort_pairs(events.rows, events.columns, shape)
+    values = events.values[pairs.data]
+    times = None if events.times is None else events.times[pairs.data]
+    if times is not None and is_implicit:
+        times[values == 0] = -np.inf
+    if not is_first.all():
+        firsts, groups = np.flatnonzero(is_first), is_first.cumsum(dtype=np.int32) - 1
+        if times is not None:
+            times, all_times = _maximum_by(groups, times), times
+        if is_implicit:
+            values = np.bincount(groups, values)
+        elif times is not None:
+            values = _maximum_by(groups, np.where(all_times == times[groups], values, -np.inf))
+        else:  # measured from the first, so that equal repeats average to exactly that value
+            shifts = np.bincount(groups, values - values[firsts][groups])
+            values = values[firsts] + shifts / np.bincount(groups)
+        pairs = pairs.keep(is_first)
+    return Interactions(pairs.with_data(values), None if times is None else as_readonly(times))
+
+
+def _maximum_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    maxima = np.full(groups[-1] + 1, -np.inf)
+    np.maximum.at(maxima, groups, values)
+    return maxima
 
 
 @inline
@@ -130,10 +201,10 @@ class Patch:
         _splice(as_readonly(old), as_readonly(new), self.positions, self.is_stored, merged)
         return as_readonly(merged)
 
-    def merged(self) -> CSR:
-        """Return the matrix with the changes."""
+    def merged(self, values: np.ndarray) -> CSR:
+        """Return the matrix with the changed entries, which get these values."""
         old, new = self._matrix, self._changes
-        indices, data = self.apply(old.indices, new.indices), self.apply(old.data, new.data)
+        indices, data = self.apply(old.indices, new.indices), self.apply(old.data, values)
         return make_csr(self._indptr, indices, data, old.n_columns)
 
 

@@ -1,10 +1,12 @@
 """The parameters that shape a model, as they were when it was fitted."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from skmini._core.validation.parameters import check_choice, check_count, check_number
 from skmini.recommender._similarity.measures import SIMILARITIES
 
+TIME_WEIGHTS = ("recency", "sequence_weight", "trend", "repeat_weight")
 CENTERS = ("baseline", "mean", "zscore", None)
 
 
@@ -25,6 +27,11 @@ class Settings(NamedTuple):
     ranking_shrinkage: float
     popularity_discount: float
     ridge_penalty: float
+    # Each of these is "auto" until `fit` has chosen it, and 0 without times.
+    recency: Any
+    sequence_weight: Any
+    trend: Any
+    repeat_weight: Any
 
     @property
     def is_implicit(self) -> bool:
@@ -41,9 +48,9 @@ class Settings(NamedTuple):
         return min(wanted, n_users)
 
 
-def read_settings(estimator: Any) -> Settings:
-    """Check an estimator's parameters, and copy them as plain Python values."""
-    values = {name: getattr(estimator, name) for name in Settings._fields}
+def read_settings(parameters: Mapping[str, Any]) -> Settings:
+    """Check the parameters, and copy them as plain Python values."""
+    values = {name: parameters[name] for name in Settings._fields}
     for name, choices in _CHOICES.items():
         check_choice(values[name], name, choices)
     for name, optional in _COUNTS.items():
@@ -53,12 +60,15 @@ def read_settings(estimator: Any) -> Settings:
         check_count(values[name], name, optional=optional)
         values[name] = values[name] and min(int(values[name]), 2**31)
     for name, (minimum, maximum) in _NUMBERS.items():
+        if name in TIME_WEIGHTS and isinstance(values[name], str):
+            check_choice(values[name], name, ["auto"])
+            continue
         check_number(values[name], name, minimum, maximum)
         values[name] = float(values[name])
     if values["min_neighbors"] > (values["n_neighbors"] or 2**31):
         raise ValueError(
-            f"min_neighbors={estimator.min_neighbors} can never be met with "
-            f"n_neighbors={estimator.n_neighbors}."
+            f"min_neighbors={parameters['min_neighbors']} can never be met with "
+            f"n_neighbors={parameters['n_neighbors']}."
         )
     return Settings(**values)
 
@@ -83,4 +93,8 @@ _NUMBERS = {
     "ranking_shrinkage": (0, 1e12),
     "popularity_discount": (0, None),
     "ridge_penalty": (1e-3, 1e12),
+    "recency": (0, 10),
+    "sequence_weight": (0, 1e6),
+    "trend": (0, 10),
+    "repeat_weight": (0, 1e6),
 }

@@ -11,15 +11,14 @@ from skmini._core.data.columns import MISSING, Column, ColumnTypeError
 from skmini._core.data.sparse import read_sparse, read_stored
 from skmini._core.data.tables import Table, read_table
 from skmini._core.validation.targets import read_target_columns
-from skmini.recommender._data.interactions import (
-    build_interactions,
-)
+from skmini.recommender._data.interactions import Events, build_interactions
+from skmini.recommender._data.times import MAX_TIME
 
 MAX_RATING = 1e100  # leaves room to sum squares in float64
 MIN_SCALE = 1e-100  # below this, the squares of their differences may round to 0
 MAX_EMPTY_LINES = 50_000_000  # each row and column of a matrix costs about 100 bytes
 
-_HOW_TO_PASS = (
+HOW_TO_PASS = (
     "Pass a table of (user, item) rows with the ratings as y: fit(ratings[['user', 'item']], "
     "ratings['rating']). For a users × items pivot table, make those rows with "
     "pivot.stack().dropna().reset_index(). For a dense array in which 0 is no rating, pass "
@@ -52,7 +51,7 @@ def matrix_to_pairs(R: Any) -> tuple[np.ndarray, np.ndarray]:
     ([[0, 0], [1, 0], [1, 1]], [5.0, 3.0, 4.0])
     """
     if not sparse.issparse(R):
-        raise TypeError(f"Expected a SciPy sparse matrix; got {type(R).__name__}. {_HOW_TO_PASS}")
+        raise TypeError(f"Expected a SciPy sparse matrix; got {type(R).__name__}. {HOW_TO_PASS}")
     matrix = read_matrix(R, is_implicit=False)
     pairs = np.stack([matrix.row_indices(), matrix.indices], axis=1, dtype=np.int64)
     return pairs, matrix.data.copy()
@@ -64,7 +63,7 @@ def is_matrix(X: Any, y: Any) -> bool:
 
 
 def read_matrix(R: Any, is_implicit: bool, min_rows: int = 1) -> CSR:
-    """Return a checked float64 copy of a sparse users × items matrix."""
+    """Return a checked float64 copy of a sparse users × items matrix, with repeats merged."""
     stored = read_stored(R, min_rows)
     check_nnz(stored.nnz)
     if max(R.shape) > stored.nnz + MAX_EMPTY_LINES:
@@ -81,7 +80,10 @@ def read_matrix(R: Any, is_implicit: bool, min_rows: int = 1) -> CSR:
     entries = stored.tocoo()
     values = entries.data.astype(np.float64)
     check_values(values, is_implicit, lambda at: _cell(entries, at))
-    return build_interactions(entries.row, entries.col, values, R.shape).matrix
+    matrix = build_interactions(
+        Events(entries.row, entries.col, values), R.shape, is_implicit
+    ).matrix
+    return matrix.with_data(np.minimum(matrix.data, 1)) if R.dtype == bool else matrix
 
 
 def read_pairs(X: Any, min_rows: int = 1) -> Table:
@@ -89,19 +91,11 @@ def read_pairs(X: Any, min_rows: int = 1) -> Table:
     return _SparseTable(X, min_rows) if sparse.issparse(X) else read_table(X, min_rows)
 
 
-def find_id_columns(table: Table, user_col: Any, item_col: Any) -> tuple[int, int]:
-    """Return the positions of the user and item columns."""
-    positions = table.position(user_col, "user_col"), table.position(item_col, "item_col")
-    if positions[0] == positions[1]:
-        raise ValueError(f"user_col and item_col both mean {table.label(positions[0])}.")
-    return positions
-
-
 def read_values(table: Table, y: Any, is_implicit: bool) -> np.ndarray:
     """Return the checked ratings or counts of a table's rows. Without y, each row is one click."""
     if y is None and not is_implicit:
         raise ValueError(
-            f"Explicit feedback requires y to be passed, but the target y is None. {_HOW_TO_PASS} "
+            f"Explicit feedback requires y to be passed, but the target y is None. {HOW_TO_PASS} "
             "For clicks without ratings, set feedback='implicit'."
         )
     if y is None:
@@ -109,15 +103,6 @@ def read_values(table: Table, y: Any, is_implicit: bool) -> np.ndarray:
     values = read_target_columns(y, table.n_rows)[0].to_numbers().astype(np.float64, copy=False)
     check_values(values, is_implicit, lambda row: f"row {row} of y")
     return values
-
-
-def refuse_dense_matrix(table: Table, positions: tuple[int, int]) -> None:
-    """Refuse clicks that look less like (user, item) rows than like a users × items array."""
-    if table.n_columns > 2 and _looks_like_matrix(table, positions):
-        raise ValueError(
-            f"X, of shape {table.shape}, looks like a dense users × items matrix. {_HOW_TO_PASS} "
-            "If X is a table of clicks after all, pass only its user and item columns."
-        )
 
 
 def check_values(values: np.ndarray, is_implicit: bool, locate: Callable[[int], str]) -> None:
@@ -141,8 +126,35 @@ def check_scale(ratings: np.ndarray) -> None:
         )
 
 
+def check_saved(users: Any, items: Any, ratings: Any, times: Any, is_implicit: bool) -> None:
+    """Raise ValueError unless kernels can trust a loaded model's arrays."""
+    for name, ids in (("users_", users), ("items_", items)):
+        if not isinstance(ids, np.ndarray) or ids.ndim != 1 or not (ids[1:] > ids[:-1]).all():
+            raise ValueError(f"{name} must be an array of distinct ids, in order.")
+    shape = len(users), len(items)
+    if ratings.format != "csr" or ratings.shape != shape or ratings.dtype != np.float64:
+        raise ValueError(f"ratings_ must be a float64 CSR matrix of the ids' shape, {shape}.")
+    stored = read_stored(ratings)
+    if not stored.has_canonical_format or not stored.nnz:
+        raise ValueError("ratings_ must have entries, in order and without repeats.")
+    if not (0 if is_implicit else -MAX_RATING) <= stored.data.min() <= stored.data.max() < 1e120:
+        raise ValueError("ratings_ holds values that no fit gives.")
+    if times is not None:
+        if times.dtype != np.float64 or times.shape != (stored.nnz,):
+            raise ValueError("times_ must hold a float64 for each entry of ratings_.")
+        is_valid = (times >= -MAX_TIME) & (times <= MAX_TIME)
+        if not (is_valid | (is_implicit & (stored.data == 0) & (times == -np.inf))).all():
+            raise ValueError("times_ must be finite.")
+
+
 def check_ids(column: Column) -> Column:
-    """Require every cell to be a string or a finite number."""
+    """Require every cell to be a string, a finite number or a UUID."""
+    if column.kinds - {"text", "number", "UUID"} or column.dtype.kind in "mM":
+        kinds = " and ".join(sorted(column.kinds)) or column.dtype
+        raise ColumnTypeError(
+            f"Each id in the argument must be a string, a number or a UUID, but {column.label} "
+            f"holds {kinds}."
+        )
     if column.levels is not None:
         is_bad = column.values == MISSING
         if column.levels.dtype.kind == "f":
@@ -156,22 +168,6 @@ def check_ids(column: Column) -> Column:
             f"An id is missing (NaN, None) or infinite in row {is_bad.argmax()} of {column.label}."
         )
     return column
-
-
-def _looks_like_matrix(table: Table, id_positions: tuple[int, int]) -> bool:
-    """A matrix holds numbers only, and is as full of holes in one column as in another."""
-    others = [at for at in range(min(table.n_columns, 6)) if at not in id_positions]
-    try:
-        parts = [
-            np.concatenate([table.column(at).to_numbers() for at in positions])
-            for positions in (id_positions, others)
-        ]
-    except ColumnTypeError:
-        return False
-    is_pivot = getattr(getattr(table.source, "columns", None), "name", None) is not None
-    is_wide = table.names is None and table.n_columns > 4
-    has_holes = all(np.mean(np.nan_to_num(cells) == 0) >= 0.2 for cells in parts)
-    return is_pivot or is_wide or has_holes
 
 
 def _cell(entries: Any, at: int) -> str:

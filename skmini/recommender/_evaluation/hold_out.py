@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.csr import CSR
+from skmini.recommender._data.interactions import Interactions, find_entries
 from skmini.recommender._model import Model
 
 N_PARTS = 5
@@ -18,15 +19,23 @@ class HeldOut(NamedTuple):
     """
 
     model: Model
-    histories: CSR | None
+    histories: Interactions | None
     rows: np.ndarray
     items: np.ndarray
     values: np.ndarray
     weights: np.ndarray
+    exclude_seen: bool = True  # whether lists leave out the items of a history
 
     def keep(self, mask: np.ndarray) -> "HeldOut":
         """Return the ratings that a mask marks."""
-        return HeldOut(self.model, self.histories, *(column[mask] for column in self[2:]))
+        columns = (column[mask] for column in (self.rows, self.items, self.values, self.weights))
+        return HeldOut(self.model, self.histories, *columns, self.exclude_seen)  # type: ignore[call-arg]
+
+    def without_training_pairs(self) -> "HeldOut":
+        """Drop the pairs that the model was fitted on, unless all are: that is a training score."""
+        _, is_known = find_entries(self.model.positive.matrix, self.rows, self.items)
+        counts = (self.values > 0) | (not self.model.settings.is_implicit)
+        return self._replace(exclude_seen=False) if is_known[counts].all() else self.keep(~is_known)
 
 
 def hold_out_rows(model: Model, matrix: CSR, weights: np.ndarray) -> Iterator[HeldOut]:
@@ -35,17 +44,19 @@ def hold_out_rows(model: Model, matrix: CSR, weights: np.ndarray) -> Iterator[He
     A row that equals one of the model's users is taken for that user. Its ratings are then in the
     model too, as a neighbour's and in the items' biases, and must be taken out of there.
     """
-    duplicates = _find_equal_rows(matrix, model.interactions)
+    duplicates = _find_equal_rows(matrix, model.positive.matrix)
     is_new = duplicates < 0
     for held, *ratings in _deal(matrix, weights * is_new, staggered=False):
-        yield HeldOut(model, matrix.keep(~held), *ratings)
+        yield HeldOut(model, Interactions(matrix.keep(~held)), *ratings)
 
-    training_weights = np.bincount(duplicates[~is_new], weights[~is_new], model.interactions.n_rows)
+    training_weights = np.bincount(
+        duplicates[~is_new], weights[~is_new], model.positive.matrix.n_rows
+    )
     # Staggered, or an item that comes first in every history would lose all its ratings at once.
-    for held, *ratings in _deal(model.interactions, training_weights, staggered=True):
+    for held, *ratings in _deal(model.positive.matrix, training_weights, staggered=True):
         if held.all():
             raise ValueError("X holds the model's own users, who have too few ratings to split.")
-        yield HeldOut(Model(model.interactions.keep(~held), model.settings), None, *ratings)
+        yield HeldOut(Model(model.positive.keep(~held), model.settings), None, *ratings)
 
 
 def _deal(matrix: CSR, weights: np.ndarray, staggered: bool) -> Iterator[tuple[np.ndarray, ...]]:

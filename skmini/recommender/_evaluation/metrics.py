@@ -8,7 +8,7 @@ from skmini._core.data.columns import Column
 from skmini._core.data.encoding import Vocabulary
 from skmini._core.parallel import Executor
 from skmini.recommender._evaluation.hold_out import HeldOut
-from skmini.recommender._primitives.queries import TopLists
+from skmini.recommender._primitives.lists import Filters, TopLists
 
 
 def _r2(truth: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> float:
@@ -35,7 +35,7 @@ def score_ratings(parts: Iterable[HeldOut], metric: str, executor: Executor) -> 
     """Return a rating metric of all the parts' predictions together."""
     results = [
         (values, model.predict(histories, rows, items, executor) - values, weights)
-        for model, histories, rows, items, values, weights in parts
+        for model, histories, rows, items, values, weights, _ in parts
     ]
     return float(RATING_METRICS[metric](*map(np.concatenate, zip(*results, strict=True))))
 
@@ -56,7 +56,7 @@ def _most_hits(n_relevant: np.ndarray, k: int) -> np.ndarray:
 
 
 # Each takes users × ranks of hits, each user's number of relevant items, and k.
-_USER_METRICS: dict[str, Callable[[np.ndarray, np.ndarray, int], np.ndarray]] = {
+USER_METRICS: dict[str, Callable[[np.ndarray, np.ndarray, int], np.ndarray]] = {
     "ndcg": _ndcg,
     "precision": lambda hits, n_relevant, k: hits.sum(axis=1) * (1 / k),
     "recall": lambda hits, n_relevant, k: hits.sum(axis=1) / n_relevant,
@@ -64,7 +64,7 @@ _USER_METRICS: dict[str, Callable[[np.ndarray, np.ndarray, int], np.ndarray]] = 
     "mrr": lambda hits, n_relevant, k: hits.any(axis=1) / (1 + hits.argmax(axis=1)),
     "hit_rate": lambda hits, n_relevant, k: hits.any(axis=1),
 }
-RANKING_METRICS = (*_USER_METRICS, "coverage")
+RANKING_METRICS = (*USER_METRICS, "coverage")
 
 
 def score_rankings(
@@ -83,14 +83,15 @@ def score_rankings(
             continue
         users, owners = Vocabulary.learn(Column("rows", relevant.rows))
         rows = users.values.astype(np.int32)
-        lists = part.model.recommend(part.histories, rows, k, executor, rank_by)
+        filters = Filters(part.exclude_seen)
+        lists = part.model.recommend(part.histories, rows, k, executor, rank_by, filters)
         if metric == "coverage":
             n_items = part.model.ratings.n_columns
             is_listed = is_listed | (
                 np.bincount(lists.items[lists.filled()], minlength=n_items) > 0
             )
         else:
-            scores.append(_USER_METRICS[metric](*_find_hits(lists, owners, relevant.items), k))
+            scores.append(USER_METRICS[metric](*find_hits(lists, owners, relevant.items), k))
             weights.append(np.bincount(owners, relevant.weights) / np.bincount(owners))
     if metric == "coverage":
         return float(is_listed.mean())
@@ -98,7 +99,7 @@ def score_rankings(
 
 
 def _keep_relevant(part: HeldOut, min_rating: float | None) -> HeldOut:
-    histories = part.model.queries(part.histories, part.rows).histories
+    histories = (part.histories or part.model.positive).matrix
     keep = (part.rows >= 0) & (histories.row_sizes() > 0)[np.maximum(part.rows, 0)]
     if part.model.settings.is_implicit:
         keep &= part.values > 0
@@ -107,7 +108,7 @@ def _keep_relevant(part: HeldOut, min_rating: float | None) -> HeldOut:
     return part.keep(keep)
 
 
-def _find_hits(
+def find_hits(
     lists: TopLists, owners: np.ndarray, items: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Mark the listed items that are among some (list, item) pairs, and count each list's pairs."""

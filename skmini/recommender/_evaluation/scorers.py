@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from skmini._core.validation.parameters import check_choice, check_count, check_number
+from skmini._core.base import snapshot
+from skmini._core.validation.parameters import check_choice, check_count, check_flag, check_number
 from skmini.recommender._data.validation import MAX_RATING
 from skmini.recommender._estimator import RANK_BY, UserCFRecommender
 from skmini.recommender._evaluation.metrics import (
@@ -20,6 +21,7 @@ def make_ranking_scorer(
     *,
     min_rating: float | None = None,
     rank_by: str = "relevance",
+    exclude_seen: bool = True,
 ) -> "RankingScorer":
     """Make a scorer that compares each user's top `k` with the user's held-out items.
 
@@ -39,6 +41,9 @@ def make_ranking_scorer(
         of 0.
     rank_by : {"relevance", "rating"}, default="relevance"
         The order of the lists, as in `UserCFRecommender.recommend`.
+    exclude_seen : bool, default=True
+        Leave a user's training items out of the lists and out of the held-out rows. Set it to False
+        for things that are bought again.
 
     Returns
     -------
@@ -58,9 +63,10 @@ def make_ranking_scorer(
     check_choice(metric, "metric", RANKING_METRICS)
     check_count(k, "k")
     check_choice(rank_by, "rank_by", RANK_BY)
+    check_flag(exclude_seen, "exclude_seen")
     if min_rating is not None:
         check_number(min_rating, "min_rating", -MAX_RATING)
-    return RankingScorer(metric, k, min_rating, rank_by)
+    return RankingScorer(metric, k, min_rating, rank_by, bool(exclude_seen))
 
 
 def make_rating_scorer(metric: str = "rmse") -> "RatingScorer":
@@ -100,11 +106,13 @@ class RankingScorer:
     k: int
     min_rating: float | None
     rank_by: str
+    exclude_seen: bool = True
 
     def __call__(self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         recommender, X = _unwrap(estimator, X)
         recommender._model(self.rank_by)  # checks that it is fitted, and can rank so
-        parts = recommender._hold_out(X, y, sample_weight, needs_values=self.min_rating is not None)
+        needs_values = self.min_rating is not None
+        parts = recommender._hold_out(X, y, sample_weight, needs_values, self.exclude_seen)
         executor = recommender._executor()
         return score_rankings(parts, self.metric, self.k, executor, self.min_rating, self.rank_by)
 
@@ -139,4 +147,4 @@ def _unwrap(estimator: Any, X: Any) -> tuple[UserCFRecommender, Any]:
                 "This scorer needs a UserCFRecommender, or a pipeline or fitted search that ends "
                 f"in one; got {type(estimator).__name__}."
             )
-    return estimator, X
+    return snapshot(estimator), X

@@ -1,15 +1,18 @@
-"""Integer sums for all users or all items, of which a query may touch few or most."""
+"""A sparse accumulator: sums for all users or all items, of which a query may touch few or most."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import inline, subroutine
+from skmini._core.csr import CSR, row_span
+from skmini._core.jit import inline, subroutine, unsigned
+from skmini._core.jit.dot import scale
+from skmini._core.jit.vector import WIDTH
 from skmini.recommender._primitives.top_k import TopK, make_top_k, padded, select_best
 
 EVERYTHING = -1
 
-_SWEEP_SPEED = 4  # so many sums are gone through in order in the time that one is looked up
+_SCAN_SPEED = 4  # so many sums are gone through in order in the time that one is looked up
 
 
 class Accumulator(NamedTuple):
@@ -23,6 +26,7 @@ class Accumulator(NamedTuple):
     touched: np.ndarray
     amounts: np.ndarray  # what is to be added to each of `touched`
     scores: np.ndarray
+    all_ids: np.ndarray  # 0, 1, 2...
     best: TopK
 
 
@@ -30,48 +34,83 @@ def make_accumulator(size: int) -> Accumulator:
     """Return `size` zeroed sums, and room to list as many additions."""
     room = padded(size)
     lists = np.empty(room, np.uint32), np.empty(room, np.int32), np.empty(room)
-    return Accumulator(np.zeros(size, np.int32), *lists, make_top_k(size))
+    return Accumulator(np.zeros(size), *lists, np.arange(size, dtype=np.uint32), make_top_k(size))
+
+
+@subroutine
+def add_rows(
+    matrix: CSR, rows: np.ndarray, weights: np.ndarray, n: int, accumulator: Accumulator
+) -> int:
+    """Add `n` rows of bytes, each times an int16 weight; return the number of sums touched.
+
+    Copying the rows end to end, in whole blocks, leaves one long loop of additions in place of
+    many short ones, each with a mispredicted end.
+    """
+    touched, amounts = accumulator.touched, accumulator.amounts
+    n_listed, is_complete = 0, True
+    for at in range(n):
+        start, stop = row_span(matrix, rows[at])
+        if n_listed + stop - start > len(accumulator.sums):
+            _add_listed(accumulator, n_listed)
+            n_listed, is_complete = 0, False
+        shift, entry = n_listed - start, start
+        while entry < stop and entry + WIDTH <= len(matrix.data):
+            scale(matrix.indices, entry, 1, touched, entry + shift)
+            scale(matrix.data, entry, weights[at], amounts, entry + shift)
+            entry += WIDTH
+        while entry < stop:  # a block would pass the end of the matrix
+            touched[entry + shift] = matrix.indices[entry]
+            amounts[entry + shift] = np.int32(matrix.data[entry]) * weights[at]
+            entry += 1
+        n_listed += stop - start
+    _add_listed(accumulator, n_listed)
+    return n_listed if is_complete else EVERYTHING
+
+
+@subroutine
+def _add_listed(accumulator: Accumulator, n: int) -> None:
+    for at in range(unsigned(n)):
+        accumulator.sums[accumulator.touched[at]] += accumulator.amounts[at]
 
 
 @inline
-def is_few(accumulator: Accumulator, n_touched: int) -> bool:
-    """Tell whether looking so many sums up is quicker than going through all."""
-    return 0 <= n_touched <= len(accumulator.sums) // _SWEEP_SPEED
+def _is_few(accumulator: Accumulator, n_touched: int) -> bool:
+    return 0 <= n_touched <= len(accumulator.sums) // _SCAN_SPEED
 
 
 @subroutine
 def take_best(
     accumulator: Accumulator,
     n_touched: int,
-    least: int,
     scales: np.ndarray,
+    boosts: np.ndarray,
+    boost: float,
     k: int,
-    all_ids: np.ndarray,
 ) -> int:
-    """Move to `accumulator.best` the `k` highest positive `sums * scales`, and zero the sums.
+    """Move to `accumulator.best` the `k` highest positive `sums * (scales + boost * boosts)`.
 
-    Sums below `least` do not count, and `all_ids` counts from 0. Returns the number chosen.
+    Zeroes the sums, and returns the number chosen.
     """
-    sums, ids, _, scores, best = accumulator
-    if not is_few(accumulator, n_touched):
-        n_touched, ids = len(sums), all_ids
-        for at in range(n_touched):
-            scores[at] = (sums[at] if sums[at] >= least else 0) * scales[at]
-            sums[at] = 0
-    else:
+    sums, ids, _, scores, all_ids, best = accumulator
+    if _is_few(accumulator, n_touched):
         for at in range(n_touched):
             name = ids[at]
-            scores[at] = (sums[name] if sums[name] >= least else 0) * scales[name]
+            scores[at] = sums[name] * (scales[name] + boost * boosts[name])
             sums[name] = 0  # so a repeat scores nothing
+    else:
+        n_touched, ids = len(sums), all_ids
+        for at in range(n_touched):
+            scores[at] = sums[at] * (scales[at] + boost * boosts[at])
+            sums[at] = 0
     return select_best(scores, ids, n_touched, k, 0.0, best)
 
 
 @subroutine
 def clear_accumulator(accumulator: Accumulator, n_touched: int) -> None:
     """Zero the sums."""
-    if not is_few(accumulator, n_touched):
-        for at in range(len(accumulator.sums)):
-            accumulator.sums[at] = 0
-    else:
+    if _is_few(accumulator, n_touched):
         for at in range(n_touched):
             accumulator.sums[accumulator.touched[at]] = 0
+    else:
+        for at in range(len(accumulator.sums)):
+            accumulator.sums[at] = 0

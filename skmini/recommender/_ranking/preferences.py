@@ -1,177 +1,150 @@
-"""Who chose each item and how much they liked it, laid out for ranking.
+"""Turns ratings and counts into preferences, and indexes them by user and by item.
 
-The popular items, the *head*, account for nearly all the work. They are kept dense, in blocks of
-64: a bit for "chose it" and a byte for the liking. The rest, the *tail*, stay sparse. A block is
-admitted only if it is well filled, so memory stays proportional to the ratings. Preferences and the
-sums made of them are integers, so no result depends on where the head ends.
+A preference is a byte from 0 to FULL. It depends on its user's own row alone, so an update changes
+only the rows of the users that it names.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.csr import CSR, make_csr
-from skmini._core.jit import kernel, subroutine
-from skmini._core.jit.dot import MOST_BYTES
-from skmini._core.memory import aligned_zeros
-from skmini.recommender._data.interactions import (
-    Patch,
-    renumber,
-)
+from skmini._core.csr import CSR
+from skmini._core.jit import kernel
+from skmini._core.locks import lazy_property
+from skmini._core.memory import aligned_zeros, as_readonly
+from skmini.recommender._data.interactions import Interactions, Patch, renumber, renumber_indices
+from skmini.recommender._primitives.products import FULL
+from skmini.recommender._primitives.queries import Queries, stable_order
+from skmini.recommender._ranking.sequences import Sequences, build_sequences
 
-FULL_LIKING = 64
-BLOCK = 64
+BLOCK = 64  # items in a block of the head
+MOST_HEAD_ITEMS = 4 * BLOCK
 
-_HEAD_SHARE = 1 / 32  # the least that a block of the head is filled
-
-
-class Preferences(NamedTuple):
-    """The preferences of all users, from 0 to FULL_LIKING."""
-
-    by_item: CSR  # items × users, the head included
-    head_items: np.ndarray  # the item in each slot of the head; the last block may be short
-    chosen: np.ndarray  # blocks × users: a bit for each slot
-    head: np.ndarray  # users × slots
-    tail: CSR  # users × items
+_LEAST_FILL = 1 / 32  # of each block but the first
 
 
-def build_likings(histories: CSR, is_implicit: bool) -> Preferences:
-    """Lay out a users × items matrix of ratings or counts."""
-    preferences = _measure_likings(histories, is_implicit)
-    by_item = preferences.transpose()
-    head_items = _choose_head(by_item.row_sizes(), histories.n_rows)
-    return Preferences(by_item, head_items, *_split(preferences, head_items))
+class Head(NamedTuple):
+    """All preferences, in few columns whose products come close to those of the whole rows."""
+
+    columns: np.ndarray  # users × the most popular items, in whole blocks
+    tails: np.ndarray  # one more column, which pools the other items
 
 
-def update_likings(
-    old: Preferences,
-    histories: CSR,
-    changed: np.ndarray,
-    moves: tuple[np.ndarray, np.ndarray],
-    is_implicit: bool,
-) -> Preferences:
-    """Return the preferences of `histories`, given those from before some users' rows `changed`.
+class Histories(NamedTuple):
+    """Users' interactions as ranking reads them. A training user is no neighbour of their own."""
 
-    `moves` holds the new numbers of the old users and items. CSR may not have lost an entry.
-    """
-    new_users, new_items = moves
-    n_users, n_items = shape = histories.shape
-    head_items = new_items[old.head_items].astype(np.uint32)
-    preferences = _measure_likings(histories.take(changed), is_implicit)
-    changed_chosen, changed_head, changed_tail = _split(preferences, head_items)
+    interactions: Interactions
+    preferences: CSR
+    sequences: Sequences | None
+    are_training_users: bool
 
-    sources = np.zeros(n_users, np.intp)  # a new user is a changed one, so any row will do
-    sources[new_users] = np.arange(len(new_users))
-    chosen, head = old.chosen.take(sources, axis=1), old.head.take(sources, axis=0)
-    chosen[:, changed], head[changed] = changed_chosen, changed_head
-
-    all_items = np.arange(n_items)
-    tail = Patch(
-        renumber(old.tail, new_users, new_items, shape),
-        renumber(changed_tail, changed, all_items, shape),
-    ).merged()
-    by_item = Patch(
-        renumber(old.by_item, new_items, new_users, (n_items, n_users)),
-        renumber(preferences, changed, all_items, shape).transpose(),
-    ).merged()
-    return Preferences(by_item, head_items, chosen, head, tail)
+    def queries(self, rows: np.ndarray) -> Queries:
+        return Queries(self.interactions.matrix, rows, self.are_training_users)
 
 
-def find_slots(head_items: np.ndarray, n_items: int) -> np.ndarray:
-    """Return each item's slot in the head, or -1."""
-    slots = np.full(n_items, -1, np.int32)
-    slots[head_items] = np.arange(len(head_items))
-    return slots
+def build_histories(
+    interactions: Interactions, is_implicit: bool, are_training_users: bool
+) -> Histories:
+    """Return the histories of some interactions, which hold no count of 0."""
+    matrix, times = interactions
+    levels = np.empty(matrix.nnz, np.uint8)
+    (_map_counts if is_implicit else _map_ratings)(matrix, levels)
+    preferences = matrix.with_data(levels)
+    sequences = None if times is None else build_sequences(preferences, times)
+    return Histories(interactions, preferences, sequences, are_training_users)
 
 
-def _choose_head(popularity: np.ndarray, n_users: int) -> np.ndarray:
-    ranked = np.argsort(-popularity)
-    per_block = np.add.reduceat(popularity[ranked], np.arange(0, len(ranked), BLOCK))
-    n_blocks = np.count_nonzero(per_block >= _HEAD_SHARE * BLOCK * n_users)
-    return ranked[: min(n_blocks * BLOCK, MOST_BYTES)].astype(np.uint32)
+class PreferenceIndex:
+    """The training users' histories, and their preferences by item."""
+
+    def __init__(self, users: Histories, by_item: CSR, offsets: np.ndarray | None) -> None:
+        self.users, self.by_user, self.by_item = users, users.preferences, by_item
+        self.offsets = offsets  # those of `Sequences`, for each entry of `by_item`
+
+    @classmethod
+    def build(cls, interactions: Interactions, is_implicit: bool) -> "PreferenceIndex":
+        """Index all the interactions."""
+        users = build_histories(interactions, is_implicit, True)
+        return cls(users, *_transpose(users.preferences, users.sequences))
+
+    def updated(
+        self,
+        interactions: Interactions,
+        changed: np.ndarray,
+        moves: tuple[np.ndarray, np.ndarray],
+        is_implicit: bool,
+    ) -> "PreferenceIndex":
+        """Return the index of `interactions`, in which only the `changed` users' rows are new.
+
+        `moves` holds the new numbers of the old users and items. No row may have lost an entry.
+        """
+        shape = interactions.matrix.shape
+        _, rows, new, _ = build_histories(interactions.take_rows(changed), is_implicit, True)
+        rows = renumber(rows, changed, np.arange(shape[1]), shape)
+        columns, new_offsets = _transpose(rows, new)
+        by_user = Patch(renumber(self.by_user, *moves, shape), rows)
+        by_item = Patch(renumber(self.by_item, moves[1], moves[0], columns.shape), columns)
+        preferences = interactions.matrix.with_data(by_user.apply(self.by_user.data, rows.data))
+        old, sequences, offsets = self.users.sequences, None, None
+        if old is not None and new is not None:
+            old = old._replace(items=renumber_indices(old.items, moves[1]))
+            sequences = Sequences(*map(by_user.apply, old, new))
+            offsets = by_item.apply(self.offsets, new_offsets)  # type: ignore[arg-type]
+        users = Histories(interactions, preferences, sequences, True)
+        return PreferenceIndex(users, by_item.merged(columns.data), offsets)
+
+    @lazy_property
+    def head(self) -> Head:
+        """The dense part that ridge weights are solved with."""
+        n_users, popularity = self.by_user.n_rows, self.by_item.row_sizes()
+        items = stable_order(-popularity)[:MOST_HEAD_ITEMS]
+        fills = np.add.reduceat(popularity[items], np.arange(0, len(items), BLOCK)) / BLOCK
+        width = BLOCK * max(1, np.count_nonzero(fills >= _LEAST_FILL * n_users))
+        head = aligned_zeros((n_users, width), np.uint8)
+        for slot, item in enumerate(items[:width].tolist()):
+            entries = slice(self.by_item.indptr[item], self.by_item.indptr[item + 1])
+            head[:, slot][self.by_item.indices[entries]] = self.by_item.data[entries]
+        rest = np.delete(popularity, items[:width]).astype(float)
+        overlap = (rest @ rest) / max(rest.sum(), 1) ** 2  # of two random entries of the tail
+        return Head(
+            head, (self.by_user.row_sizes() - np.count_nonzero(head, axis=1)) * np.sqrt(overlap)
+        )
 
 
-def _measure_likings(histories: CSR, is_implicit: bool) -> CSR:
-    preferences = np.empty(histories.nnz, np.uint8)
-    _fill_likings(histories, 0, histories.n_rows, is_implicit, preferences)
-    return histories.with_data(preferences)
-
-
-def _split(preferences: CSR, head_items: np.ndarray) -> tuple[np.ndarray, np.ndarray, CSR]:
-    n_users, n_items = preferences.shape
-    n_blocks = -(-len(head_items) // BLOCK)
-    chosen = np.zeros((n_blocks, n_users), np.uint64)
-    head = aligned_zeros((n_users, n_blocks * BLOCK), np.uint8)
-    room = preferences.nnz
-    starts, items = np.zeros(n_users + 1, np.uint32), np.empty(room, np.uint32)
-    tail = CSR(starts, items, np.empty(room, np.uint8), n_items)
-    slots = find_slots(head_items, n_items)
-    _deal_likings(preferences, 0, preferences.n_rows, slots, chosen, head, tail)
-    n = starts[-1]
-    return chosen, head, make_csr(starts, items[:n].copy(), tail.data[:n].copy(), n_items)
-
-
-@kernel
-def _fill_likings(
-    histories: CSR, start: int, stop: int, is_implicit: bool, preferences: np.ndarray
-) -> None:
-    """Write the liking of each entry of some rows. It depends on that row alone."""
-    for user in range(start, stop):
-        first, last = histories.indptr[user], histories.indptr[user + 1]
-        if first < last and is_implicit:
-            _like_counts(histories.data[first:last], preferences[first:last])
-        elif first < last:
-            _like_ratings(histories.data[first:last], preferences[first:last])
-
-
-@subroutine
-def _like_ratings(ratings: np.ndarray, preferences: np.ndarray) -> None:
-    """A liking rises from 0 to 1 as the rating's z-score goes from -4/3 to -2/3."""
-    # Measured from the first rating, so that equal ratings have a spread of exactly 0.
-    origin, total, squares = ratings[0], 0.0, 0.0
-    for at in range(len(ratings)):
-        total += ratings[at] - origin
-        squares += (ratings[at] - origin) * (ratings[at] - origin)
-    mean = total / len(ratings)
-    variance = squares / len(ratings) - mean * mean
-    inverse_spread = 1 / np.sqrt(variance) if variance > 0 else 0.0
-    for at in range(len(ratings)):
-        liking = min(max((ratings[at] - origin - mean) * (1.5 * inverse_spread) + 2, 0.0), 1.0)
-        preferences[at] = np.int32(liking * FULL_LIKING + 0.5)
-
-
-@subroutine
-def _like_counts(counts: np.ndarray, preferences: np.ndarray) -> None:
-    """A liking rises from 1/2 to 1 with log(1 + count), up to the user's highest count."""
-    highest = 0.0
-    for at in range(len(counts)):
-        highest = max(highest, counts[at])
-    ceiling = np.log1p(highest)
-    for at in range(len(counts)):
-        share = 1.0 if counts[at] == highest else np.log1p(counts[at]) / ceiling
-        preferences[at] = np.int32((1 + share) * FULL_LIKING / 2 + 0.5)
+def _transpose(preferences: CSR, sequences: Sequences | None) -> tuple[CSR, np.ndarray | None]:
+    if sequences is None:
+        return preferences.transpose(), None
+    offsets = as_readonly(preferences.with_data(sequences.offsets).transpose().data)
+    return preferences.transpose(), offsets
 
 
 @kernel
-def _deal_likings(
-    preferences: CSR,
-    start: int,
-    stop: int,
-    slots: np.ndarray,
-    chosen: np.ndarray,
-    head: np.ndarray,
-    tail: CSR,
-) -> None:
-    """Copy each entry of some rows either to the head, or to the end of the tail."""
-    n_tail = np.int64(tail.indptr[start])
-    for user in range(start, stop):
-        for entry in range(preferences.indptr[user], preferences.indptr[user + 1]):
-            item, liking = preferences.indices[entry], preferences.data[entry]
-            slot = slots[item]
-            if slot < 0:
-                tail.indices[n_tail], tail.data[n_tail] = item, liking
-                n_tail += 1
-            else:
-                chosen[slot // BLOCK, user] |= np.uint64(1) << np.uint64(slot % BLOCK)
-                head[user, slot] = liking
-        tail.indptr[user + 1] = n_tail
+def _map_ratings(ratings: CSR, preferences: np.ndarray) -> None:
+    """A preference rises from 0 to 1 as the z-score in its row goes from -4/3 to -2/3."""
+    for user in range(len(ratings.indptr) - 1):
+        start, stop = ratings.indptr[user], ratings.indptr[user + 1]
+        # Measured from the first rating, so that equal ratings have a spread of exactly 0.
+        origin, total, squares = ratings.data[start] if start < stop else 0.0, 0.0, 0.0
+        for entry in range(start, stop):
+            total += ratings.data[entry] - origin
+            squares += (ratings.data[entry] - origin) * (ratings.data[entry] - origin)
+        mean = total / max(stop - start, 1.0)
+        variance = squares / max(stop - start, 1.0) - mean * mean
+        slope = 1.5 / np.sqrt(variance) if variance > 0 else 0.0
+        for entry in range(start, stop):
+            preference = min(max((ratings.data[entry] - origin - mean) * slope + 2, 0.0), 1.0)
+            preferences[entry] = np.int32(preference * FULL + 0.5)
+
+
+@kernel
+def _map_counts(counts: CSR, preferences: np.ndarray) -> None:
+    """A preference rises from 1/2 to 1 with log(1 + count), up to the row's highest count."""
+    for user in range(len(counts.indptr) - 1):
+        highest = 0.0
+        for entry in range(counts.indptr[user], counts.indptr[user + 1]):
+            highest = max(highest, counts.data[entry])
+        ceiling = np.log1p(highest)
+        for entry in range(counts.indptr[user], counts.indptr[user + 1]):
+            count = counts.data[entry]
+            share = 1.0 if count == highest else np.log1p(count) / ceiling
+            preferences[entry] = np.int32((1 + share) * FULL / 2 + 0.5)

@@ -5,163 +5,224 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.csr import CSR, row_span
+from skmini._core.csr import CSR
 from skmini._core.locks import lazy_property
-from skmini._core.memory import aligned_zeros
 from skmini._core.parallel import Executor, ScratchPool
-from skmini.recommender._data.interactions import (
-    row_size,
-)
 from skmini.recommender._data.params import Settings
-from skmini.recommender._primitives.accumulator import Accumulator, make_accumulator
-from skmini.recommender._primitives.queries import (
-    Candidates,
-    Queries,
-    TopLists,
-    chunk_size,
-    group_pairs,
-    make_top_lists,
-    stable_order,
+from skmini.recommender._primitives.lists import Filters, TopLists, list_pairs, make_top_lists
+from skmini.recommender._primitives.products import FULL, Multiplier, Vectors, make_vectors
+from skmini.recommender._primitives.queries import BATCH, Queries, group_pairs, stable_order
+from skmini.recommender._ranking import weights
+from skmini.recommender._ranking.preferences import Histories, PreferenceIndex
+from skmini.recommender._ranking.scores import (
+    ItemScales,
+    Terms,
+    TimeTerms,
+    list_best_items,
+    score_items,
 )
-from skmini.recommender._primitives.top_k import with_padding
-from skmini.recommender._ranking.batches import Batch, make_batch
-from skmini.recommender._ranking.preferences import FULL_LIKING, Preferences, find_slots
-from skmini.recommender._ranking.ridge import Ridge
-from skmini.recommender._ranking.scores import ItemSums, LikingIndex, list_best_items, score_items
-from skmini.recommender._similarity.overlap import (
-    SIZE_POWER,
-    ChoiceIndex,
-    Neighborhoods,
-    find_neighborhoods,
-    make_neighborhoods,
-)
+from skmini.recommender._ranking.sequences import Anchors, SequenceIndex, make_anchors, step_weights
+from skmini.recommender._ranking.trend import measure_freshness, measure_trend
+from skmini.recommender._similarity.overlap import OverlapSearch
 
-_RIDGE_PASSES = (
-    4  # ridge weights take about as long as so many passes over all preferences, at worst
-)
+_FEW_CELLS = 20_000  # a much smaller matrix never counts as dense
+_TREND_PENALTY = 2.5  # the ridge penalty grows by this share for each unit of trend
+_STEADY_REPEATS = 0.6  # the share of the trend's exponent that repeats are spared
+_OLDEST = 1000  # older items weigh as much as one of this age
+_CELLS_PER_CHUNK = 1 << 20
 
 
-class _Scratch(NamedTuple):
-    """One thread's space for the kernels."""
+class Workspace(NamedTuple):
+    """One thread's scratch space."""
 
-    masks: np.ndarray
-    by_user: Accumulator
-    by_item: ItemSums
+    to_users: Multiplier
+    to_items: Multiplier
+    solver: weights.Solver
+    anchors: Anchors | None
 
 
 class Ranker:
-    """Ranks items for users, given all users' preferences and the sizes of their histories."""
+    """Ranks items for rows of some `Histories`. A negative row has no history."""
 
-    def __init__(
-        self, preferences: Preferences, user_sizes: np.ndarray, settings: Settings
-    ) -> None:
-        self.preferences = preferences
-        self._settings, self._user_sizes = settings, user_sizes
-        n_users, n_items = preferences.tail.shape
-        self._n_neighbors = settings.count_ranking_neighbors(n_users)
+    def __init__(self, index: PreferenceIndex, settings: Settings) -> None:
+        self.index, self._settings = index, settings
+        by_item, (matrix, times) = index.by_item, index.users.interactions
+        sizes, popularity = matrix.row_sizes(), by_item.row_sizes()
+        self._n_neighbors = settings.count_ranking_neighbors(matrix.n_rows)
+        self._search = OverlapSearch(sizes, settings.ranking_shrinkage, settings.min_overlap)
+        self._scale = None if settings.is_implicit else weights.measure_scale(matrix.data)
+        # Ridge holds popular items back, and those are what a trend chooses among.
+        penalty = settings.ridge_penalty * (1 + _TREND_PENALTY * settings.trend)
+        self._penalties = penalty * (sizes + weights.RIDGE_SHRINKAGE)
         self._is_ridge = settings.ranking_weights == "ridge"
-        n_passes = _RIDGE_PASSES if self._is_ridge else 1
-        self._steps_per_query = n_passes * (preferences.by_item.nnz + n_items)
-        self._steps_per_query += 64 * self._n_neighbors
 
-        all_ids = np.arange(max(n_users, n_items), dtype=np.uint32)
-        user_scales = (np.maximum(user_sizes, 1) + settings.ranking_shrinkage) ** -SIZE_POWER
-        slots = find_slots(preferences.head_items, n_items)
-        self._choices = ChoiceIndex(
-            preferences.by_item,
-            slots,
-            preferences.chosen,
-            user_scales,
-            all_ids,
-            settings.min_overlap,
-        )
-        starts, items, values, _ = preferences.tail
-        tail = CSR(starts, with_padding(items), with_padding(values), n_items)
-        self._index = LikingIndex(
-            preferences.head_items, preferences.head, tail, preferences.by_item, all_ids
-        )
-        self._scratch = ScratchPool(partial(_make_scratch, preferences))
+        n_users = max(1, np.count_nonzero(sizes))
+        if self._is_ridge:
+            scales = _scales_for_density(by_item, n_users)
+        else:
+            scales = 1 / (1 + settings.popularity_discount / n_users * popularity)
+        popular, boosts, self._trend = stable_order(-popularity), np.zeros(len(scales)), None
+        self._repeat_scales = np.ones(len(scales))
+        if times is not None and settings.trend and matrix.nnz:
+            self._trend = measure_trend(index.users.interactions, settings.is_implicit)
+            popular = popular[np.argsort(-self._trend.counts[popular], kind="stable")]
+            boosts = scales * (self._trend.ratios**settings.trend - 1)
+            # What people buy again follows fashion less than what they try.
+            self._repeat_scales = self._trend.ratios ** (-_STEADY_REPEATS * settings.trend)
+        self.items = ItemScales(scales, boosts, popular.astype(np.uint32))
 
-        popularity = preferences.by_item.row_sizes()
-        self._popular = stable_order(-popularity).astype(np.uint32)
-        discount = 0.0 if self._is_ridge else settings.popularity_discount
-        self._discounts = 1 / (1 + popularity / max(1, np.count_nonzero(user_sizes)) * discount)
-
-    def candidates(self, allowed: np.ndarray | None, exclude_seen: bool) -> Candidates:
-        """Describe the items that a mask allows, or all."""
-        if allowed is None:
-            return Candidates(self._discounts, self._popular, exclude_seen)
-        popular = self._popular[allowed[self._popular]]
-        return Candidates(self._discounts * allowed, popular, exclude_seen)
+        self._sequences = None
+        if index.users.sequences is not None and index.offsets is not None:
+            places = index.users.sequences, by_item.with_data(index.offsets)
+            self._sequences = SequenceIndex(matrix.indptr, *places, step_weights())
+            self._age_weights = np.maximum(np.arange(2 * _OLDEST + 1) / 2, 1) ** -settings.recency
+        self.workspaces = ScratchPool(partial(_make_workspace, index, self._n_neighbors))
+        # About the worst time of a query, in nanoseconds, and the cells that it takes.
+        self._cost = min(matrix.nnz, 50 * matrix.n_rows) + 50 * self._n_neighbors + matrix.nnz / 16
+        self._most = max(1, min(4 * BATCH, _CELLS_PER_CHUNK // self._n_neighbors))
 
     def recommend(
-        self, queries: Queries, n: int, candidates: Candidates, executor: Executor
+        self, histories: Histories, rows: np.ndarray, n: int, filters: Filters, executor: Executor
     ) -> TopLists:
-        """List up to `n` candidates for each query."""
-        n_queries = len(queries.rows)
-        lists = make_top_lists(n_queries, max(1, min(n, len(candidates.popular))))
+        """Return up to `n` items for each row: the most relevant, and then popular ones."""
+        queries = histories.queries(rows)
+        if filters.included is not None:
+            score = partial(self._score_for_lists, histories)
+            return list_pairs(score, int(self._cost), queries, n, filters, executor)
+        items, allowed = self.items, filters.allowed
+        if allowed is not None:
+            popular = items.popular[allowed[items.popular]]
+            items = ItemScales(items.scales * allowed, items.boosts * allowed, popular)
+        lists = make_top_lists(len(rows), min(n, len(items.popular)))
+        exclusions = filters.exclusions(queries)
 
         def work(start: int, stop: int, thread: int) -> None:
-            part, out = queries.part(start, stop), lists.part(start, stop)
-            with self._scratch.borrow() as scratch:
-                found, batch = self._find(part, scratch)
-                list_best_items(self._index, part, found, candidates, scratch.by_item, batch, out)
+            seen, excluded = (each.part(start, stop) for each in exclusions)
+            with self.workspaces.borrow() as space:
+                terms = self.find_terms(histories, rows[start:stop], space)
+                sums, out = space.to_items.accumulator, lists.part(start, stop)
+                list_best_items(*terms, items, seen, excluded, sums, out)
 
-        executor.map(
-            work, n_queries, chunk_size(n_queries, self._steps_per_query, executor), "Ranking"
-        )
+        executor.map(work, len(rows), self._chunk_size(len(rows), executor), "Ranking")
         return lists
 
-    def score(self, queries: Queries, items: np.ndarray, executor: Executor) -> np.ndarray:
-        """Return the relevance of one item to each query; 0 if either is unknown."""
-        distinct, targets = group_pairs(queries.rows, items)
-        queries, scores = queries._replace(rows=distinct), np.zeros(len(items))
+    def score(
+        self, histories: Histories, rows: np.ndarray, items: np.ndarray, executor: Executor
+    ) -> np.ndarray:
+        """Return the relevance of each (row, item) pair; 0 if either is unknown."""
+        (rows, targets), scores = group_pairs(rows, items), np.zeros(len(items))
 
         def work(start: int, stop: int, thread: int) -> None:
-            part, asked = queries.part(start, stop), targets.part(start, stop)
-            with self._scratch.borrow() as scratch:
-                found, batch = self._find(part, scratch)
-                score_items(
-                    self._index, found, asked, self._discounts, scratch.by_item, batch, scores
-                )
+            with self.workspaces.borrow() as space:
+                terms = self.find_terms(histories, rows[start:stop], space)
+                asked = targets.part(start, stop)
+                score_items(*terms, self.items, asked, space.to_items.accumulator, scores)
 
-        size = chunk_size(len(distinct), self._steps_per_query, executor)
-        executor.map(work, len(distinct), size, "Predicting")
+        executor.map(work, len(rows), self._chunk_size(len(rows), executor), "Predicting")
         return scores
 
-    def neighbors(self, query: Queries) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return one query's neighbours, their similarities and their weights."""
-        with self._scratch.borrow() as scratch:
-            found, _ = self._find(query, scratch)
-        n, history_size = found.sizes[0], row_size(query.histories, query.rows[0])
-        similarities = found.closeness[0, :n] / max(1, history_size) ** (1 - SIZE_POWER)
-        return found.users[0, :n], similarities, found.weights[0, :n] * found.units[0]
+    def similar_items(self, items: np.ndarray, n: int, executor: Executor) -> TopLists:
+        """Return up to `n` other items for each, by the overlap of their users."""
+        by_item = self.index.by_item
+        k = min(n, by_item.n_rows)
+        lists = make_top_lists(len(items), k)
 
-    def opinions(self, item: int) -> tuple[np.ndarray, np.ndarray, float]:
-        """Return who chose an item, in order, their preferences from 0 to 1, and its discount."""
-        item_users = self.preferences.by_item
-        entries = slice(*row_span(item_users, item))
-        preferences = item_users.data[entries] / FULL_LIKING
-        return item_users.indices[entries], preferences, self._discounts[max(item, 0)]
+        def work(start: int, stop: int, thread: int) -> None:
+            part, out = items[start:stop], lists.part(start, stop)
+            with self.workspaces.borrow() as space:
+                queries = Queries(by_item, part, True)
+                users = _weigh(queries, by_item.data, None, None, space.to_users)
+                found = self._item_search.find(users, part, k, space.to_items)
+            similarities, others = found.similarities(users.sizes), found.neighbors.indices
+            order = np.lexsort((others, -similarities))
+            out.sizes[:], out.items[:] = found.neighbors.sizes, np.take_along_axis(others, order, 1)
+            out.scores[:] = np.take_along_axis(similarities, order, 1)
 
-    def _find(self, queries: Queries, scratch: _Scratch) -> tuple[Neighborhoods, Batch]:
-        """Return the weighted neighbourhoods, and the room that suits summing over them."""
-        found = make_neighborhoods(len(queries.rows), self._n_neighbors)
-        find_neighborhoods(self._choices, queries, scratch.masks, scratch.by_user, found)
-        batch = make_batch(self.preferences, found)
+        executor.map(work, len(items), self._chunk_size(len(items), executor), "Comparing")
+        return lists
+
+    def find_terms(
+        self, histories: Histories, rows: np.ndarray, space: Workspace
+    ) -> tuple[Terms, TimeTerms | None]:
+        """Return the weighted neighbourhoods of some rows, with all else that their scores need."""
+        queries, sequences, settings = histories.queries(rows), histories.sequences, self._settings
+        recency = times = None
+        if sequences is not None and self._sequences is not None and space.anchors is not None:
+            recency = weights.Recency(sequences.ages, sequences.offsets, self._age_weights)
+            shares = settings.sequence_weight, settings.repeat_weight * settings.is_implicit
+            times = TimeTerms(
+                queries, sequences, self._sequences, *shares, self._repeat_scales, space.anchors
+            )
+        own_items = _weigh(
+            queries, histories.preferences.data, self._scale, recency, space.to_items
+        )
+        own_rows = rows if histories.are_training_users else np.full_like(rows, -1)
+        found = self._search.find(own_items, own_rows, self._n_neighbors, space.to_users)
         if self._is_ridge:
-            self._ridge.solve(queries, found, scratch.by_item, batch)
-        return found, batch
+            scales, head = self._search.scales, self.index.head
+            weights.weigh_by_ridge(found, scales, self._penalties, head, space.solver)
+        else:
+            weights.weigh_by_similarity(found, space.solver.vectors[0])
+        products = space.to_items.multiply_in_batches(found.neighbors)
+        freshness = np.ones(len(rows))
+        if self._trend is not None:
+            # Where order matters, an absent user's latest items say more than today's fashion.
+            least, (*_, now, horizon) = 1 / (1 + settings.sequence_weight**2), self._trend
+            measure_freshness(queries, histories.interactions.times, now, horizon, least, freshness)
+        return Terms(self.index.by_user, own_items, found, products, freshness), times
+
+    def _score_for_lists(
+        self, histories: Histories, rows: np.ndarray, items: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        scores = self.score(histories, rows, items, Executor(1))
+        is_fallback = scores <= 0
+        keys = np.where(is_fallback, -self.popularity_ranks[items], scores)
+        return keys, np.where(is_fallback, 0, scores), is_fallback
 
     @lazy_property
-    def _ridge(self) -> Ridge:
-        return Ridge(self._index, self._user_sizes, self._settings.ridge_penalty)
+    def popularity_ranks(self) -> np.ndarray:
+        """Each item's place among the popular ones, from 0."""
+        return self.items.popular.argsort()
+
+    @lazy_property
+    def _item_search(self) -> OverlapSearch:
+        sizes, settings = self.index.by_item.row_sizes(), self._settings
+        return OverlapSearch(sizes, settings.ranking_shrinkage, settings.min_overlap)
+
+    def _chunk_size(self, n_queries: int, executor: Executor) -> int:
+        return executor.chunk_size(n_queries, self._cost, most=self._most, batch=BATCH)
 
 
-def _make_scratch(preferences: Preferences) -> _Scratch:
-    n_users, n_items = preferences.tail.shape
-    masks = np.zeros(len(preferences.chosen), np.uint64)
-    head_sums = aligned_zeros(preferences.head.shape[1:], np.int32)
-    return _Scratch(
-        masks, make_accumulator(n_users), ItemSums(make_accumulator(n_items), head_sums)
-    )
+def _scales_for_density(by_item: CSR, n_users: int) -> np.ndarray:
+    """Return each item's factor for ridge scores, which is 1 unless users have most of the items.
+
+    Ridge explains away what everyone has in common. In so full a matrix, that is the best guide.
+    """
+    popularity = by_item.row_sizes()
+    density = by_item.nnz / (n_users * np.count_nonzero(popularity) + _FEW_CELLS)
+    power = min(max(4 * density - 1, 0), 1)
+    if not power:
+        return np.ones(len(popularity))
+    mean_preferences = by_item.row_sums(by_item.data / FULL) / np.maximum(popularity, 1)
+    return ((popularity / n_users) ** 3 / np.maximum(mean_preferences, 2 / 3)) ** power
+
+
+def _weigh(
+    queries: Queries,
+    preferences: np.ndarray,
+    scale: weights.RatingScale | None,
+    recency: weights.Recency | None,
+    space: Multiplier,
+) -> Vectors:
+    """Return the queries' histories as weighted vectors."""
+    indptr, rows = queries.histories.indptr, np.maximum(queries.rows, 0)
+    vectors = make_vectors(len(rows), (indptr[rows + 1] - indptr[rows]).max())
+    weights.weigh_histories(queries, preferences, scale, recency, space.accumulator.scores, vectors)
+    return vectors
+
+
+def _make_workspace(index: PreferenceIndex, n_neighbors: int) -> Workspace:
+    by_user, by_item = index.by_user, index.by_item
+    anchors = None if index.offsets is None else make_anchors(n_neighbors, by_item)
+    solver = weights.make_solver(n_neighbors)
+    return Workspace(Multiplier(by_item, by_user), Multiplier(by_user, by_item), solver, anchors)

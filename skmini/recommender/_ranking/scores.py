@@ -4,174 +4,207 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.csr import CSR, row_span
-from skmini._core.jit import inline, kernel, signed, subroutine, unsigned
-from skmini._core.jit.dot import combine_rows, scale
-from skmini._core.jit.vector import WIDTH
+from skmini._core.csr import CSR
+from skmini._core.jit import kernel, subroutine
+from skmini.recommender._data.interactions import row_size
 from skmini.recommender._primitives.accumulator import (
     EVERYTHING,
     Accumulator,
     clear_accumulator,
     take_best,
 )
-from skmini.recommender._primitives.queries import (
-    BATCH,
-    Candidates,
-    Queries,
-    Targets,
-    TopLists,
-    history_span,
-)
+from skmini.recommender._primitives.lists import TopLists, fill_history
+from skmini.recommender._primitives.products import FULL, Vectors, add_product
+from skmini.recommender._primitives.queries import Queries, Targets, history_span
 from skmini.recommender._primitives.top_k import sort_best
-from skmini.recommender._ranking.batches import Batch, sum_batch
-from skmini.recommender._ranking.preferences import BLOCK, FULL_LIKING
+from skmini.recommender._ranking.sequences import (
+    Anchors,
+    SequenceIndex,
+    Sequences,
+    add_all_next_items,
+    add_next_items,
+    find_anchors,
+)
 from skmini.recommender._similarity.overlap import Neighborhoods
 
 
-class LikingIndex(NamedTuple):
-    """What each user liked: see `Preferences`."""
+class Terms(NamedTuple):
+    """What some queries' relevances are summed from."""
 
-    head_items: np.ndarray
-    head: np.ndarray
-    tail: CSR  # with WIDTH spare entries
-    by_item: CSR
-    all_ids: np.ndarray
+    by_user: CSR  # all preferences
+    own_items: Vectors
+    found: Neighborhoods
+    products: np.ndarray  # see `add_product`
+    freshness: np.ndarray  # how much each query counts the items' boosts
 
 
-class ItemSums(NamedTuple):
-    """One thread's room to sum preferences."""
+class TimeTerms(NamedTuple):
+    """What times add to that."""
 
-    accumulator: Accumulator
-    head: np.ndarray  # by slot
+    queries: Queries
+    own_sequences: Sequences
+    index: SequenceIndex
+    sequence_weight: float
+    repeat_weight: float
+    repeat_scales: np.ndarray  # by item
+    anchors: Anchors
+
+
+class ItemScales(NamedTuple):
+    """An item's sum is multiplied by `scales + freshness * boosts`."""
+
+    scales: np.ndarray
+    boosts: np.ndarray
+    popular: np.ndarray  # the items that may be listed, the most popular first
 
 
 @kernel
 def list_best_items(
-    index: LikingIndex,
-    queries: Queries,
-    found: Neighborhoods,
-    candidates: Candidates,
-    sums: ItemSums,
-    batch: Batch,
+    terms: Terms,
+    times: TimeTerms | None,
+    items: ItemScales,
+    seen: Queries,
+    excluded: Queries,
+    space: Accumulator,
     lists: TopLists,
 ) -> None:
     """Fill each query's list with the most relevant items, and then with popular ones."""
-    n, accumulator = lists.items.shape[1], sums.accumulator
-    for query in range(len(queries.rows)):
-        n_touched = _sum_items(index, found, query, sums, batch)
-        start, stop = history_span(queries, query)
-        seen = queries.histories.indices[start : stop if candidates.exclude_seen else start]
-        for item in seen:
-            accumulator.sums[item] = 0
-        n_best = take_best(accumulator, n_touched, signed(1), candidates.scales, n, index.all_ids)
-        sort_best(accumulator.best, n_best)
-        for at in range(n_best):
-            lists.items[query, at] = accumulator.best.ids[at]
-            lists.scores[query, at] = accumulator.best.scores[at] * (
-                found.units[query] / FULL_LIKING
-            )
-        lists.sizes[query] = n_best
-        if n_best < n:
-            _add_popular(candidates.popular, seen, accumulator.sums, lists, query)
+    n, sums, best, zero = lists.items.shape[1], space.sums, space.best, np.float64(0)
+    for query in range(len(lists.sizes)):
+        n_touched = _sum_terms(terms, times, query, space)
+        for history in (seen, excluded):
+            fill_history(history, query, sums, zero)
+        size = take_best(space, n_touched, items.scales, items.boosts, terms.freshness[query], n)
+        sort_best(best, size)
+        for at in range(size):
+            lists.items[query, at] = best.ids[at]
+            lists.scores[query, at] = best.scores[at] * (terms.found.neighbors.units[query] / FULL)
+        lists.sizes[query] = size
+        if size < n:  # the sums serve to mark the items to pass over
+            for mark in (zero + 1, zero):
+                for history in (seen, excluded):
+                    fill_history(history, query, sums, mark)
+                for at in range(size):
+                    sums[best.ids[at]] = mark
+                if mark:
+                    _add_popular(items.popular, sums, lists, query)
 
 
 @kernel
 def score_items(
-    index: LikingIndex,
-    found: Neighborhoods,
+    terms: Terms,
+    times: TimeTerms | None,
+    items: ItemScales,
     targets: Targets,
-    scales: np.ndarray,
-    sums: ItemSums,
-    batch: Batch,
+    space: Accumulator,
     scores: np.ndarray,
 ) -> None:
     """Write the relevance of each known target at its place."""
-    for query in range(len(found.sizes)):
-        n_touched = _sum_items(index, found, query, sums, batch)
-        unit = found.units[query] / FULL_LIKING
+    for query in range(len(terms.freshness)):
+        n_touched = _sum_terms(terms, times, query, space)
+        unit = terms.found.neighbors.units[query] / FULL
         for target in range(targets.starts[query], targets.starts[query + 1]):
             place = targets.places[target]
             item = targets.items[place]
             if item >= 0:
-                scores[place] = sums.accumulator.sums[item] * scales[item] * unit
-        clear_accumulator(sums.accumulator, n_touched)
+                scale = items.scales[item] + terms.freshness[query] * items.boosts[item]
+                scores[place] = space.sums[item] * scale * unit
+        clear_accumulator(space, n_touched)
 
 
-@inline
-def _sum_items(
-    index: LikingIndex, found: Neighborhoods, query: int, sums: ItemSums, batch: Batch
+@kernel
+def list_time_terms(
+    terms: Terms,
+    times: TimeTerms,
+    items: np.ndarray,
+    sums: np.ndarray,
+    by_anchor: np.ndarray,
+    repeats: np.ndarray,
 ) -> int:
-    """Do the job of `add_likings`, through `batch` unless it is empty. Queries come in turn."""
-    if not len(batch.sums):
-        return add_likings(index, found, query, sums)
-    lane = query % BATCH
-    if lane == 0:
-        sum_batch(index.by_item, found, query, batch)
-    for item in range(len(batch.sums)):
-        sums.accumulator.sums[item] = batch.sums[item, lane]
-    return EVERYTHING
+    """Write what each anchor of the only query adds to the sums of `items`; return their number.
+
+    Also writes the `repeats` that each of its own items gets. `sums` is 0 before and after.
+    """
+    query, index = np.int64(0), times.index
+    total = _total_weight(terms, query)
+    _weigh_repeats(terms, times, query, total, repeats)
+    n = _find_anchors(terms, times, query)
+    for anchor in range(n):
+        start, stop = add_next_items(
+            index, times.anchors, anchor, times.sequence_weight * total, sums
+        )
+        for at in range(len(items)):
+            by_anchor[anchor, at] = sums[items[at]]
+        for entry in range(start, stop):
+            sums[index.sequences.items[entry]] = 0
+    return n
 
 
 @subroutine
-def add_likings(index: LikingIndex, found: Neighborhoods, query: int, sums: ItemSums) -> int:
-    """Accumulator weight × liking by item over a query's neighbours; return the number touched."""
-    users, weights, size = found.users[query], found.weights[query], found.sizes[query]
-    accumulator, head_sums = sums
-    for slot in range(0, len(head_sums), BLOCK):
-        combine_rows(index.head, slot, users, weights, size, head_sums[slot:], BLOCK)
-    n_touched = len(index.head_items)
-    for slot in range(n_touched):
-        accumulator.sums[index.head_items[slot]] = head_sums[slot]
-        accumulator.touched[slot] = index.head_items[slot]
-
-    # Copying the rows end to end, in whole blocks, leaves one long loop of additions in place of
-    # many short ones, each with a mispredicted end.
-    starts, items, preferences, _ = index.tail
-    n_added, is_listed = n_touched, True
-    for at in range(size if starts[-1] else 0):
-        start, stop = row_span(index.tail, users[at])
-        if n_touched + stop - start > len(accumulator.sums):
-            _add_listed(accumulator, n_added, n_touched)
-            n_added, n_touched, is_listed = 0, 0, False
-        entry = start
-        while True:
-            scale(items, entry, 1, accumulator.touched, n_touched + entry - start)
-            scale(preferences, entry, weights[at], accumulator.amounts, n_touched + entry - start)
-            entry += WIDTH
-            if entry >= stop:
-                break
-        n_touched += stop - start
-    _add_listed(accumulator, n_added, n_touched)
-    return n_touched if is_listed else EVERYTHING
+def _sum_terms(terms: Terms, times: TimeTerms | None, query: int, space: Accumulator) -> int:
+    """Put a query's sums by item in `space`, in its integer units; return the number touched."""
+    n_touched = add_product(terms.by_user, terms.found.neighbors, query, terms.products, space)
+    if times is not None:
+        total = _total_weight(terms, query)
+        if times.sequence_weight:
+            n = _find_anchors(terms, times, query)
+            add_all_next_items(
+                times.index, times.anchors, n, times.sequence_weight * total, space.sums
+            )
+        if times.repeat_weight:
+            _weigh_repeats(terms, times, query, total, space.scores)
+            size = terms.own_items.sizes[query]
+            if n_touched + size > len(space.sums):
+                n_touched = EVERYTHING
+            for at in range(size):
+                space.sums[terms.own_items.indices[query, at]] += space.scores[at]
+                if n_touched != EVERYTHING:
+                    space.touched[n_touched] = terms.own_items.indices[query, at]
+                    n_touched += 1
+    return n_touched
 
 
 @subroutine
-def _add_listed(accumulator: Accumulator, start: int, stop: int) -> None:
-    for at in range(unsigned(start), unsigned(stop)):
-        accumulator.sums[accumulator.touched[at]] += accumulator.amounts[at]
+def _total_weight(terms: Terms, query: int) -> float:
+    """Return the sum of positive weight × size of history over the neighbours, or 1 for none."""
+    neighbors, total = terms.found.neighbors, 0
+    for at in range(neighbors.sizes[query]):
+        size = row_size(terms.by_user, neighbors.indices[query, at])
+        total += max(np.int64(neighbors.weights[query, at]), 0) * size
+    return np.float64(max(total, 1))
 
 
 @subroutine
-def _add_popular(
-    popular: np.ndarray, seen: np.ndarray, marks: np.ndarray, lists: TopLists, query: int
+def _find_anchors(terms: Terms, times: TimeTerms, query: int) -> int:
+    start, stop = history_span(times.queries, query)
+    own = times.own_sequences
+    return find_anchors(times.index, own, start, stop, terms.found, query, times.anchors)
+
+
+@subroutine
+def _weigh_repeats(
+    terms: Terms, times: TimeTerms, query: int, total: float, repeats: np.ndarray
 ) -> None:
-    """Lengthen one list with popular items. `marks` has a 0 for each item, before and after."""
-    items, n_scored = lists.items[query], lists.sizes[query]
-    _mark(marks, seen, items, n_scored, signed(1))
-    size = n_scored
+    """Share `repeat_weight` times the other terms among a query's items, by weight × count."""
+    start, stop = history_span(times.queries, query)
+    own_total = 0.0
+    for at in range(stop - start):
+        repeats[at] = terms.own_items.weights[query, at] * times.queries.histories.data[start + at]
+        own_total += repeats[at]
+    shared = times.repeat_weight * (1 + times.sequence_weight) * total * FULL
+    for at in range(stop - start):
+        scale = times.repeat_scales[terms.own_items.indices[query, at]]
+        repeats[at] = repeats[at] / own_total * shared * scale if own_total > 0 else 0.0
+
+
+@subroutine
+def _add_popular(popular: np.ndarray, marks: np.ndarray, lists: TopLists, query: int) -> None:
+    """Lengthen one list with the popular items that are not marked."""
+    size = lists.sizes[query]
     for item in popular:
-        if size == len(items):
+        if size == lists.items.shape[1]:
             break
         if not marks[item]:
-            items[size], lists.is_fallback[query, size] = item, True
+            lists.items[query, size], lists.is_fallback[query, size] = item, True
             size += 1
     lists.sizes[query] = size
-    _mark(marks, seen, items, n_scored, signed(0))
-
-
-@subroutine
-def _mark(marks: np.ndarray, seen: np.ndarray, listed: np.ndarray, size: int, mark: int) -> None:
-    for item in seen:
-        marks[item] = mark
-    for at in range(size):
-        marks[listed[at]] = mark

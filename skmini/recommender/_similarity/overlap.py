@@ -1,142 +1,97 @@
-"""Finds the users who chose the most similar items, whatever they thought of them."""
+"""Finds the rows of a matrix of preferences that overlap most with each query.
+
+The rows are users for recommendations, and items for `similar_items`. The similarity is
+
+    query · row / (size(query) ** (1 - SIZE_POWER) * (size(row) + shrinkage) ** SIZE_POWER)
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.csr import CSR
-from skmini._core.jit import kernel, subroutine, unsigned
-from skmini._core.jit.dot import dot
-from skmini._core.jit.masks import popcount
-from skmini.recommender._data.interactions import (
-    row_size,
+from skmini._core.csr import CSR, row_span
+from skmini._core.jit import kernel, subroutine
+from skmini.recommender._primitives.accumulator import Accumulator, take_best
+from skmini.recommender._primitives.products import (
+    FULL,
+    Multiplier,
+    Vectors,
+    add_product,
+    make_vectors,
 )
-from skmini.recommender._primitives.accumulator import EVERYTHING, Accumulator, is_few, take_best
-from skmini.recommender._primitives.queries import Queries, history_span
-from skmini.recommender._ranking.preferences import BLOCK
 
-# The similarity is shared / (size_u ** (1 - SIZE_POWER) * (size_v + shrinkage) ** SIZE_POWER).
-# Cosine has 0.5, and favours users who chose nearly everything.
-SIZE_POWER = 0.7
-# All the weights of a neighbourhood add up to about this, so a sum of preferences fits in int32.
-TOTAL_WEIGHT = 1 << 24
-# In a full neighbourhood, similarities are measured from this share of the lowest.
-_TAPER = 0.75
-
-
-class ChoiceIndex(NamedTuple):
-    """Who chose what: see `Preferences`."""
-
-    item_users: CSR  # of each item
-    slots: np.ndarray
-    chosen: np.ndarray
-    user_scales: np.ndarray  # (size_v + shrinkage) ** -SIZE_POWER
-    all_ids: np.ndarray
-    min_overlap: int
+SIZE_POWER = 0.7  # cosine has 0.5, and favours rows that hold nearly everything
 
 
 class Neighborhoods(NamedTuple):
-    """Query `q` has the neighbours `users[q, :sizes[q]]`, in no set order.
+    """Each query's neighbours, in no set order, as a vector whose weights are yet to be set."""
 
-    A neighbour's real weight is `weights[q, n] * units[q]`.
-    """
-
-    sizes: np.ndarray
-    users: np.ndarray
+    neighbors: Vectors
     closeness: np.ndarray  # the similarity, without the factor that depends on the query alone
-    weights: np.ndarray
-    units: np.ndarray
+
+    def similarities(self, query_sizes: np.ndarray) -> np.ndarray:
+        """Return queries × neighbours of similarities, with 0 after each query's last."""
+        is_filled = np.arange(self.closeness.shape[1]) < self.neighbors.sizes[:, None]
+        norms = np.maximum(query_sizes, 1)[:, None] ** (1 - SIZE_POWER)
+        return np.where(is_filled, self.closeness, 0) / norms
 
 
-def make_neighborhoods(n_queries: int, n_neighbors: int) -> Neighborhoods:
-    """Return room for so many neighbourhoods."""
-    shape = n_queries, n_neighbors
-    return Neighborhoods(
-        np.empty(n_queries, np.int64),
-        np.empty(shape, np.uint32),
-        np.empty(shape),
-        np.empty(shape, np.int32),
-        np.empty(n_queries),
-    )
+class OverlapSearch:
+    """Finds neighbours among rows of the given sizes."""
+
+    def __init__(self, sizes: np.ndarray, shrinkage: float, min_overlap: int) -> None:
+        self.scales = (np.maximum(sizes, 1) + shrinkage) ** -SIZE_POWER
+        self._min_overlap = min_overlap
+
+    def find(
+        self, queries: Vectors, own_rows: np.ndarray, k: int, by_column: Multiplier
+    ) -> Neighborhoods:
+        """Return up to `k` rows with a positive similarity, never a query's own (or -1)."""
+        shape = len(own_rows), k
+        found = Neighborhoods(make_vectors(*shape), np.empty(shape))
+        products = by_column.multiply_in_batches(queries)
+        least = self._min_overlap if self._min_overlap > 1 else None  # None is not compiled
+        space = by_column.accumulator
+        _find(by_column.matrix, self.scales, least, queries, own_rows, products, space, found)
+        return found
 
 
 @kernel
-def find_neighborhoods(
-    index: ChoiceIndex,
-    queries: Queries,
-    masks: np.ndarray,
-    accumulator: Accumulator,
+def _find(
+    by_column: CSR,
+    scales: np.ndarray,
+    min_overlap: int | None,
+    queries: Vectors,
+    own_rows: np.ndarray,
+    products: np.ndarray,
+    space: Accumulator,
     found: Neighborhoods,
 ) -> None:
-    """Fill `found`, with weights made from the similarities. `masks` has a 0 for each block."""
-    n_neighbors = found.users.shape[1]
-    for query in range(len(queries.rows)):
-        n_touched = _count_shared_items(index, queries, query, masks, accumulator)
-        if queries.are_training_users and queries.rows[query] >= 0:
-            accumulator.sums[queries.rows[query]] = 0
-        size = take_best(
-            accumulator, n_touched, index.min_overlap, index.user_scales, n_neighbors, index.all_ids
-        )
-        found.sizes[query] = size
-        lowest = np.inf
+    for query in range(len(own_rows)):
+        n_touched = add_product(by_column, queries, query, products, space)
+        if own_rows[query] >= 0:
+            space.sums[own_rows[query]] = 0
+        if min_overlap is not None:
+            columns = queries.indices[query, : queries.sizes[query]]
+            _drop_small_overlaps(by_column, columns, min_overlap, space)
+        size = take_best(space, n_touched, scales, scales, np.float64(0), found.closeness.shape[1])
+        found.neighbors.sizes[query], unit = size, queries.units[query] / FULL
         for at in range(size):
-            found.users[query, at] = accumulator.best.ids[at]
-            found.closeness[query, at] = accumulator.best.scores[at]
-            lowest = min(lowest, accumulator.best.scores[at])
-        origin = _TAPER * lowest if size == n_neighbors else 0.0
-        weights = accumulator.best.scores
-        for at in range(size):
-            weights[at] = (weights[at] - origin) * np.sqrt(weights[at] - origin)
-        round_weights(weights, size, found.weights[query])
-        found.units[query] = 1 / TOTAL_WEIGHT
+            found.neighbors.indices[query, at] = space.best.ids[at]
+            found.closeness[query, at] = space.best.scores[at] * unit
 
 
 @subroutine
-def round_weights(weights: np.ndarray, size: int, rounded: np.ndarray) -> float:
-    """Scale weights to integers whose sizes add up to TOTAL_WEIGHT; return what 1 stands for."""
-    signs = rounded
-    for at in range(size):
-        signs[at] = -1 if weights[at] < 0 else 1
-    total = dot(weights, signs, size)
-    factor = TOTAL_WEIGHT / total if total > 0 else 0.0
-    for at in range(size):
-        rounded[at] = np.rint(weights[at] * factor)
-    return total / TOTAL_WEIGHT
-
-
-@subroutine
-def _count_shared_items(
-    index: ChoiceIndex, queries: Queries, query: int, masks: np.ndarray, accumulator: Accumulator
-) -> int:
-    """Accumulator the items that each user shares with a query; return the number touched."""
-    start, stop = history_span(queries, query)
-    items, counts = queries.histories.indices, accumulator.sums
-    starts, item_users = index.item_users.indptr, index.item_users.indices
-    n_choices = n_head_choices = 0
-    for entry in range(start, stop):
-        n = row_size(index.item_users, items[entry])
-        n_choices += n
-        n_head_choices += n if index.slots[items[entry]] >= 0 else 0
-    is_listed = is_few(accumulator, n_choices)
-    # Comparing a block's bits costs about a quarter of what visiting one chooser does.
-    uses_bits = not is_listed and 4 * n_head_choices > len(masks) * len(counts)
-
-    n_touched = 0
-    for entry in range(start, stop):
-        item = items[entry]
-        slot = index.slots[item]
-        if uses_bits and slot >= 0:
-            masks[slot // BLOCK] |= np.uint64(1) << np.uint64(slot % BLOCK)
-            continue
-        for at in range(starts[item], starts[item + 1]):
-            user = item_users[at]
-            counts[user] += 1
-            if is_listed:
-                accumulator.touched[unsigned(n_touched)] = user
-                n_touched += 1
-    for block in range(len(masks)):
-        mask, masks[block] = masks[block], 0
-        if mask:
-            for user in range(len(counts)):
-                counts[user] += popcount(index.chosen[block, user] & mask)
-    return n_touched if is_listed else EVERYTHING
+def _drop_small_overlaps(
+    by_column: CSR, columns: np.ndarray, min_overlap: int, space: Accumulator
+) -> None:
+    """Zero the sums of the rows that have fewer than so many of these columns."""
+    counts = space.amounts
+    for step in range(3):  # clear the counts, count, and compare
+        for column in columns:
+            start, stop = row_span(by_column, column)
+            for row in by_column.indices[start:stop]:
+                if step < 2:
+                    counts[row] = (counts[row] + 1) * step
+                elif counts[row] < min_overlap:
+                    space.sums[row] = 0

@@ -148,7 +148,7 @@ def block_program(floats, masks, dot):
         halves = integers.view(np.int16)
         dots = (
             dot.dot(values, integers, 2 * WIDTH + 5),
-            dot.dot_bytes(bytes_, halves, halves[64:], 64),
+            dot.dot_bytes(bytes_, halves, 64),
         )
         return above, below, masks.popcount(above), masks.integers_at_least(grades, 2, 40_000), dots
 

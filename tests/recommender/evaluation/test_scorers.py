@@ -253,3 +253,24 @@ def test_scorers_pickle_and_check_their_arguments():
             make(**options)
     with pytest.raises(TypeError, match="got DummyRegressor"):
         SCORERS["rmse"](DummyRegressor(), *ratings())
+
+
+@pytest.mark.parametrize("feedback", ["explicit", "implicit"])
+def test_pairs_that_were_in_training_are_not_scored(feedback):
+    X, y, X_test, y_test = split()
+    model = UserCFRecommender(feedback=feedback).fit(X, y)
+    leaky = np.vstack([X_test, X[:40]]), np.append(y_test, y[:40])
+    for score in (UserCFRecommender.score, SCORERS["ndcg"]):
+        assert score(model, *leaky) == score(model, X_test, y_test)
+        assert score(model, X, y) > score(model, X_test, y_test)
+
+
+def test_repeats_may_count_as_hits():
+    X, y, X_test, _ = split()
+    model, X_test, scores = UserCFRecommender().fit(X, y), np.vstack([X_test, X[:40]]), []
+    for user in np.intersect1d(X_test[:, 0], model.users_):
+        listed = model.recommend(user, exclude_seen=False)["item"].tolist()
+        scores.append(
+            reference.ranking_metric("ndcg", listed, {*X_test[X_test[:, 0] == user, 1]}, 10)
+        )
+    assert make_ranking_scorer(exclude_seen=False)(model, X_test) == pytest.approx(fmean(scores))

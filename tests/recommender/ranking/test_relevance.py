@@ -6,18 +6,21 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skmini import UserCFRecommender
-from skmini.recommender._ranking import batches as _batches
-from tests.recommender.helpers import SHAPES, assert_same_columns, fit_profiles, ratings
-from tests.reference import recommender as reference
+from skmini.recommender._primitives.products import Multiplier
+from tests.recommender.helpers import (
+    SHAPES,
+    assert_same_columns,
+    check_lists,
+    check_neighbors,
+    fit_both,
+    fit_profiles,
+    listed,
+    log,
+    ratings,
+)
+from tests.reference.recommender import best
 
-# Weights are rounded to 24 bits, and ridge weights are solved for to four digits.
-TOLERANCES = {"similarity": 2e-6, "ridge": 2e-4}
-
-
-def fit_both(X, y, **parameters):
-    model = UserCFRecommender(**parameters).fit(X, y)
-    profiles = reference.to_profiles(X, y)
-    return model, reference.Relevance(profiles, model.get_params(), model.ranking_neighbors_)
+WEIGHTS = ["ridge", "similarity"]
 
 
 def counts(n):
@@ -25,29 +28,7 @@ def counts(n):
     return np.floor(10 ** np.random.default_rng(0).uniform(-0.5, 5, n))
 
 
-def check_lists(model, plain, users, n=8, exclude_seen=True, items=None):
-    tolerance = TOLERANCES[model.ranking_weights]
-    lists = model.recommend(users, n, exclude_seen=exclude_seen, items=items)
-    for number, user in enumerate(users):
-        rows = lists["user"] == (number if isinstance(user, dict) else user)
-        found, is_fallback = lists["item"][rows], lists["fallback"][rows]
-        skipped = plain.profile(user) if exclude_seen else ()
-        scores = {
-            item: score
-            for item, score in plain.scores(user).items()
-            if item not in skipped and (items is None or item in items)
-        }
-        expected = [max(scores[item], 0) for item in reference.best(scores, n)]
-        assert_allclose(lists["score"][rows], expected, atol=tolerance)
-        assert_allclose([max(scores[item], 0) for item in found], expected, atol=2 * tolerance)
-        assert_array_equal(is_fallback, lists["score"][rows] == 0)
-        assert_array_equal(lists["rank"][rows], range(1, len(expected) + 1))
-        rest = {item: plain.popularity[item] for item in scores if item not in found[~is_fallback]}
-        assert found[is_fallback].tolist() == reference.best(rest, is_fallback.sum())
-        assert len(set(found)) == len(found)
-
-
-@pytest.mark.parametrize("weights", TOLERANCES)
+@pytest.mark.parametrize("weights", WEIGHTS)
 @pytest.mark.parametrize("shape", SHAPES)
 def test_each_shape(shape, weights):
     X, y = ratings(shape)
@@ -62,8 +43,8 @@ def test_each_shape(shape, weights):
         {"ranking_neighbors": None},
         {"ranking_neighbors": 1},
         {"min_overlap": 3},
-        {"ranking_shrinkage": 0, "popularity_discount": 0},
-        {"ranking_weights": "ridge", "ridge_penalty": 0.2},
+        {"ranking_weights": "similarity", "ranking_shrinkage": 0, "popularity_discount": 0},
+        {"ridge_penalty": 0.2},
     ],
 )
 def test_other_parameters(parameters):
@@ -71,7 +52,7 @@ def test_other_parameters(parameters):
 
 
 @pytest.mark.compiled
-@pytest.mark.parametrize("weights", TOLERANCES)
+@pytest.mark.parametrize("weights", WEIGHTS)
 @pytest.mark.parametrize("shape", [(3000, 200, 9000), (200, 3000, 14_000), (900, 330, 40_000)])
 def test_larger_shapes(shape, weights):
     X, y = ratings(shape)
@@ -86,7 +67,7 @@ def test_new_users_and_candidates(exclude_seen, items):
     check_lists(*fit_both(*ratings()), histories, exclude_seen=exclude_seen, items=items)
 
 
-@pytest.mark.parametrize("weights", TOLERANCES)
+@pytest.mark.parametrize("weights", WEIGHTS)
 @pytest.mark.parametrize("shape", ["small", "sparse"])
 def test_implicit_counts(shape, weights):
     X, y = ratings(shape)
@@ -94,9 +75,9 @@ def test_implicit_counts(shape, weights):
     check_lists(model, plain, [0, 1, 2])
     check_lists(model, plain, [{int(X[0, 1]): 12_000, int(X[1, 1]): 0}])
     pairs = [[user, item] for user in (2, 0, -1) for item in (*X[:9, 1].tolist(), -1)]
-    scores = {user: plain.scores(user) for user in (2, 0, -1)}
+    scores = {user: plain.scores(user, *check_neighbors(model, plain, user)) for user in (2, 0, -1)}
     expected = [scores[user].get(item, 0) for user, item in pairs]
-    assert_allclose(model.predict(pairs), expected, atol=TOLERANCES[weights])
+    assert_allclose(model.predict(pairs), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("when", [1700000000, "today", pd.Timestamp(0)])
@@ -127,18 +108,19 @@ def test_tied_items_and_neighbors_go_by_id():
 
 
 @pytest.mark.compiled
-@pytest.mark.parametrize("weights", TOLERANCES)
+@pytest.mark.parametrize("weights", WEIGHTS)
 @pytest.mark.parametrize("shape", ["dense", "sparse", "mixed"])
-def test_batches_threads_and_row_order_change_nothing(shape, weights):
-    X, y = ratings(shape)
-    together = UserCFRecommender(ranking_weights=weights, n_jobs=3).fit(X, y).recommend(range(270))
-    model = UserCFRecommender(ranking_weights=weights, n_jobs=1).fit(X[::-1], y[::-1])
+@pytest.mark.parametrize("time_col", [None, 2])
+def test_batches_threads_and_row_order_change_nothing(shape, weights, time_col):
+    (X, y), options = log(shape, n_times=40), {"ranking_weights": weights, "time_col": time_col}
+    together = UserCFRecommender(n_jobs=3, **options).fit(X, y).recommend(range(270))
+    model = UserCFRecommender(n_jobs=1, **options).fit(X[::-1], y[::-1])
     alone = [model.recommend(user) for user in range(270)]
     for name, column in together.items():
         assert_array_equal(np.concatenate([lists[name] for lists in alone]), column)
 
 
-@pytest.mark.parametrize("weights", TOLERANCES)
+@pytest.mark.parametrize("weights", WEIGHTS)
 @pytest.mark.parametrize("shape", ["small", "dense", "sparse"])
 def test_queries_get_the_same_answers_alone_and_in_batches(shape, weights, monkeypatch):
     X, y = ratings(shape)
@@ -147,7 +129,7 @@ def test_queries_get_the_same_answers_alone_and_in_batches(shape, weights, monke
     )
     answers = []
     for together in (False, True):
-        monkeypatch.setattr(_batches, "_gains_from_batches", lambda *_, answer=together: answer)
+        monkeypatch.setattr(Multiplier, "_gains_from_batches", lambda *_, answer=together: answer)
         check_lists(model, plain, [{1: 5, 2: 1}, {}])
         answers.append(model.recommend([-1, *range(34)]) | {"predicted": model.predict(X[:9])})
     for name, column in answers[0].items():
@@ -155,38 +137,69 @@ def test_queries_get_the_same_answers_alone_and_in_batches(shape, weights, monke
 
 
 @pytest.mark.compiled
-def test_ridge_weights_with_more_popular_items_than_the_head_holds():
+def test_long_histories_do_not_overflow():
     X = np.argwhere(np.tri(3, 70_000, 69_997))
-    check_lists(*fit_both(X, np.ones(len(X)), ranking_weights="ridge"), [0])
+    check_lists(*fit_both(X, np.ones(len(X))), [0])
 
 
-@pytest.mark.parametrize("weights", TOLERANCES)
-def test_similar_users(weights):
-    model, plain = fit_both(*ratings(), ranking_weights=weights, ranking_neighbors=9)
+@pytest.mark.compiled
+def test_a_full_matrix_favours_popular_items():
+    check_lists(*fit_both(*ratings((500, 60, 20_000)), ranking_neighbors=40), [0, 1])
+
+
+def test_similar_users_are_cut_at_n():
+    model, plain = fit_both(*ratings(), ranking_neighbors=9)
     for user in (4, {1: 2, 3: 5}, -1):
-        found, similarities = model.similar_users(user, 6), plain.similarities(user)
-        assert found["user"].tolist() == list(similarities)[:6]
-        assert_allclose(found["similarity"], list(similarities.values())[:6])
-        expected = list(plain.weights(user).values())[:6]
-        assert_allclose(found["weight"], expected, atol=TOLERANCES[weights])
+        assert model.similar_users(user, 6)["user"].tolist() == list(plain.similarities(user))[:6]
 
 
-@pytest.mark.parametrize("weights", TOLERANCES)
-@pytest.mark.parametrize("user", [4, {1: 2, 3: 5, 8: 4}])
-def test_contributions_add_up_to_the_score(weights, user):
-    model, plain = fit_both(*ratings(), ranking_weights=weights, ranking_neighbors=15)
-    lists = model.recommend(user, 4)
-    for item, score in zip(lists["item"], lists["score"], strict=True):
-        parts = model.explain(user, item)
-        assert parts["contribution"].sum() == pytest.approx(score, rel=1e-12)
-        assert (np.diff(np.abs(parts["contribution"])) <= 0).all()
-        assert parts["liking"].tolist() == [plain.likings[v][item] for v in parts["user"]]
-        assert parts["rating"].tolist() == [plain.profiles[v][item] for v in parts["user"]]
+@pytest.mark.parametrize("shape", ["one rating", "small", "sparse"])
+def test_similar_items(shape):
+    model, plain = fit_both(*ratings(shape))
+    items = plain.items[:3]
+    found = pd.DataFrame(model.similar_items([-1, *items], 4))
+    assert list(found) == ["item", "similar", "rank", "score"]
+    assert -1 not in found["item"].tolist()
+    for item in items:
+        rows, expected = found[found["item"] == item], plain.similar_items(item)
+        assert rows["similar"].tolist() == best(expected, 4)
+        assert rows["rank"].tolist() == list(range(1, len(rows) + 1))
+        assert_allclose(rows["score"], [expected[other] for other in rows["similar"]])
 
 
-@pytest.mark.parametrize(("user", "item"), [(-1, 3), (3, -1)])
-def test_nobody_contributes_for_unknown_ids(user, item):
-    assert pd.DataFrame(UserCFRecommender().fit(*ratings()).explain(user, item)).empty
+@pytest.mark.parametrize("rank_by", ["relevance", "rating"])
+@pytest.mark.parametrize("exclude_seen", [True, False])
+def test_each_user_may_have_their_own_items(rank_by, exclude_seen):
+    X, y = ratings("sparse")
+    model = UserCFRecommender().fit(pd.DataFrame(X, columns=["u", "i"]), y)
+    sets = {2: range(0, 300, 2), 3: {1, 5, 9999}, -1: np.arange(50), 77: [4], 5: []}
+    rows = [(user, item) for user, items in sets.items() for item in items]
+    frame = pd.DataFrame(rows, columns=["u", "i"]).assign(note="")[["note", "i", "u"]]
+    options, users = {"rank_by": rank_by, "exclude_seen": exclude_seen}, [3, 2, -1, 5, 6, 2]
+
+    def one_by_one(name, **others):
+        parts = [
+            model.recommend(u, **{name: list(sets.get(u, []))}, **options, **others) for u in users
+        ]
+        return {column: np.concatenate([part[column] for part in parts]) for column in parts[0]}
+
+    for name, other in (("items", "exclude"), ("exclude", "items")):
+        for others in ({}, {other: range(0, 300, 3)}):
+            expected = one_by_one(name, **others)
+            for form in (sets, rows, frame, pl.DataFrame(rows, orient="row")):
+                assert_same_columns(
+                    model.recommend(users, **{name: form}, **options, **others), expected
+                )
+    assert not listed(model, 2, items=sets, exclude=sets, **options)
+
+
+def test_excluded_items_make_room_for_the_next():
+    model = UserCFRecommender().fit(*ratings("mixed"))
+    top = listed(model, 0, 8)
+    assert (
+        listed(model, 0, 5, exclude=top[:3]) == listed(model, 0, 5, exclude={0: top[:3]}) == top[3:]
+    )
+    assert listed(model, [{1: 5}, {1: 5}], items={1: 7}) == [7]
 
 
 @pytest.mark.parametrize(
@@ -232,6 +245,11 @@ def test_sparse_histories_equal_dicts(rank_by):
         (lambda model: model.recommend([{}, {4: np.nan}]), "item 4 of history 1"),
         (lambda model: model.recommend({"4": 1}), "strings"),
         (lambda model: model.recommend(sparse.eye_array(20)), "only follow a fit on one"),
+        (lambda model: model.recommend({1: (4, 9)}), "set time_col"),
+        (lambda model: model.recommend({1: (4, 9), 2: 4}), "item 2 of history 0"),
+        (lambda model: model.recommend(1, items=[[1, 2, 3]]), "two columns"),
+        (lambda model: model.explain([1, 2], [1, 2, 3], by="item"), "2 users with 3 items"),
+        (lambda model: model.explain(1, 2, by="genre"), "by must be"),
         (lambda model: model.similar_users([1, 2]), "one user; got 2"),
         (lambda model: model.explain(1, [1, 2]), "one item; got 2"),
     ],

@@ -1,0 +1,197 @@
+"""Each user's items in order of time, and the scores of what neighbours chose next.
+
+An *anchor* is one of a query's latest items in a neighbour's history. It scores the items that the
+neighbour chose soon after it and, less, those just before.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skmini._core.csr import CSR, row_span
+from skmini._core.jit import inline, kernel, signed, subroutine, unsigned
+from skmini._core.jit.vector import prefetch
+from skmini._core.memory import as_readonly
+from skmini._core.parallel import Executor
+from skmini.recommender._primitives.top_k import TopK, make_top_k, sort_best
+from skmini.recommender._similarity.overlap import Neighborhoods
+
+AFTER, BEFORE = 16, 8  # an anchor reaches so many steps
+OLDEST_ANCHOR = 32  # by age
+ENOUGH_ANCHORS = 500  # once there are so many, older items are not looked at
+
+_NEAR, _FAR, _FAR_SHARE = 0.7, 0.95, 0.2  # how an anchor fades with each step
+_BEFORE_SHARE, _TIED_SHARE = 0.25, 0.5  # of an earlier item and one at the same time
+_MOST_TIED = 2 * BEFORE + 1  # more items at one time than this say nothing of each other
+_SORT_COST = 50  # nanoseconds for an entry
+
+
+class Sequences(NamedTuple):
+    """The entries of a users × items matrix, with each row ordered from the latest back.
+
+    The latest item has the age 1. Items at one time have no order, and share their mean age.
+    """
+
+    items: np.ndarray
+    preferences: np.ndarray
+    ages: np.ndarray  # doubled, which makes them whole
+    offsets: np.ndarray  # in the matrix's own order: where in its row each entry has gone
+
+
+class Anchors(NamedTuple):
+    """One query's anchors, and a closeness for each user, which is 0 between queries."""
+
+    users: np.ndarray
+    positions: np.ndarray  # in the training users' `Sequences`
+    items: np.ndarray
+    weights: np.ndarray
+    closeness: np.ndarray
+
+
+class SequenceIndex(NamedTuple):
+    """The training users' sequences, and where in them each entry of `by_item` is."""
+
+    indptr: np.ndarray
+    sequences: Sequences
+    by_item: CSR  # its values are the offsets
+    step_weights: np.ndarray  # see `step_weights`
+
+
+def build_sequences(preferences: CSR, times: np.ndarray) -> Sequences:
+    """Order each row by the times of its entries."""
+    kinds = np.uint32, np.uint8, np.int32, np.uint32
+    sequences = Sequences(*(np.empty(preferences.nnz, kind) for kind in kinds))
+    space, n_rows = make_top_k(preferences.row_sizes().max(initial=0)), preferences.n_rows
+
+    def work(start: int, stop: int, thread: int) -> None:
+        _sort_rows(preferences, times, start, stop, space, sequences)
+
+    executor = Executor(1)
+    executor.map(work, n_rows, executor.chunk_size(n_rows, _SORT_COST * len(times) / (n_rows or 1)))
+    return Sequences(*map(as_readonly, sequences))
+
+
+def step_weights() -> np.ndarray:
+    """Return the weights of the items from BEFORE steps before an anchor to AFTER steps after it.
+
+    They go by half steps. Those of the whole steps add up to 1.
+    """
+    steps = np.arange(-2 * BEFORE, 2 * AFTER + 1) / 2
+    skipped = np.maximum(np.abs(steps) - 1, 0)
+    fading = _NEAR**skipped + _FAR_SHARE * _FAR**skipped
+    weights = fading * np.select([steps < 0, steps == 0], [_BEFORE_SHARE, _TIED_SHARE], 1)
+    return weights / weights[::2].sum()
+
+
+def make_anchors(n_neighbors: int, by_item: CSR) -> Anchors:
+    """Return room for as many anchors as a query can have."""
+    room = min(ENOUGH_ANCHORS + 2 * OLDEST_ANCHOR * n_neighbors, by_item.nnz) + 1
+    users, positions, items = (np.empty(room, np.uint32) for _ in range(3))
+    return Anchors(users, positions, items, np.empty(room), np.zeros(by_item.n_columns))
+
+
+@kernel
+def _sort_rows(
+    matrix: CSR, times: np.ndarray, first_row: int, stop_row: int, space: TopK, out: Sequences
+) -> None:
+    for row in range(first_row, stop_row):
+        start, stop = row_span(matrix, row)
+        size = stop - start
+        for at in range(size):
+            space.scores[at], space.ids[at] = times[start + at], start + at
+        sort_best(space, size)
+        first = last = 0  # of the entries that share a time
+        for at in range(size):
+            if at == last:
+                first = at
+                while last < size and space.scores[last] == space.scores[first]:
+                    last += 1
+            entry = space.ids[at]
+            out.items[start + at], out.offsets[entry] = matrix.indices[entry], at
+            out.preferences[start + at], out.ages[start + at] = matrix.data[entry], first + last + 1
+
+
+@subroutine
+def find_anchors(
+    index: SequenceIndex,
+    own: Sequences,
+    start: int,
+    stop: int,
+    found: Neighborhoods,
+    query: int,
+    anchors: Anchors,
+) -> int:
+    """List the anchors of the history `own[start:stop]`, with weights that add up to 1.
+
+    Returns their number. A weight goes with the neighbour's similarity, the query's preference
+    for the item, and 1 / its age.
+    """
+    neighbors = found.neighbors.indices[query, : found.neighbors.sizes[query]]
+    for at in range(len(neighbors)):
+        anchors.closeness[neighbors[at]] = found.closeness[query, at]
+    n, total = 0, 0.0
+    for entry in range(start, stop):
+        age, first = own.ages[entry], n
+        if age > 2 * OLDEST_ANCHOR or (n >= ENOUGH_ANCHORS and age != own.ages[entry - 1]):
+            break
+        if not own.preferences[entry]:
+            continue
+        item = own.items[entry]
+        for at in range(index.by_item.indptr[item], index.by_item.indptr[item + 1]):
+            anchors.positions[unsigned(n)] = at
+            n += anchors.closeness[index.by_item.indices[at]] > 0
+        for anchor in range(first, n):
+            at = anchors.positions[anchor]
+            user = index.by_item.indices[at]
+            anchors.positions[anchor] = index.indptr[user] + index.by_item.data[at]
+            anchors.users[anchor], anchors.items[anchor] = user, item
+            anchors.weights[anchor] = anchors.closeness[user] * own.preferences[entry] / age
+            total += anchors.weights[anchor]
+    for user in neighbors:
+        anchors.closeness[user] = 0
+    for anchor in range(n):
+        anchors.weights[anchor] /= total
+    return n
+
+
+@subroutine
+def add_all_next_items(
+    index: SequenceIndex, anchors: Anchors, n: int, total: float, sums: np.ndarray
+) -> None:
+    """Call `add_next_items` for the first `n` anchors."""
+    for anchor in range(n):
+        soon = signed(anchors.positions[min(anchor + 4, n - 1)])
+        for position in (soon - AFTER, soon):
+            prefetch(index.sequences.items, position)
+            prefetch(index.sequences.ages, position)
+        prefetch(index.sequences.preferences, soon)
+        add_next_items(index, anchors, anchor, total, sums)
+
+
+@inline
+def add_next_items(
+    index: SequenceIndex, anchors: Anchors, anchor: int, total: float, sums: np.ndarray
+) -> tuple[int, int]:
+    """Add `total` × an anchor's weight × the step's × the preference, for each item in reach.
+
+    Returns the span of the sequences that holds those items.
+    """
+    items, preferences, ages, _ = index.sequences
+    user, middle = anchors.users[anchor], signed(anchors.positions[anchor])
+    row_start, row_stop = signed(index.indptr[user]), signed(index.indptr[user + 1])
+    weight, age = total * anchors.weights[anchor], signed(ages[middle])
+    # If more than _MOST_TIED items share this age, the place at `edge` is one of theirs.
+    edge = row_start + (age - _MOST_TIED) // 2 - 1
+    is_crowded = edge >= row_start and ages[edge] == age
+    # However many items share a time, those in reach are within twice as many places.
+    start, stop = middle, min(row_stop, middle + 2 * BEFORE + 1)
+    while start > max(row_start, middle - 2 * AFTER) and age - ages[start - 1] <= 2 * AFTER:
+        start -= 1
+    for entry in range(unsigned(start), unsigned(stop)):
+        step = age - ages[entry]
+        if step < -2 * BEFORE:
+            break
+        if step or not (is_crowded or entry == middle):
+            step_weight = index.step_weights[unsigned(step + 2 * BEFORE)]
+            sums[items[entry]] += weight * step_weight * preferences[entry]
+    return start, stop
