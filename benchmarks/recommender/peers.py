@@ -1,4 +1,4 @@
-"""Surprise, LensKit, similaripy, implicit, EASE and popularity, each from the same arrays as skmini.
+"""Surprise, LensKit, similaripy, implicit, EASE and popularity, from the same arrays as skmini.
 
 Predictions are arrays, and top lists are {user: [item, ...]}.
 """

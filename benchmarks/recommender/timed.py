@@ -32,7 +32,7 @@ def read_log(name: str) -> pd.DataFrame:
 
 
 def steps_from_last(name: str) -> tuple[pd.DataFrame, pd.Series, pd.Series]:
-    """Return a log in order, how many of its user's rows follow each row, and how many they have."""
+    """Return a log in order, and for each row its user's number of later rows and of all rows."""
     log = read_log(name).sample(frac=1, random_state=0)
     log = log.sort_values(["user", "timestamp"], kind="stable")
     by_user = log.groupby("user")

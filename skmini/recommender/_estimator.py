@@ -84,7 +84,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
         `score` is NDCG@10.
     ranking_neighbors : int, "auto" or None, default="auto"
         The most neighbours in a relevance. None is all. "auto" is a third of the users, but from
-        100 to 400; with ridge weights it is 1,000.
+        100 to 400; with ridge weights it is from 400 for long histories to 1,000 for short ones.
     ranking_weights : {"ridge", "similarity"}, default="ridge"
         Solve for the weights that together best rebuild the user's history, or weigh each
         neighbour by similarity. Ridge ranks better, and takes two or three times as long.
@@ -396,8 +396,8 @@ class UserCFRecommender(RegressorMixin, Estimator):
         dict of ndarray
             The columns ``user``, ``item``, ``rank`` (from 1), ``score`` and ``fallback``, ready
             for ``pandas.DataFrame``. ``fallback`` marks items that no neighbour backs: unknown
-            users, and lists that positive relevances cannot fill, get the most rated items, or with a
-            trend those most rated lately. In a list by relevance, their score is 0.
+            users, and lists that positive relevances cannot fill, get the most rated items, or
+            with a trend those most rated lately. In a list by relevance, their score is 0.
         """
         model = self._model(rank_by)
         check_count(n, "n")
@@ -486,7 +486,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
             A known user, or a new user's history. With ``by="item"`` there may be many, in any
             form that `recommend` takes: one for each item.
         item : id
-            The item. With ``by="item"`` there may be many: one for each user, or any number for one.
+            The item. With ``by="item"`` there may be many: one for each user, or all for one.
         rank_by : {"relevance", "rating"}, default="relevance"
             Explain the score of `recommend`, or the predicted rating.
         by : {"user", "item"}, default="user"
@@ -571,7 +571,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
             validation.check_scale(model.ratings.data)
         self.users_, self.items_ = as_readonly(users.values), as_readonly(items.values)
         self.ratings_, self.times_ = model.ratings.to_scipy(), model.interactions.times
-        self.ranking_neighbors_ = model.settings.count_ranking_neighbors(len(users))
+        self.ranking_neighbors_ = model.settings.count_ranking_neighbors(model.ratings)
         vars(self).update({f"{name}_": getattr(model.settings, name) for name in TIME_WEIGHTS})
         self._settings = model.settings._asdict()
         names = getattr(self, "feature_names_in_", None)

@@ -37,7 +37,8 @@ class Model:
 
     @lazy_property
     def ranker(self) -> Ranker:
-        return Ranker(self.index, self.settings)
+        n_neighbors = self.settings.count_ranking_neighbors(self.ratings)
+        return Ranker(self.index, self.settings, n_neighbors)
 
     def with_settings(self, settings: Settings) -> "Model":
         """Return a model of the same interactions and feedback, which shares this one's index."""

@@ -153,7 +153,7 @@ class Relevance:
     def next_items(self, user, s):
         own_ages, own, anchors = ages(self.own_times(user)), self.prefer(self.profile(user)), []
         for age in sorted({age for age in own_ages.values() if age <= 32}):
-            if len(anchors) < 500:
+            if len(anchors) < 50 + self.k // 2:
                 latest = [item for item in own if own_ages[item] == age and own[item]]
                 pairs = [(v, i) for v in s for i in latest if i in self.profiles[v]]
                 anchors += [(v, i, s[v] * own[i] / age) for v, i in pairs]

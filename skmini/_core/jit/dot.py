@@ -12,6 +12,7 @@ from skmini._core.jit.vector import WIDTH
 _INT = types.int64
 _I16 = ir.IntType(16)
 _SHORTS = 2 * WIDTH  # int16 values in a register
+_ROWS_AT_ONCE = 4
 
 
 @intrinsic
@@ -54,7 +55,7 @@ def combine_rows(
 
         n_paired = I64(0)
         if {table.dtype, factors.dtype} <= {types.uint8, types.int16} and not count % _SHORTS:
-            n_paired = builder.and_(values[4], I64(-2))
+            n_paired = builder.and_(values[4], I64(-_ROWS_AT_ONCE))
             builder.store(_combine_in_pairs(builder, read, n_paired, count), total)
         with codegen.loop(builder, n_paired, values[4]) as at:
             block, factor = read(at, kind)
@@ -78,14 +79,19 @@ def _combine_in_pairs(builder: Any, read: Any, n: Any, count: int) -> Any:
     ]
     totals = [codegen.variable(builder, ir.VectorType(I32, WIDTH)(None)) for _ in orders]
     wide = ir.VectorType(I32, _SHORTS)
-    with codegen.loop(builder, I64(0), n, 2) as at:
-        (a, x), (b, y) = read(at, _I16), read(builder.add(at, I64(1)), _I16)
-        word = builder.or_(builder.zext(x, I32), builder.shl(builder.zext(y, I32), I32(16)))
-        both = builder.bitcast(codegen.repeat(builder, word, WIDTH), ir.VectorType(_I16, _SHORTS))
+    with codegen.loop(builder, I64(0), n, _ROWS_AT_ONCE) as at:
+        rows = [read(builder.add(at, I64(step)), _I16) for step in range(_ROWS_AT_ONCE)]
         for order, total in zip(orders, totals, strict=True):
-            pairs = shuffle(a, b, [column + side for column in order for side in (0, count)])
-            factors = builder.sext(pairs, wide), builder.sext(both, wide)
-            builder.store(codegen.add_pair_products(builder, builder.load(total), *factors), total)
+            partial = ir.VectorType(I32, WIDTH)(None)  # so that no product waits for the total
+            for (a, x), (b, y) in zip(rows[::2], rows[1::2], strict=True):
+                word = builder.or_(builder.zext(x, I32), builder.shl(builder.zext(y, I32), I32(16)))
+                both = builder.bitcast(
+                    codegen.repeat(builder, word, WIDTH), ir.VectorType(_I16, _SHORTS)
+                )
+                pairs = shuffle(a, b, [column + side for column in order for side in (0, count)])
+                factors = builder.sext(pairs, wide), builder.sext(both, wide)
+                partial = codegen.add_pair_products(builder, partial, *factors)
+            builder.store(builder.add(builder.load(total), partial), total)
     sums = codegen.concatenate(builder, [builder.load(total) for total in totals])
     columns = [column for order in orders for column in order]
     return shuffle(sums, sums, [columns.index(column) for column in range(count)])

@@ -31,7 +31,7 @@ class Users(NamedTuple):
 
 
 class Ids(NamedTuple):
-    """A fitted model's users and items, and how it reads them. Unknown ones get negative numbers."""
+    """A fitted model's users and items, and how it reads them. Unknown ones get codes below 0."""
 
     users: Vocabulary
     items: Vocabulary
@@ -194,8 +194,9 @@ def _encode(known: Vocabulary, column: Column, kind: str) -> np.ndarray:
         warnings.warn(
             f"{unknown:.0%} of these {len(codes)} rows have {kind} that fit did not see, so no "
             f"neighbours can be found for them: {example!r} is one, "
-            f"where fit saw {known.values.item(0)!r}. Ids must match exactly. If the rows come from "
-            "cross-validation, use cv=UserKFold(), which spreads every user's ratings over the folds.",
+            f"where fit saw {known.values.item(0)!r}. Ids must match exactly. If the rows come "
+            "from cross-validation, use cv=UserKFold(), which spreads every user's ratings over "
+            "the folds.",
             stacklevel=2,
         )
     return codes

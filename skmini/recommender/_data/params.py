@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from skmini._core.csr import CSR
 from skmini._core.validation.parameters import check_choice, check_count, check_number
 from skmini.recommender._similarity.measures import SIMILARITIES
 
 TIME_WEIGHTS = ("recency", "sequence_weight", "trend", "repeat_weight")
 CENTERS = ("baseline", "mean", "zscore", None)
+
+_RIDGE_ENTRIES = 40_000  # about so many ratings in a neighbourhood
 
 
 class Settings(NamedTuple):
@@ -37,12 +40,14 @@ class Settings(NamedTuple):
     def is_implicit(self) -> bool:
         return self.feedback == "implicit"
 
-    def count_ranking_neighbors(self, n_users: int) -> int:
+    def count_ranking_neighbors(self, ratings: CSR) -> int:
         """Return the size of a full neighbourhood for ranking."""
+        n_users = ratings.n_rows
         if not isinstance(self.ranking_neighbors, str):
             wanted = self.ranking_neighbors or n_users
         elif self.ranking_weights == "ridge":
-            wanted = 1000  # ridge cancels what distant neighbours have in common, so more do good
+            # Short histories say little each, and ridge cancels what distant ones have in common.
+            wanted = min(max(_RIDGE_ENTRIES * n_users // max(ratings.nnz, 1), 400), 1000)
         else:
             wanted = min(max(n_users // 3, 100), 400)
         return min(wanted, n_users)

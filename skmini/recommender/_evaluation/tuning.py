@@ -11,6 +11,7 @@ from skmini.recommender._evaluation.metrics import USER_METRICS, find_hits
 from skmini.recommender._model import Model
 from skmini.recommender._primitives.lists import Filters
 from skmini.recommender._ranking.preferences import Histories, build_histories
+from skmini.recommender._ranking.ranker import Ranker
 from skmini.recommender._ranking.trend import kth_latest, measure_trend
 
 # Pairs of recency and sequence_weight. The first ignores order, and the second is the usual one.
@@ -18,8 +19,8 @@ _ORDERS = ((0.0, 0.0), (0.5, 3.0), (0.25, 0.3))
 _TREND = 1.25
 _REPEAT_WEIGHT = 1.0  # if every pair were repeated
 
-_USERS_PER_ROUND = 256
-_FEWEST_ROUNDS, _MOST_ROUNDS = 3, 16
+_USERS_PER_ROUND = 128
+_FEWEST_ROUNDS, _MOST_ROUNDS = 5, 24
 _LIST_LENGTH = 30
 _CLEAR = 2.0  # a difference of so many standard errors is not chance
 _FEW_USERS = 200  # too few to show that order helps, so it is assumed to
@@ -84,14 +85,11 @@ def _choose_order(
     """
     if len(orders) == 1:
         return orders[0]
-    rankers = {
-        order: model.with_settings(
-            model.settings._replace(
-                recency=order[0], sequence_weight=order[1], trend=0.0, repeat_weight=0.0
-            )
-        ).ranker
-        for order in orders
-    }
+    fixed, rankers = model.settings._replace(trend=0.0, repeat_weight=0.0), {}
+    n_neighbors = fixed.count_ranking_neighbors(model.ratings)
+    for order in orders:
+        settings = fixed._replace(recency=order[0], sequence_weight=order[1])
+        rankers[order] = Ranker(model.index, settings, n_neighbors)
     scores = {order: np.empty(0) for order in orders}
     for histories, users, owners, items in _hold_out_last(model):
         for order in scores:
@@ -103,7 +101,7 @@ def _choose_order(
         if len(scores) == 1:
             break
     leader, plain, usual = max(scores, key=lambda order: scores[order].sum()), *orders[:2]
-    default = usual if len(scores[leader]) < _FEW_USERS else plain
+    default = usual if len(scores[leader]) < _FEW_USERS or plain not in scores else plain
     return default if default in scores and not _beats(scores[leader], scores[default]) else leader
 
 

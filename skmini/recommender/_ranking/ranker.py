@@ -44,11 +44,11 @@ class Workspace(NamedTuple):
 class Ranker:
     """Ranks items for rows of some `Histories`. A negative row has no history."""
 
-    def __init__(self, index: PreferenceIndex, settings: Settings) -> None:
+    def __init__(self, index: PreferenceIndex, settings: Settings, n_neighbors: int) -> None:
         self.index, self._settings = index, settings
         by_item, (matrix, times) = index.by_item, index.users.interactions
         sizes, popularity = matrix.row_sizes(), by_item.row_sizes()
-        self._n_neighbors = settings.count_ranking_neighbors(matrix.n_rows)
+        self._n_neighbors = n_neighbors
         self._search = OverlapSearch(sizes, settings.ranking_shrinkage, settings.min_overlap)
         self._scale = None if settings.is_implicit else weights.measure_scale(matrix.data)
         # Ridge holds popular items back, and those are what a trend chooses among.

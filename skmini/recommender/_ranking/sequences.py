@@ -4,6 +4,7 @@ An *anchor* is one of a query's latest items in a neighbour's history. It scores
 neighbour chose soon after it and, less, those just before.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,18 +13,16 @@ from skmini._core.csr import CSR, row_span
 from skmini._core.jit import inline, kernel, signed, subroutine, unsigned
 from skmini._core.jit.vector import prefetch
 from skmini._core.memory import as_readonly
-from skmini._core.parallel import Executor
-from skmini.recommender._primitives.top_k import TopK, make_top_k, sort_best
 from skmini.recommender._similarity.overlap import Neighborhoods
 
 AFTER, BEFORE = 16, 8  # an anchor reaches so many steps
 OLDEST_ANCHOR = 32  # by age
-ENOUGH_ANCHORS = 500  # once there are so many, older items are not looked at
 
 _NEAR, _FAR, _FAR_SHARE = 0.7, 0.95, 0.2  # how an anchor fades with each step
 _BEFORE_SHARE, _TIED_SHARE = 0.25, 0.5  # of an earlier item and one at the same time
 _MOST_TIED = 2 * BEFORE + 1  # more items at one time than this say nothing of each other
-_SORT_COST = 50  # nanoseconds for an entry
+_FEWEST_ANCHORS = 50  # older items are skipped after so many, plus half of a full neighbourhood
+_SORTED_AT_ONCE = 1 << 14
 
 
 class Sequences(NamedTuple):
@@ -61,13 +60,14 @@ def build_sequences(preferences: CSR, times: np.ndarray) -> Sequences:
     """Order each row by the times of its entries."""
     kinds = np.uint32, np.uint8, np.int32, np.uint32
     sequences = Sequences(*(np.empty(preferences.nnz, kind) for kind in kinds))
-    space, n_rows = make_top_k(preferences.row_sizes().max(initial=0)), preferences.n_rows
-
-    def work(start: int, stop: int, thread: int) -> None:
-        _sort_rows(preferences, times, start, stop, space, sequences)
-
-    executor = Executor(1)
-    executor.map(work, n_rows, executor.chunk_size(n_rows, _SORT_COST * len(times) / (n_rows or 1)))
+    indptr, sizes = preferences.indptr, preferences.row_sizes()
+    cursors = indptr.copy()
+    # One sort for many rows, which a kernel then deals out: that is quicker than sorting each.
+    edges = [*indptr.searchsorted(np.arange(0, len(times), _SORTED_AT_ONCE, np.uint32)), len(sizes)]
+    for start, stop in pairwise(edges):
+        order = times[indptr[start] : indptr[stop]].argsort()
+        rows = np.arange(start, stop).repeat(sizes[start:stop])
+        _deal_rows(preferences, times, start, stop, order, rows, cursors, sequences)
     return Sequences(*map(as_readonly, sequences))
 
 
@@ -85,30 +85,39 @@ def step_weights() -> np.ndarray:
 
 def make_anchors(n_neighbors: int, by_item: CSR) -> Anchors:
     """Return room for as many anchors as a query can have."""
-    room = min(ENOUGH_ANCHORS + 2 * OLDEST_ANCHOR * n_neighbors, by_item.nnz) + 1
+    room = min(_FEWEST_ANCHORS + (2 * OLDEST_ANCHOR + 1) * n_neighbors, by_item.nnz) + 1
     users, positions, items = (np.empty(room, np.uint32) for _ in range(3))
     return Anchors(users, positions, items, np.empty(room), np.zeros(by_item.n_columns))
 
 
 @kernel
-def _sort_rows(
-    matrix: CSR, times: np.ndarray, first_row: int, stop_row: int, space: TopK, out: Sequences
+def _deal_rows(
+    matrix: CSR,
+    times: np.ndarray,
+    first_row: int,
+    stop_row: int,
+    order: np.ndarray,
+    rows: np.ndarray,
+    cursors: np.ndarray,
+    out: Sequences,
 ) -> None:
+    """Fill a range of rows, given the `order` of their entries in time, and each one's row."""
+    entries = out.items  # until each is replaced by its item
+    for at in range(len(order) - 1, -1, -1):
+        row = unsigned(rows[unsigned(order[at])])
+        entries[cursors[row]] = matrix.indptr[first_row] + order[at]
+        cursors[row] += 1
     for row in range(first_row, stop_row):
         start, stop = row_span(matrix, row)
-        size = stop - start
-        for at in range(size):
-            space.scores[at], space.ids[at] = times[start + at], start + at
-        sort_best(space, size)
-        first = last = 0  # of the entries that share a time
-        for at in range(size):
+        first = last = start  # the span of the entries that share a time
+        for at in range(start, stop):
+            entry = entries[at]
             if at == last:
                 first = at
-                while last < size and space.scores[last] == space.scores[first]:
+                while last < stop and times[entries[last]] == times[entry]:
                     last += 1
-            entry = space.ids[at]
-            out.items[start + at], out.offsets[entry] = matrix.indices[entry], at
-            out.preferences[start + at], out.ages[start + at] = matrix.data[entry], first + last + 1
+            out.items[at], out.preferences[at] = matrix.indices[entry], matrix.data[entry]
+            out.ages[at], out.offsets[entry] = first + last + 1 - 2 * start, at - start
 
 
 @subroutine
@@ -129,10 +138,10 @@ def find_anchors(
     neighbors = found.neighbors.indices[query, : found.neighbors.sizes[query]]
     for at in range(len(neighbors)):
         anchors.closeness[neighbors[at]] = found.closeness[query, at]
-    n, total = 0, 0.0
+    n, total, enough = 0, 0.0, found.closeness.shape[1] // 2 + _FEWEST_ANCHORS
     for entry in range(start, stop):
         age, first = own.ages[entry], n
-        if age > 2 * OLDEST_ANCHOR or (n >= ENOUGH_ANCHORS and age != own.ages[entry - 1]):
+        if age > 2 * OLDEST_ANCHOR or (n >= enough and age != own.ages[entry - 1]):
             break
         if not own.preferences[entry]:
             continue
@@ -184,14 +193,14 @@ def add_next_items(
     edge = row_start + (age - _MOST_TIED) // 2 - 1
     is_crowded = edge >= row_start and ages[edge] == age
     # However many items share a time, those in reach are within twice as many places.
-    start, stop = middle, min(row_stop, middle + 2 * BEFORE + 1)
+    start, stop = max(row_start, middle - AFTER), min(row_stop, middle + 2 * BEFORE + 1)
     while start > max(row_start, middle - 2 * AFTER) and age - ages[start - 1] <= 2 * AFTER:
         start -= 1
     for entry in range(unsigned(start), unsigned(stop)):
         step = age - ages[entry]
         if step < -2 * BEFORE:
             break
-        if step or not (is_crowded or entry == middle):
+        if step <= 2 * AFTER and (step or not (is_crowded or entry == middle)):
             step_weight = index.step_weights[unsigned(step + 2 * BEFORE)]
             sums[items[entry]] += weight * step_weight * preferences[entry]
     return start, stop

@@ -5,8 +5,9 @@ With L the neighbours' preferences and x the query's weights, the ridge weights 
     (H·Hᵀ + diag(penalties))·w = L·x
 
 so neighbours who say the same thing share one vote. H is the *head* of L: the columns of the most
-popular items, which hold most of what neighbours have in common. It is dense and stays in the
-cache, and conjugate gradients need few steps, since the penalties dominate all but a few directions.
+popular items, which hold most of what neighbours have in common, and one that pools the rest.
+It is dense and stays in the cache, and conjugate gradients need few steps, since the penalties
+dominate all but a few directions.
 """
 
 from typing import NamedTuple
@@ -24,7 +25,7 @@ RIDGE_SHRINKAGE = 40.0  # a neighbour's penalty grows with the length of its his
 
 _TAPER = 0.75  # in a full neighbourhood, similarities are measured from this share of the lowest
 _MEAN_PRIOR = 3.0  # a user's mean is taken as if they had so many more ratings, all average
-_TOLERANCE = 0.03  # of the ridge weights' error, relative to their size
+_TOLERANCE = 0.1  # of the ridge weights' error, relative to their size
 _MAX_STEPS = 25
 
 
