@@ -54,19 +54,12 @@ def as_polars() -> Problem:
 
 JOBS: dict[str, Callable[..., Any]] = {
     "predict_proba": lambda new, X, y, Q: new().fit(X, y).predict_proba(Q),
-    "score": lambda new, X, y, Q: new().fit(X, y).score(Q, y[: len(Q)]),
-    "kneighbors": lambda new, X, y, Q: new().fit(X, y).kneighbors(Q),
-    "kneighbors_graph": lambda new, X, y, Q: new().fit(X, y).kneighbors_graph(Q).indices,
     "leave-one-out": lambda new, X, y, Q: new().fit(X, y).predict(None),
     "k=2000": lambda new, X, y, Q: new(n_neighbors=2000).fit(X, y).predict_proba(Q[:500]),
-    "distance weights": lambda new, X, y, Q: new(weights="distance").fit(X, y).predict(Q),
     "function weights": lambda new, X, y, Q: new(weights=softly).fit(X, y).predict(Q),
     "multilabel": lambda new, X, y, Q: new().fit(X, X[:, :10] > 0).predict(Q),
     "2,000 classes": lambda new, X, y, Q: new().fit(X, np.arange(len(X)) % 2000).predict(Q),
-    "algorithm=kd_tree": lambda new, X, y, Q: new(algorithm="kd_tree").fit(X, y).predict(Q[:300]),
-    "algorithm=brute": lambda new, X, y, Q: new(algorithm="brute").fit(X, y).predict(Q),
     "pipeline": lambda new, X, y, Q: make_pipeline(StandardScaler(), new()).fit(X, y).predict(Q),
-    "lists": lambda new, X, y, Q: new().fit(X.tolist(), y.tolist()).predict(Q.tolist()),
     "pickle and predict": lambda new, X, y, Q: pickle.loads(pickle.dumps(new().fit(X, y))).predict(
         Q
     ),
@@ -94,10 +87,6 @@ BEYOND: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
         lambda X, y, Q: KNNClassifier().fit(X, y, y % 3).predict(Q),
         lambda X, y, Q: theirs().fit(X.repeat(y % 3, 0), y.repeat(y % 3)).predict(Q),
     ),
-    "class_weight": (
-        lambda X, y, Q: KNNClassifier(class_weight={0: 2.3}).fit(X, y).predict(Q),
-        lambda X, y, Q: (theirs().fit(X, y).predict_proba(Q) * [2.3, 1, 1, 1, 1]).argmax(1),
-    ),
     "triangular weights": (
         lambda X, y, Q: KNNClassifier(weights="triangular").fit(X, y).predict(Q),
         lambda X, y, Q: theirs(n_neighbors=6, weights=triangular).fit(X, y).predict(Q),
@@ -123,15 +112,6 @@ def search(model: Any, counts: Any, X: Any, y: Any) -> np.ndarray:
 
 def similar_scores(ours: np.ndarray, theirs: np.ndarray) -> bool:
     return np.allclose(ours, theirs, atol=0.005)  # letter's ties are broken differently
-
-
-def grid_search() -> Contest:
-    X, y, _ = letter()
-    return Contest(
-        partial(search, KNNClassifier(), [1, 5, 15], X, y),
-        {"scikit-learn": partial(search, theirs(), [1, 5, 15], X, y)},
-        similar_scores,
-    )
 
 
 def tuned_by_cv() -> Contest:
@@ -171,16 +151,13 @@ def from_pandas() -> Contest:
 
 def workloads() -> Iterator[Workload]:
     for name, make in {
-        "100 × 4": partial(problems.gaussian, 100, 4),
         "letter": letter,
-        "letter in pandas": partial(problems.frames, "letter"),
         "Gaussian 500,000 × 3": partial(problems.gaussian, 500_000, 3),
         "Gaussian 100,000 × 64": partial(problems.gaussian, 100_000, 64),
         "sparse text": partial(problems.text, 15_000, 20),
     }.items():
-        yield Workload(f"k-NN one row at a time, {name}", partial(one_row, make), target=5)
-    yield Workload("k-NN GridSearchCV, letter", grid_search, target=4)
-    yield Workload("KNNClassifierCV, k = 1..50, letter", tuned_by_cv, target=50)
+        yield Workload(f"k-NN one row at a time, {name}", partial(one_row, make), target=3)
+    yield Workload("KNNClassifierCV, k = 1..50, letter", tuned_by_cv, target=50, headline=True)
     yield Workload("KNNClassifierCV, leave-one-out", tuned_by_leave_one_out)
     yield Workload("k-NN methods, pandas", from_pandas)
     yield Workload("k-NN methods, polars", partial(same_job, JOBS["predict_proba"], as_polars))

@@ -214,8 +214,7 @@ class ShardedKNNClassifier(ClassifierMixin, Estimator):
         if len(self.classes_) != len(totals):
             raise ValueError("classes_ was changed after fit. Fit again.")
         multipliers = class_multipliers(self.class_weight, self.classes_, totals)
-        codes = np.arange(len(totals), dtype=np.int32)
-        return VotingRule(codes, multipliers, self._runtime.has_whole_weights)
+        return VotingRule(None, multipliers, self._runtime.has_whole_weights)
 
     def _probabilities(self, X: Any) -> da.Array:
         check_is_fitted(self)

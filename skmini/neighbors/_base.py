@@ -227,8 +227,12 @@ class NeighborsBase(Estimator):
         if "_saved" in state:
             state["_saved"] = saved = dict(state["_saved"])
             saved["targets"] = saved.pop("labels")
-            categories = saved.pop("categories")
-            saved["schema"] = categories and {"categories": categories, "kinds": {}}
+            saved["schema"] = None
+            if categories := saved.pop("categories"):
+                is_empty = np.isnan(saved["rows"]).all(axis=0)
+                empty = [at for at in np.flatnonzero(is_empty).tolist() if categories[at] is None]
+                kinds = {at: {"kind": "empty"} for at in empty}
+                saved["schema"] = {"categories": categories, "kinds": kinds}
 
     def _check_state(self) -> None:
         """Read the saved arrays as `fit` reads a user's, and leave the arguments of `_index`."""

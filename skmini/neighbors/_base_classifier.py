@@ -134,7 +134,8 @@ class BaseKNNClassifier(MultiOutputMixin, ClassifierMixin, SupervisedNeighbors):
                 by_id = training.class_totals[at]
                 totals = np.bincount(codebook.codes[: len(by_id)], by_id, len(labels))
             multipliers = class_multipliers(setting, labels, totals)
-            rules.append(VotingRule(codebook.codes, multipliers, training.has_whole_weights))
+            codes = codebook.codes if codebook.has_changed else None
+            rules.append(VotingRule(codes, multipliers, training.has_whole_weights))
         return rules
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:

@@ -63,7 +63,7 @@ class GowerEncoder(NamedTuple):
         """Return a table's rows. An unseen category gets an id that no row has."""
         rows = side_by_side(self.schema, self.schema.encode(table, executor))
         for at, codebook in self.codebooks.items():
-            if codebook.ids is not codebook.codes:
+            if codebook.has_changed:
                 _recode(rows[:, at], codebook.ids)
         return rows
 

@@ -80,6 +80,11 @@ def test_a_search_that_fails_on_every_candidate_names_the_cause():
         KNNClassifierCV(1, p=1).fit([[1e308], [-1e308]], [0, 1])
 
 
+def test_long_ties_and_many_classes():
+    assert_like_grid_search(np.eye(75), np.arange(75) % 3, metric="chebyshev")
+    assert_like_grid_search(X, np.arange(45) % 15)
+
+
 def test_other_inputs():
     assert_like_grid_search(cdist(X, X), y, metric="precomputed")
     assert_like_grid_search(sparse.csr_array(X), y, metric="cosine")

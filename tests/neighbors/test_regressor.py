@@ -27,18 +27,19 @@ def test_equals_its_twin_without_ties(weights, shape, container):
 
 
 @pytest.mark.parametrize("weights", WEIGHTINGS)
-@pytest.mark.parametrize("n_rows", [60, 600])
-def test_means_of_indicators_are_the_classifiers_probabilities(weights, n_rows):
-    X, y, queries = make("ties", n_rows, 3)
-    repeats = np.arange(n_rows) % 4 * 0.3
+@pytest.mark.usefixtures("either_grouping")
+def test_means_of_indicators_are_the_classifiers_probabilities(weights):
+    X, y, queries = make("ties", 70, 2)
+    repeats = np.arange(70) % 4 * 0.3
     regressor = KNNRegressor(7, weights=weights).fit(X, np.eye(3)[y], repeats)
     classifier = KNNClassifier(7, weights=weights).fit(X, y, repeats)
     for asked in (queries, None):
         assert_allclose(regressor.predict(asked), classifier.predict_proba(asked), atol=1e-12)
 
 
+@pytest.mark.usefixtures("either_grouping")
 def test_a_huge_target_leaves_no_trace_when_left_out_or_forgotten():
-    X, y = np.zeros((600, 1)), np.r_[1e30, np.ones(599)]
+    X, y = np.zeros((40, 1)), np.r_[1e30, np.ones(39)]
     model = KNNRegressor().fit(X, y)
     assert model.predict(None)[0] == 1
     assert_allclose(model.forget(0).predict([[0]]), 1)

@@ -80,3 +80,15 @@ def test_other_edits_after_fit_change_no_search():
     model.effective_metric_params_["w"][:] = np.nan
     model.effective_metric_, model.n_samples_fit_ = "cosine", 2
     assert_array_equal(model.kneighbors_graph(queries, mode="distance").toarray(), expected)
+
+
+def test_a_column_that_was_empty_in_format_1_can_still_become_text():
+    state = KNNClassifier(1, metric="gower").fit([[0, None], [1, None]], [0, 1]).__getstate__()
+    rows, labels = state["_saved"]["rows"], state["_saved"]["targets"]
+    saved = {"rows": rows, "labels": labels, "weights": None, "categories": [None, None]}
+    model = object.__new__(KNNClassifier)
+    model.__setstate__({**state, "_saved": saved, "_format_version": 1})
+    assert model.partial_fit([[None, "a"]], [2]).predict([[0.1, "a"], [0.1, "b"]]).tolist() == [
+        2,
+        0,
+    ]

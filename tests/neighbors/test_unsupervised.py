@@ -79,10 +79,10 @@ def test_precomputed_distances():
 
 
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array])
-@pytest.mark.parametrize(("kind", "n_rows"), [("ties", 60), ("ties", 600)])
+@pytest.mark.usefixtures("either_grouping")
 @pytest.mark.parametrize("radius", [0, 1, np.inf])
-def test_a_radius_includes_its_edge_and_rows_come_in_order(kind, n_rows, radius, container):
-    rows, _, asked = make(kind, n_rows, 3, 4)
+def test_a_radius_includes_its_edge_and_rows_come_in_order(radius, container):
+    rows, _, asked = make("ties", 49, 2, 4)
     asked[-1] = 9
     model = NearestNeighbors(radius=radius).fit(container(rows))
     for each, matrix in [(asked, reference.distances(asked, rows)), (None, cdist(rows[:9], rows))]:

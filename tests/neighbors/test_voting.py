@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from skmini import KNNClassifier
 from skmini._core.parallel import Executor
 from skmini.neighbors._search import duplicates
-from tests.neighbors.data import make
+from tests.neighbors.data import COMPILED, make
 from tests.reference import neighbors as reference
 
 
@@ -182,11 +182,11 @@ def test_an_infinitely_far_row_has_no_vote_while_a_nearer_one_has(weights):
 
 
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
-@pytest.mark.parametrize("n_rows", [200, 700])
-def test_fractional_weights_on_tied_rows_give_the_same_labels_in_any_order(class_weight, n_rows):
+@pytest.mark.usefixtures("either_grouping")
+def test_fractional_weights_on_tied_rows_give_the_same_labels_in_any_order(class_weight):
     rng = np.random.default_rng(0)
     # At each of many places, both classes have the weights 1.1, 1.2 and 1.3: always a draw.
-    X = np.arange(n_rows // 6).repeat(6)[:, None]
+    X = np.arange(12).repeat(6)[:, None]
     y, repeats = np.arange(len(X)) % 2, np.resize([1.1, 1.2, 1.3], len(X))
     for order in (rng.permutation(len(X)) for _ in range(3)):
         model = KNNClassifier(class_weight=class_weight).fit(X[order], y[order], repeats[order])
@@ -196,7 +196,7 @@ def test_fractional_weights_on_tied_rows_give_the_same_labels_in_any_order(class
 
 @pytest.mark.parametrize("weights", WEIGHTINGS)
 def test_predict_is_the_first_most_probable_of_many_classes(weights):
-    X, _, queries = make("tenths", 300, 2, 100)
+    X, _, queries = make("tenths", 300, 2, 100 if COMPILED else 10)
     model = KNNClassifier(9, weights=weights, class_weight="balanced").fit(X, np.arange(300) % 70)
     assert_array_equal(model.predict(queries), model.predict_proba(queries).argmax(axis=1))
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from skmini._core.csr import counts_to_indptr, row_indices
+from skmini._core.csr import row_indices
 from skmini._core.jit import kernel
 from skmini._core.locks import lazy_property
 from skmini._core.parallel import Executor
-from skmini.neighbors._primitives.top_k import Neighbors
+from skmini.neighbors._primitives.top_k import Neighbors, keep_entries
 from skmini.neighbors._search.duplicates import Groups, repeat_entries
 from skmini.neighbors._search.neighborhoods import Neighborhoods, merge
 from skmini.neighbors._search.searcher import Searcher
@@ -30,8 +30,8 @@ class Targets:
             # The summary of a group that has lost members is out of date.
             is_stale = searcher.n_forgotten(searcher.duplicates.of_row.take(found.indices)) > 0
             if is_stale.any():
-                members = searcher.duplicates.expand(_keep(found, is_stale))
-                rest = self._summary.look_up(_keep(found, ~is_stale), self_rows)
+                members = searcher.duplicates.expand(keep_entries(found, is_stale))
+                rest = self._summary.look_up(keep_entries(found, ~is_stale), self_rows)
                 return merge(rest, self._of_rows(searcher, members, self_rows))
         return self._summary.look_up(found, self_rows)
 
@@ -91,11 +91,6 @@ class _Summary:
         sums = np.zeros((len(subgroups.of_row), terms.shape[1]))
         _add_others(subgroups.indptr, subgroups.members, terms, sums)
         return sums
-
-
-def _keep(found: Neighbors, mask: np.ndarray) -> Neighbors:
-    indptr = counts_to_indptr(mask)[found.indptr]
-    return Neighbors(indptr, found.distances[mask], found.indices[mask])
 
 
 @kernel

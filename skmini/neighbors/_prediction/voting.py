@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.csr import counts_to_indptr
-from skmini._core.jit import kernel, unsigned
+from skmini._core.jit import kernel, signed, unsigned
 from skmini.neighbors._search.neighborhoods import NEARLY, Neighborhoods, too_few_listed
 
 _NO_WINNERS, _NO_PROBABILITIES = np.empty(0, np.int32), np.empty((0, 0))
@@ -17,7 +17,7 @@ _NO_WINNERS, _NO_PROBABILITIES = np.empty(0, np.int32), np.empty((0, 0))
 class VotingRule(NamedTuple):
     """How the votes for one output are counted."""
 
-    codes: np.ndarray  # the position among the classes of each id in the neighbourhoods
+    codes: np.ndarray | None  # each id's position among the classes, if that is not the id itself
     multipliers: np.ndarray  # of each class's votes
     # Sums of fractional weights depend on their order, so then votes that nearly draw, draw.
     has_whole_weights: bool
@@ -43,9 +43,10 @@ def count_votes(
     `factors` multiplies each entry's vote.
     """
     for output, (rule, result) in enumerate(zip(rules, results, strict=True)):
-        labels, n_classes = rule.codes.take(near.values[:, output]), len(rule.multipliers)
+        ids, n_classes = near.values[:, output], len(rule.multipliers)
+        labels = np.ascontiguousarray(ids) if rule.codes is None else rule.codes.take(ids)
         entries = near.indptr, near.distances, labels, near.weights, factors
-        scratch = np.zeros(n_classes), np.full(n_classes, -1.0), np.empty(n_classes, np.int32)
+        scratch = np.zeros(n_classes), np.full(n_classes, -1.0), np.empty(n_classes + 1, np.uint32)
         outputs = (result, _NO_PROBABILITIES) if result.ndim == 1 else (_NO_WINNERS, result)
         draw = 1.0 if rule.has_whole_weights else NEARLY
         if not _count(*entries, float(k), rule.multipliers, draw, *scratch, positions, *outputs):
@@ -98,7 +99,7 @@ def _count(
     vote stays drawn. `voted` lists the classes met so far; the others have -1 in `votes`.
     """
     for query in range(len(positions)):
-        start, end, taken, n_voted = indptr[query], indptr[query + 1], 0.0, 0
+        start, end, taken, n_voted = indptr[query], indptr[query + 1], 0.0, unsigned(0)
         while taken < k * NEARLY:
             if start == end:
                 return False
@@ -106,35 +107,31 @@ def _count(
             if distance == np.inf and taken > 0:
                 break
             while stop < end and distances[unsigned(stop)] == distance:
-                code = np.uint32(labels[unsigned(stop)])
-                tied[code] += weights[unsigned(stop)]
+                tied[np.uint32(labels[unsigned(stop)])] += weights[unsigned(stop)]
                 weight += weights[unsigned(stop)]
-                if votes[code] < 0:
-                    votes[code], voted[n_voted] = 0.0, code
-                    n_voted += 1
                 stop += 1
             left = 1.0
             if taken + weight > k:
                 left = k - taken
                 for at in range(n_voted):
-                    votes[np.uint32(voted[at])] *= weight
-            is_long = stop - start > n_voted  # then visiting the classes is quicker
-            for at in range(n_voted if is_long else stop - start):
-                code = np.uint32(voted[at] if is_long else labels[unsigned(start + at)])
-                votes[code] += tied[code] * left * factors[unsigned(start)]
+                    votes[voted[at]] *= weight
+            is_long = stop - start > len(tied)  # then visiting every class is quicker
+            for at in range(len(tied) if is_long else stop - start):
+                code = np.uint32(at if is_long else labels[unsigned(start + at)])
+                voted[n_voted], vote = code, votes[code]  # kept only if the class is new
+                n_voted += unsigned(vote < 0)
+                votes[code] = max(vote, 0.0) + tied[code] * left * factors[unsigned(start)]
                 tied[code] = 0.0
             start, taken = stop, taken + weight
 
-        most, runner_up, winner = 0.0, 0.0, 0  # the runner-up is the most that is less
+        most, runner_up, winner = 0.0, 0.0, len(votes)  # the runner-up is the most that is less
         for at in range(n_voted):
-            label = voted[at]
-            vote = votes[label] = votes[label] * multipliers[label]
-            if vote > most:
-                most, runner_up, winner = vote, most, label
-            elif vote < most:
-                runner_up = vote if vote > runner_up else runner_up
-            elif label < winner:
-                winner = label
+            vote = votes[voted[at]] = votes[voted[at]] * multipliers[voted[at]]
+            most = vote if vote > most else most
+        for at in range(n_voted):
+            vote = votes[voted[at]]
+            winner = min(winner, signed(voted[at]) if vote == most else len(votes))
+            runner_up = max(runner_up, vote if vote < most else 0.0)
 
         # Only probabilities, and near draws that they may round to draws, visit every class.
         if len(probabilities) or runner_up >= most * NEARLY:

@@ -20,6 +20,11 @@ class Codebook(NamedTuple):
         ids = np.arange(size, dtype=np.int32)
         return cls(ids, np.bincount(codes, minlength=size), ids)
 
+    @property
+    def has_changed(self) -> bool:
+        """Whether some id may no longer be its own code."""
+        return self.ids is not self.codes
+
     def extend(self, moved: np.ndarray, size: int) -> "Codebook":
         """Return a codebook of `size` codes, given what each old code has become."""
         ids, counts = np.full(size, -1, np.int32), np.zeros(size, np.intp)
