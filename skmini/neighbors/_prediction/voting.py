@@ -177,9 +177,11 @@ def _average(
                 weight += weights[stop]
                 stop += 1
             factor = factors[start] * ((k - taken) / weight if taken + weight > k else 1.0)
-            for entry in range(start, stop):
-                for output in range(means.shape[1]):
-                    means[query, output] += weights[entry] * factor * targets[entry, output]
+            for output in range(means.shape[1]):
+                tie_sum = 0.0
+                for entry in range(unsigned(start), unsigned(stop)):
+                    tie_sum += weights[entry] * targets[entry, output]
+                means[query, output] += tie_sum * factor
             start, taken, total = stop, taken + weight, total + weight * factor
         for output in range(means.shape[1]):
             means[query, output] /= total
