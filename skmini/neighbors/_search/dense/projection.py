@@ -4,14 +4,17 @@ The sample that it is fitted on affects speed alone: the bound is computed from 
 """
 
 import math
+from functools import cache
 
 import numpy as np
 from scipy import linalg
+from threadpoolctl import ThreadpoolController
 
 from skmini._core.jit import integer_dot as tiles
 from skmini._core.jit import kernel, unsigned
 from skmini._core.jit.integer_dot import BYTE_LIMIT, HAS_BYTE_PRODUCTS, TILE_QUERIES, TILE_ROWS
 from skmini._core.jit.vector import WIDTH
+from skmini._core.locks import Lock
 from skmini._core.memory import aligned, as_readonly
 from skmini.neighbors._primitives.rows import first_indices
 from skmini.neighbors._search.dense.points import Points
@@ -24,6 +27,7 @@ _CLIPPED_SHARE = 1e-3  # of the coordinates: losing the ends buys finer steps fo
 _FEWEST_ROWS, _FEWEST_COLUMNS, _LEAST_COST = 1024, 48, 8000  # less would not repay the building
 _MOST_COLUMNS = 1 << 15  # so that no image is beyond RADIUS
 _PROBE_QUERIES, _USUAL_K = 48, 10
+_BLAS_LOCK = Lock()  # the limit on its threads is the whole process's, and must be undone in order
 
 
 class Projection:
@@ -96,13 +100,20 @@ def fit_projection(
     quantizer.round_rows(drawn, order, sample, norms)
     sample = sample[:, :n_columns].astype(np.float32)
     sample -= (mean := sample.mean(axis=0))
-    held, directions = sample[:n_held], _principal_directions(sample[n_held:], n_rows)
-    cost, width = _best_width(held, directions, n_rows)
-    if cost > 0.8 * rival_cost:
-        return None
+    # After a call, BLAS's idle threads would spin for longer than the rest of the fit takes.
+    with _BLAS_LOCK, _blas().limit(limits=1):
+        held, directions = sample[:n_held], _principal_directions(sample[n_held:], n_rows)
+        cost, width = _best_width(held, directions, n_rows)
+        if cost > 0.8 * rival_cost:
+            return None
+        projection = Projection(directions[:, :width] if width < n_columns else None, held[:256])
     centre = quantizer.centre + mean.astype(np.float64) / quantizer.scale
-    projection = Projection(directions[:, :width] if width < n_columns else None, held[:256])
     return Quantizer(centre, quantizer.scale), projection
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _best_width(held: np.ndarray, directions: np.ndarray, n_rows: int) -> tuple[float, int]:
