@@ -17,11 +17,12 @@ from skmini.tree._model.tree import Tree
 
 TEXTBOOK_ROWS = 50  # up to here, pruning="auto" does not prune
 LONG_TABLE = 100_000  # rows, from which criterion="auto" is entropy, whose search can skip more
+_WIDE_TABLE, _SPARSE_SHARE = 500, 0.1  # columns, and cells that are not 0
 _TEXTBOOK = {"criterion": "entropy", "group_categories": False, "min_samples_leaf": 1}
 _PRUNED = {"criterion": "auto", "group_categories": True, "min_samples_leaf": 2}
 
 # These were chosen on the tuning half of the tables in `benchmarks.tree.collection`.
-_NOISE_PRICES = {"pessimistic": 5, "auto": 13}
+_NOISE_PRICES = {"pessimistic": 5, "auto": 14}
 _SMOOTHING, _SMOOTHING_PER_ERROR_RATE = 1, 50
 _SPARE_DEPTH = 4  # levels beyond those of a balanced tree of `max_leaf_nodes`
 
@@ -49,7 +50,7 @@ def fit_tree(
         features = features._replace(numbers=features.numbers[kept], codes=features.codes[kept])
         classes = classes[kept]
         sample_weight = None if sample_weight is None else sample_weight[kept]
-    options = _settle(parameters, weights)
+    options = _settle(parameters, features, weights)
     if options["pruning"] == "auto":
         weights = count_evidence(weights, classes, n_classes, sample_weight, TEXTBOOK_ROWS)
 
@@ -62,9 +63,9 @@ def fit_tree(
         trees = [
             _prune(assemble_tree(each, features, classes, weights), options) for each in growths
         ]
-        return min(trees, key=lambda tree: pruning.training_cost(tree) + len(tree.parent))
+        return _cheapest(trees, node_price=1)
 
-    tree = min(map(grow, options["criteria"]), key=pruning.training_cost)
+    tree = _cheapest([grow(criterion) for criterion in options["criteria"]], node_price=0)
     smoothing = options["smoothing"]
     if isinstance(smoothing, str):
         noise = _SMOOTHING_PER_ERROR_RATE * pruning.error_rate(tree)
@@ -72,7 +73,13 @@ def fit_tree(
     return Fitted(tree, float(smoothing), weights.class_scale)
 
 
-def _settle(parameters: Mapping[str, Any], weights: Weights) -> dict[str, Any]:
+def _cheapest(trees: list[Tree], node_price: float) -> Tree:
+    if len(trees) == 1:
+        return trees[0]
+    return min(trees, key=lambda tree: pruning.training_cost(tree) + node_price * len(tree.parent))
+
+
+def _settle(parameters: Mapping[str, Any], features: Features, weights: Weights) -> dict[str, Any]:
     """Return the parameters as they apply to these rows. "auto" is left where it is a method."""
     options, n_rows = dict(parameters), round(weights.total_weight / weights.weight_unit)
     max_depth, max_leaves = options["max_depth"], options["max_leaf_nodes"]
@@ -85,16 +92,26 @@ def _settle(parameters: Mapping[str, Any], weights: Weights) -> dict[str, Any]:
 
     # Boosting needs a split even where none is significant, and asks for it by a depth.
     options["keep_root"] = is_auto and max_depth is not None
+    # On word counts, a gain ratio would split off one rare word at a time, in a chain.
+    is_text = is_auto and _is_wide_and_sparse(features.numbers)
+    options["least_share_of_best_gain"] = 0.5 * is_text
     options["criteria"] = [options["criterion"]]
     if options["criterion"] == "auto":
         if max_leaves:
             options["criteria"] = ["entropy", "gini"]
-        elif n_rows >= LONG_TABLE or (max_depth or math.inf) < math.log2(n_rows):
+        elif is_text or n_rows >= LONG_TABLE or (max_depth or math.inf) < math.log2(n_rows):
             options["criteria"] = ["entropy"]  # whose even splits also make the most of a depth
     if max_leaves and is_auto:
         depth = min(max_leaves - 1, math.ceil(math.log2(max_leaves)) + _SPARE_DEPTH)
         options["max_depth"] = min(max_depth or depth, depth)
     return options
+
+
+def _is_wide_and_sparse(numbers: Any) -> bool:
+    if numbers.shape[1] < _WIDE_TABLE:
+        return False
+    n_nonzero = np.count_nonzero(numbers if isinstance(numbers, np.ndarray) else numbers.data)
+    return n_nonzero <= _SPARSE_SHARE * math.prod(numbers.shape)
 
 
 def _prune(tree: Tree, options: Mapping[str, Any]) -> Tree:

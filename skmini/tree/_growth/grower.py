@@ -74,7 +74,10 @@ def grow_tree(
     n_rows, n_columns = len(classes), len(features.schema.categories)
     params, total = make_params(options, weights, n_columns), weights.total_weight
     max_features, is_grouped = int(params["max_features"]), options["group_categories"]
-    storage = store_columns(features, n_classes, max_features, not _is_small(features), executor)
+    # Coarse bins find only the best column's gain, and cannot count a node's distinct values.
+    may_coarsen = not params["ratio_power"] and options["pruning"] != "pessimistic"
+    forms = not _is_small(features), may_coarsen and max_features == n_columns
+    storage = store_columns(features, n_classes, max_features, *forms, executor)
     columns = storage.columns
     if options["ids_last"] and features.codes.size:
         columns["is_id"][: features.codes.shape[1]] = _find_ids(features)

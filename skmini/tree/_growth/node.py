@@ -1,13 +1,14 @@
 """Splits nodes: many on one thread, or a large one on all threads.
 
 `next_job` takes a node through the serial steps, and stops at each job that threads could share:
-searching columns, or partitioning them. `do_job` does a part of that job.
+building histograms, searching columns, or partitioning them. `do_job` does a part of that job.
 """
 
 import numpy as np
 
 from skmini._core.jit import inline, kernel
 from skmini._core.parallel import Executor
+from skmini.tree._growth.columns.histogram import count_blocks, update_blocks
 from skmini.tree._growth.partition import assign_branches, partition_indices
 from skmini.tree._growth.records import EDGE, NODE, PENDING, Data, Record, node_cost
 from skmini.tree._growth.splitting.scoring import choose_split
@@ -21,7 +22,7 @@ from skmini.tree._growth.workspace import Workspace
 
 CELLS_PER_STEP = 1_000_000
 _MIN_CHUNKS = 8
-_NEW, _SEARCHING, _CHOSEN, _PARTITIONING = range(4)
+_NEW, _COUNTING, _SEARCHING, _REFINING, _CHOSEN, _PARTITIONING = range(6)
 
 
 @inline
@@ -31,24 +32,31 @@ def next_job(
     """Put the node's next job in `work.progress`, and tell whether it has one."""
     progress = work.progress
     if progress["stage"] == _NEW:
-        progress["n_children"] = progress["n_edges"] = progress["last"] = 0
-        if open_node(data, work, node):
-            progress["stage"] = _SEARCHING
-            list_candidates(work, work.sparse, node, data.params)
+        progress["n_children"] = progress["n_edges"] = progress["first"] = progress["last"] = 0
+        if not open_node(data, work, node):
+            return False
+        progress["stage"], progress["last"] = _COUNTING, count_blocks(work.builder, node)
+        if progress["last"]:
+            return True
+    if progress["stage"] == _COUNTING:
+        progress["stage"] = _SEARCHING
+        list_candidates(work, work.sparse, node, data.params)
     if progress["stage"] == _SEARCHING:
         if draw_columns(work, work.sampler, node, data.params):
             return True
-        if choose_split(data, work.splits, work.candidates[: progress["last"]], node):
-            progress["stage"], work.candidates[0] = _CHOSEN, node["column"]
-            # Searching the winner again is cheaper than keeping every column's branches.
-            progress["first"], progress["last"] = 0, 1
-            if data.columns[node["column"]]["is_category"]:
-                return True
+        progress["stage"], progress["first"] = _REFINING, 0
+        if work.refiner is not None:
+            return True
+    if progress["stage"] == _REFINING:
+        if not choose_split(data, work.splits, work.candidates[: progress["last"]], node):
+            progress["stage"] = _NEW
+            return False
+        # Searching the winner again is cheaper than keeping every column's branches.
+        progress["stage"], progress["last"], work.candidates[0] = _CHOSEN, 1, node["column"]
+        if data.columns[node["column"]]["is_category"]:
+            return True
     if progress["stage"] == _CHOSEN:
-        builder, sparse, sampler, branches = work.builder, work.sparse, work.sampler, work.branches
-        counts = assign_branches(
-            data, work, builder, sparse, sampler, branches, node, children, edges
-        )
+        counts = assign_branches(data, work, work.branches, node, children, edges)
         progress["n_children"], progress["n_edges"] = counts
         progress["stage"], progress["last"] = _PARTITIONING, len(data.indices)
         return True
@@ -61,11 +69,17 @@ def do_job(
     data: Data, work: Workspace, node: Record, children: np.ndarray, first: int, last: int
 ) -> None:
     """Do the part `first:last` of the job in `work.progress`."""
-    if work.progress["stage"] != _PARTITIONING:
-        search_columns(data, work, work.branches, work.groups, node, work.candidates[first:last])
-    else:
+    stage, branches = work.progress["stage"], work.branches
+    if stage == _COUNTING:
+        update_blocks(work.builder, data, work.rows, work.stats, node, first, last)
+    elif stage == _PARTITIONING:
         children = children[: work.progress["n_children"]]
-        partition_indices(data, work, work.sparse, work.branches, node, children, first, last)
+        partition_indices(data, work, work.sparse, branches, node, children, first, last)
+    else:
+        candidates, is_refining = work.candidates[first:last], stage == _REFINING
+        search_columns(
+            data, work, branches, work.groups, work.refiner, node, candidates, is_refining
+        )
 
 
 @kernel
@@ -114,7 +128,8 @@ def split_together(data: Data, works: list[Workspace], pending: Record) -> tuple
     nodes = np.zeros(1, NODE)
     nodes[list(PENDING.names or ())] = pending
     node, n_rows, main = nodes[0], int(pending["stop"] - pending["start"]), works[0]
-    edges, children = np.empty(n_rows, EDGE), np.empty(n_rows, PENDING)
+    n_branches = len(main.branches.ranks) if main.branches else 2
+    edges, children = np.empty(n_branches, EDGE), np.empty(n_branches, PENDING)
     progress, views = main.progress, [_helper_view(main, own) for own in works]
     cost = node_cost(data, n_rows, min(n_rows, len(main.stats)))
     n_chunks = max(_MIN_CHUNKS, len(works), int(cost) // CELLS_PER_STEP)
@@ -132,7 +147,7 @@ def split_together(data: Data, works: list[Workspace], pending: Record) -> tuple
 
 def _helper_view(main: Workspace, own: Workspace) -> Workspace:
     """Return a workspace that describes `main`'s node, and has the scratch arrays of `own`."""
-    scratch = "stats", "buffer", "sparse", "sampler", "branches", "groups"
+    scratch = "stats", "buffer", "refiner", "sparse", "sampler", "branches", "groups"
     # A column's histogram must follow it from thread to thread.
     builder = own.builder and main.builder and own.builder._replace(kept=main.builder.kept)
     return main._replace(builder=builder, **{name: getattr(own, name) for name in scratch})

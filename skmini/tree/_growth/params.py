@@ -23,6 +23,7 @@ def make_params(options: Mapping[str, Any], weights: Weights, n_columns: int) ->
     params = np.zeros(1, PARAMS)[0]
     _, params["ratio_power"], params["inherited_rows"] = CRITERIA[options["criterion"]]
     params["use_penalty"], params["keep_root"] = bool(options["pruning"]), options["keep_root"]
+    params["least_share"] = options["least_share_of_best_gain"]
     params["max_branches"] = min(options["max_leaf_nodes"] or NEVER, NEVER)
     params["max_groups"] = 2 if options["pruning"] == "auto" else params["max_branches"]
     params["max_depth"] = min(options["max_depth"] or NEVER, NEVER)

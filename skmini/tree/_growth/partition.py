@@ -3,9 +3,10 @@
 import numpy as np
 
 from skmini._core.jit import inline, signed, unsigned
+from skmini.tree._growth.columns.coarse import Refiner, rank_coarse_rows
 from skmini.tree._growth.columns.histogram import HistogramBuilder, rank_binned_rows
 from skmini.tree._growth.columns.sparse import SparseReader, rank_sparse_rows
-from skmini.tree._growth.records import BINNED, NEVER, SPARSE, UNSORTED, Data, Record
+from skmini.tree._growth.records import BINNED, NEVER, PRESORTED, SPARSE, Data, Record
 from skmini.tree._growth.splitting.categorical import Branches
 from skmini.tree._growth.splitting.sampling import Sampler, scramble, sort_column
 from skmini.tree._growth.workspace import Workspace
@@ -16,9 +17,6 @@ from skmini.tree._model.tree import LEFT, LOW_BITS, LOW_MASK, RIGHT, STAY
 def assign_branches(
     data: Data,
     work: Workspace,
-    builder: HistogramBuilder | None,
-    sparse: SparseReader | None,
-    sampler: Sampler | None,
     branches: Branches | None,
     node: Record,
     children: np.ndarray,
@@ -30,16 +28,11 @@ def assign_branches(
     """
     start, stop, index = node["start"], node["stop"], node["column"]
     column, split, branch_of_row = data.columns[index], work.splits[index], work.branch_of_row
-    members, entries = data.indices[0, start:stop], work.buffer[: stop - start]  # in any order
-    if builder is not None and column["storage"] == BINNED:
-        rank_binned_rows(builder, column, members, entries)
-    elif sparse is not None and column["storage"] == SPARSE:
-        rank_sparse_rows(sparse.columns, column, split, members, branch_of_row, entries)
-    elif sampler is not None and column["storage"] == UNSORTED:
-        sort_column(sampler, column, members)
-        entries = sampler.entries[: len(members)]
-    else:
+    entries = work.buffer[: stop - start]
+    if column["storage"] == PRESORTED:
         entries = data.indices[column["slot"], start:stop]
+    else:
+        _rank_rows(data, work, work.builder, work.refiner, work.sparse, work.sampler, node)
 
     n_children, n_edges = 2, 0
     if branches is not None and column["is_category"]:
@@ -53,6 +46,30 @@ def assign_branches(
         child["stop"] = children[branch + 1]["start"] if branch + 1 < n_children else stop
         child["depth"], child["seed"] = node["depth"] + 1, scramble(node["seed"], branch)
     return n_children, n_edges
+
+
+@inline
+def _rank_rows(
+    data: Data,
+    work: Workspace,
+    builder: HistogramBuilder | None,
+    refiner: Refiner | None,
+    sparse: SparseReader | None,
+    sampler: Sampler | None,
+    node: Record,
+) -> None:
+    """Write to `work.buffer` an entry for each row in a node's chosen column, in any order."""
+    column, split = data.columns[node["column"]], work.splits[node["column"]]
+    members, entries = data.indices[0, node["start"] : node["stop"]], work.buffer
+    if builder is not None and column["storage"] == BINNED:
+        if refiner is not None and column["is_coarse"]:
+            rank_coarse_rows(refiner.columns, builder.bins, column["slot"], split, members, entries)
+        else:
+            rank_binned_rows(builder, column, members, entries)
+    elif sparse is not None and column["storage"] == SPARSE:
+        rank_sparse_rows(sparse.columns, column, split, members, work.branch_of_row, entries)
+    elif sampler is not None:
+        sort_column(sampler, column, members, entries)
 
 
 @inline

@@ -17,7 +17,7 @@ Record = Any  # one element of a structured array, which kernels change in place
 
 # How a column is stored.
 PRESORTED = 0  # as entries, sorted once and kept in order by stable partitions
-BINNED = 1  # as a byte a row, from which each node builds a histogram
+BINNED = 1  # as a byte a row, from which each node builds a histogram; see `coarse` too
 SPARSE = 2  # like PRESORTED, without the zeros, and in one array with the other SPARSE columns
 UNSORTED = 3  # as values, sorted afresh in each node that draws the column
 
@@ -33,13 +33,15 @@ def record_type(integers: str, floats: str = "") -> np.dtype:
 
 # `position` is the column's place in the table, and `slot` that in its storage. Missing numbers
 # have the last rank, and a missing category the first. An id is split on only if nothing else is.
-COLUMN = record_type("position storage slot n_ranks zero_rank missing_rank is_category is_id")
+COLUMN = record_type(
+    "position storage slot n_ranks zero_rank missing_rank is_category is_id is_coarse"
+)
 
 # The hyperparameters, with sizes and weights in their integer units.
 PARAMS = record_type(
     "use_penalty keep_root max_depth max_features max_branches max_groups min_split_size min_size "
     "min_weight",
-    "ratio_power inherited_rows min_gain weight_unit",
+    "least_share ratio_power inherited_rows min_gain weight_unit",
 )
 
 # A node that is yet to be split. It owns the positions `start:stop` of `Data.indices`.
@@ -57,8 +59,10 @@ EDGE = record_type("start depth rank")
 
 # A column's best split. `penalty` is the cost of describing it, and `low` and `high` are the ranks
 # on either side of a threshold. `start:stop` is where a SPARSE column has the node's entries.
+# A rough split is only the best between a coarse column's bins.
 SPLIT = record_type(
-    "varies is_valid low high missing n_values start stop", "gain penalty split_info"
+    "varies is_valid is_rough low high missing n_values start stop",
+    "gain penalty split_info low_value high_value",
 )
 
 # One class of a node: which it is, its weight, and the running sums of a search.

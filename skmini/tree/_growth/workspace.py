@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skmini.tree._growth.columns.coarse import Refiner, make_refiner
 from skmini.tree._growth.columns.histogram import HistogramBuilder, make_builder
 from skmini.tree._growth.columns.layout import Storage
 from skmini.tree._growth.columns.sparse import SparseReader, make_sparse_reader
@@ -38,6 +39,7 @@ class Workspace(NamedTuple):
     branch_of_row: np.ndarray
     buffer: np.ndarray  # room for an entry a row
     builder: HistogramBuilder | None  # None only for a small table, which gets no shortcuts either
+    refiner: Refiner | None
     sparse: SparseReader | None
     sampler: Sampler | None
     branches: Branches | None
@@ -68,7 +70,10 @@ def make_workspace(
         splits=np.zeros(len(columns), SPLIT),
         branch_of_row=np.empty(n_rows, np.uint32),
         buffer=np.empty(n_rows, np.int64),
-        builder=None if bins is None else make_builder(bins, columns, n_classes, is_weighted),
+        builder=None
+        if bins is None
+        else make_builder(bins, columns, n_classes, is_weighted, not is_random),
+        refiner=make_refiner(storage.coarse, n_rows) if storage.coarse else None,
         sparse=make_sparse_reader(storage.sparse, n_classes) if storage.sparse else None,
         sampler=make_sampler(storage.unsorted, columns) if is_random else None,
         branches=make_branches(columns["n_ranks"].max()) if has_categories else None,

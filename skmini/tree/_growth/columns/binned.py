@@ -19,7 +19,7 @@ _HASH_SLOTS = 2**12
 
 def make_bins(n_slots: int, n_rows: int) -> np.ndarray:
     """Allocate the ranks of `n_slots` columns."""
-    return np.empty((-(-n_slots // BLOCK), n_rows * BLOCK), np.uint8)
+    return np.zeros((-(-n_slots // BLOCK), n_rows * BLOCK), np.uint8)
 
 
 def bin_codes(codes: np.ndarray, bins: np.ndarray, slots: np.ndarray) -> None:

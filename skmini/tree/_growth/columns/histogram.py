@@ -6,11 +6,12 @@ import numpy as np
 
 from skmini._core.jit import inline, signed, unsigned
 from skmini._core.jit.masks import trailing_zeros
-from skmini.tree._growth.columns.binned import BLOCK
-from skmini.tree._growth.records import BINNED, Data, Items, Record, Search, make_items
+from skmini.tree._growth.columns.binned import BLOCK, MAX_RANKS
+from skmini.tree._growth.records import BINNED, Data, Items, Record, Search, make_items, weight_of
 from skmini.tree._model.tree import LOW_BITS, LOW_MASK
 
 _ROWS_PER_BIN = 4  # a column with fewer gets no histogram of its own, to bound the memory
+_BLOCK_ROWS = 1024  # in a smaller node, too many of a block's columns are constant
 
 
 class Histograms(NamedTuple):
@@ -18,9 +19,11 @@ class Histograms(NamedTuple):
 
     spans: np.ndarray  # by slot: that node's start and stop; empty if there is none
     offsets: np.ndarray  # by slot: where the bins start; -1 if the column has none
+    n_ranks: np.ndarray  # by slot
     weights: np.ndarray
     sizes: np.ndarray  # empty without weights
     n_classes: int
+    block_ranks: int  # the most ranks of a column; 0 if columns are not to be counted by block
 
 
 class HistogramBuilder(NamedTuple):
@@ -36,19 +39,22 @@ class HistogramBuilder(NamedTuple):
 
 
 def make_builder(
-    bins: np.ndarray, columns: np.ndarray, n_classes: int, is_weighted: bool
+    bins: np.ndarray, columns: np.ndarray, n_classes: int, is_weighted: bool, reads_all: bool
 ) -> HistogramBuilder:
-    """Allocate for the BINNED ones among `columns`."""
+    """Allocate for the BINNED ones among `columns`. If a node `reads_all`, it may do so by block."""
     is_binned, n_ranks = columns["storage"] == BINNED, np.zeros(len(bins) * BLOCK, np.int64)
     n_ranks[columns["slot"][is_binned]] = columns["n_ranks"][is_binned]
-    n_kept = n_ranks * n_classes
-    n_kept[n_kept * _ROWS_PER_BIN > bins.shape[1] // BLOCK] = 0
+    is_kept = n_ranks * n_classes * _ROWS_PER_BIN <= bins.shape[1] // BLOCK
+    # A spare slot is counted along with its block, and may hold any bytes.
+    n_kept = np.where(n_ranks, n_ranks, MAX_RANKS) * n_classes * is_kept
     kept = Histograms(
         np.zeros((len(n_ranks), 2), np.int64),
-        np.where(n_kept, n_kept.cumsum() - n_kept, -1),
-        np.empty(n_kept.sum(), np.int64),
-        np.empty(n_kept.sum() * is_weighted, np.int64),
+        np.where(is_kept, n_kept.cumsum() - n_kept, -1),
+        n_ranks,
+        np.zeros(n_kept.sum(), np.int64),
+        np.zeros(n_kept.sum() * is_weighted, np.int64),
         n_classes,
+        int(n_ranks.max()) if reads_all and len(bins) and is_kept.all() else 0,
     )
     n_bins = int(n_ranks.max(initial=0)) << (n_classes - 1).bit_length()
     weights, sizes = np.zeros((2, n_bins), np.int64)
@@ -84,7 +90,7 @@ def read_histogram(
     if kept.offsets[slot] < 0 or column["n_ranks"] * len(stats) > len(members):
         return _count_few_rows(builder, ranks, column["n_ranks"], members, rows, len(stats))
 
-    _update_histogram(kept, data, ranks, column, rows, search)
+    _update_histograms(builder, data, rows, stats, node, slot, 1)
     n_items = 0
     for rank in range(column["n_ranks"]):
         first = kept.offsets[slot] + rank * kept.n_classes
@@ -97,38 +103,88 @@ def read_histogram(
 
 
 @inline
-def _update_histogram(
-    kept: Histograms, data: Data, ranks: np.ndarray, column: Record, rows: Items, search: Search
-) -> None:
-    """Make a column's histogram that of this node, for the classes in it.
+def count_blocks(builder: HistogramBuilder | None, node: Record) -> int:
+    """Return how many blocks of columns a node should `update_blocks` of: all or none."""
+    if builder is None:
+        return 0
+    n_bins = builder.kept.block_ranks * node["n_classes"]
+    return len(builder.bins) if 0 < n_bins <= node["stop"] - node["start"] - _BLOCK_ROWS else 0
 
-    If it is an ancestor's, and most of those rows are here, the others are taken out of it. So a
+
+@inline
+def update_blocks(
+    builder: HistogramBuilder | None,
+    data: Data,
+    rows: Items,
+    stats: np.ndarray,
+    node: Record,
+    first: int,
+    last: int,
+) -> None:
+    """Make the histograms of some blocks of columns the node's, in one pass over each block."""
+    if builder is not None:
+        for block in range(first, last):
+            _update_histograms(builder, data, rows, stats, node, block * BLOCK, BLOCK)
+
+
+@inline
+def _update_histograms(
+    builder: HistogramBuilder,
+    data: Data,
+    rows: Items,
+    stats: np.ndarray,
+    node: Record,
+    first: int,
+    n_slots: int,
+) -> None:
+    """Make the histograms of one slot, or of a block, those of this node, for the classes in it.
+
+    If they are an ancestor's, and most of those rows are here, the others are taken out. So a
     lopsided split costs only as much as its small side.
     """
-    slot, start, stop = column["slot"], search.node["start"], search.node["stop"]
-    offset, old_start, old_stop = kept.offsets[slot], kept.spans[slot, 0], kept.spans[slot, 1]
-    kept.spans[slot, 0], kept.spans[slot, 1] = start, stop
+    kept, start, stop = builder.kept, node["start"], node["stop"]
+    old_start, old_stop = kept.spans[first, 0], kept.spans[first, 1]
+    is_fresh = start < old_start or stop > old_stop or old_stop - old_start > 2 * (stop - start)
+    for slot in range(first, first + n_slots):
+        is_fresh |= (kept.spans[slot, 0] != old_start) | (kept.spans[slot, 1] != old_stop)
+        kept.spans[slot, 0], kept.spans[slot, 1] = start, stop
     sign, parts = -1, ((old_start, start), (stop, old_stop))
-    if start < old_start or stop > old_stop or old_stop - old_start > 2 * (stop - start):
-        sign, parts = 1, ((start, stop), (stop, stop))  # count afresh
-        for rank in range(column["n_ranks"]):
-            for stat in search.stats:
-                at = unsigned(offset + rank * kept.n_classes + stat["class_"])
-                kept.weights[at] = 0
-                if len(kept.sizes):
-                    kept.sizes[at] = 0
+    if is_fresh:
+        sign, parts = 1, ((start, stop), (stop, stop))
+        for slot in range(first, first + n_slots):
+            for rank in range(kept.n_ranks[slot]):
+                for stat in stats[: node["n_classes"]]:
+                    at = unsigned(kept.offsets[slot] + rank * kept.n_classes + stat["class_"])
+                    kept.weights[at] = 0
+                    if len(kept.sizes):
+                        kept.sizes[at] = 0
 
-    for first, last in parts:
-        members = data.indices[0, first:last]
+    ranks, offsets = builder.bins[first // BLOCK, first % BLOCK :], kept.offsets[first:]
+    for part_start, part_stop in parts:
+        members = data.indices[0, part_start:part_stop]
         for position in range(len(members)):
             row = members[position] & LOW_MASK
-            rank, class_ = signed(ranks[row * BLOCK]), signed(data.classes[row])
-            at = unsigned(offset + rank * kept.n_classes + class_)
+            class_, weight = signed(data.classes[row]), sign * weight_of(rows, row)
+            _add_row(kept.weights, ranks, offsets, row, n_slots, kept.n_classes, class_, weight)
             if len(kept.sizes):
-                kept.weights[at] += sign * rows.weights[row]
-                kept.sizes[at] += sign * rows.sizes[row]
-            else:
-                kept.weights[at] += sign
+                size = sign * rows.sizes[row]
+                _add_row(kept.sizes, ranks, offsets, row, n_slots, kept.n_classes, class_, size)
+
+
+@inline
+def _add_row(
+    counts: np.ndarray,
+    ranks: np.ndarray,
+    offsets: np.ndarray,
+    row: int,
+    n_slots: int,
+    n_classes: int,
+    class_: int,
+    amount: int,
+) -> None:
+    for lane in range(n_slots):
+        rank = signed(ranks[unsigned(row * BLOCK + lane)])
+        counts[unsigned(offsets[lane] + rank * n_classes + class_)] += amount
 
 
 @inline

@@ -8,11 +8,13 @@ from scipy.sparse import csc_array, csr_array
 from skmini._core.data.schema import Schema
 from skmini._core.parallel import Executor
 from skmini.tree._growth.columns.binned import BLOCK, MAX_RANKS, bin_codes, bin_numbers, make_bins
+from skmini.tree._growth.columns.coarse import MISSING_BIN, CoarseColumns, store_coarse
 from skmini.tree._growth.columns.presorted import copy_columns, sort_codes, sort_numbers
 from skmini.tree._growth.columns.sparse import SparseColumns, store_sparse
 from skmini.tree._growth.records import BINNED, COLUMN, PRESORTED, SPARSE, UNSORTED
 
 _MAX_BINS = 2**15  # ranks × classes: a histogram should fit in the cache
+COARSE_ROWS, _MAX_COARSE_CLASSES = 100_000, 32
 _ROWS_PER_RANK = 4  # with fewer, a histogram would hardly shorten a column
 _CELLS_PER_COPY = 120_000
 _CELLS_PER_SORT = 40_000  # sorting makes several arrays of this size, which should stay cached
@@ -38,6 +40,7 @@ class Storage(NamedTuple):
     indices: np.ndarray
     presorted: np.ndarray
     bins: np.ndarray | None
+    coarse: CoarseColumns | None
     unsorted: np.ndarray
     sparse: SparseColumns | None
     row_cells: int  # how many cells a node works on for each of its rows, on average
@@ -54,17 +57,28 @@ class _Dense(NamedTuple):
 
 
 def store_columns(
-    features: Features, n_classes: int, max_features: int, may_bin: bool, executor: Executor
+    features: Features,
+    n_classes: int,
+    max_features: int,
+    may_bin: bool,
+    may_coarsen: bool,
+    executor: Executor,
 ) -> Storage:
-    """Store every column. Those with few values are BINNED, if `may_bin`."""
+    """Store every column. If allowed, those with few values are BINNED, and the others coarsely."""
     cells, columns, stored = _make_records(features)
     (n_rows, n_codes), n_dense = features.codes.shape, features.codes.shape[1] + cells.shape[1]
     codes = _Dense(features.codes, columns[:n_codes])
     numbers = _Dense(cells, columns[n_codes:n_dense])
 
-    bins, unsorted = None, np.empty((0, 0))
+    bins, coarse, unsorted = None, None, np.empty((0, 0))
+    may_coarsen = may_coarsen and n_rows >= COARSE_ROWS and n_classes <= _MAX_COARSE_CLASSES
     if may_bin:
-        bins = _store_binned(codes, numbers, min(MAX_RANKS, _MAX_BINS // n_classes), executor)
+        max_ranks = min(MAX_RANKS, _MAX_BINS // n_classes)
+        bins = _store_binned(codes, numbers, max_ranks, may_coarsen, executor)
+        if may_coarsen and len(left := numbers.left()):
+            coarse = store_coarse(cells, left, numbers.records["slot"][left], bins, executor)
+            fields = ["storage", "is_coarse", "n_ranks", "missing_rank"]
+            numbers.records[fields][left] = BINNED, 1, MAX_RANKS, MISSING_BIN
     if max_features * DRAWN_RATIO <= len(features.schema.categories):
         unsorted = _store_unsorted(numbers, executor)
     indices = _store_presorted(codes, numbers, executor)
@@ -75,7 +89,7 @@ def store_columns(
     n_others = n_dense - len(presorted)
     row_cells = len(indices) + min(n_others, max(max_features, n_others // DRAWN_RATIO))
     row_cells += len(stored.entries) // n_rows if stored else 0
-    return Storage(columns, n_dense, indices, presorted, bins, unsorted, stored, row_cells)
+    return Storage(columns, n_dense, indices, presorted, bins, coarse, unsorted, stored, row_cells)
 
 
 def _make_records(features: Features) -> tuple[np.ndarray, np.ndarray, SparseColumns | None]:
@@ -100,8 +114,13 @@ def _split_sparse(matrix: csc_array) -> tuple[np.ndarray, np.ndarray, SparseColu
     return matrix[:, dense].toarray(order="F"), columns, stored
 
 
-def _store_binned(codes: _Dense, numbers: _Dense, max_ranks: int, executor: Executor) -> np.ndarray:
-    """Store the columns of up to `max_ranks` values as BINNED, and return the bins."""
+def _store_binned(
+    codes: _Dense, numbers: _Dense, max_ranks: int, make_room: bool, executor: Executor
+) -> np.ndarray:
+    """Store the columns of up to `max_ranks` values as BINNED, and return the bins.
+
+    With `make_room`, the other columns of numbers get slots too.
+    """
     n_rows, every = len(numbers.cells), np.arange(len(numbers.records))
     (coded,) = (codes.records["n_ranks"] <= max_ranks).nonzero()
     max_ranks = min(max_ranks, n_rows // _ROWS_PER_RANK)
@@ -119,14 +138,15 @@ def _store_binned(codes: _Dense, numbers: _Dense, max_ranks: int, executor: Exec
     # A glance at the first rows spares most continuous columns from being copied.
     glance = numbers.cells[: 3 * max_ranks // 2 + 1]
     (tried,) = try_binning(glance, every, make_bins(len(every), len(glance)))[0].nonzero()
-    bins = make_bins(len(tried) + len(coded), n_rows)
+    placed = np.append(tried, np.delete(every, tried)) if make_room else tried
+    bins = make_bins(len(placed) + len(coded), n_rows)
     n_ranks, missing_ranks = try_binning(numbers.cells, tried, bins)
     records = numbers.records
     records["storage"][tried] = np.where(n_ranks, BINNED, PRESORTED)
-    records["slot"][tried] = np.arange(len(tried))
+    records["slot"][placed] = np.arange(len(placed))
     records["n_ranks"][tried], records["missing_rank"][tried] = n_ranks, missing_ranks
 
-    slots = len(tried) + np.arange(len(coded))
+    slots = len(placed) + np.arange(len(coded))
     codes.records["storage"][coded], codes.records["slot"][coded] = BINNED, slots
     executor.map(
         lambda start, stop, _: bin_codes(codes.cells.T[coded[start:stop]], bins, slots[start:stop]),

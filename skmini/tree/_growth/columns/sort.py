@@ -24,7 +24,7 @@ class Sorter(NamedTuple):
 def make_sorter(n_values: int) -> Sorter:
     """Allocate for up to `n_values` at a time."""
     ordered, values_copy = np.empty((2, n_values))
-    rows_copy, buckets, cursors = np.empty((3, n_values + 1), np.int64)
+    rows_copy, buckets, cursors = np.empty((3, n_values + 1), np.int32)
     large = np.empty((n_values // _FEW + 1, 2), np.int64)
     return Sorter(ordered, values_copy, rows_copy, buckets, cursors, large)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skmini._core.jit import inline, signed
+from skmini._core.jit import inline, signed, subroutine
 from skmini.tree._growth.criterion import Criterion, impurity, term
 from skmini.tree._growth.records import Items, Record, Search, size_of, weight_of
 from skmini.tree._model.tree import LEFT, LOW_BITS, LOW_MASK, RIGHT, STAY
@@ -10,6 +10,7 @@ from skmini.tree._model.tree import LEFT, LOW_BITS, LOW_MASK, RIGHT, STAY
 # A bound costs a few steps for each class, so it pays only for blocks and columns this long.
 _ITEMS_PER_CLASS = 3
 _MIN_BLOCKS = 2
+_BINS_AT_ONCE = 12
 
 
 @inline
@@ -18,7 +19,7 @@ def search_thresholds(
     entries: np.ndarray,
     items: Items,
     split: Record,
-    column: Record,
+    missing_rank: int,
     wanted_gain: float,
     shortcuts: object | None,
 ) -> None:
@@ -29,9 +30,7 @@ def search_thresholds(
     `shortcuts` is None, a block of items moves at once if a bound params out all its thresholds.
     Only its type matters: None leaves that code uncompiled, which shortens a first small fit.
     """
-    (node, stats, criterion, params), n_present = search, len(entries)
-    while entries[n_present - 1] >> LOW_BITS == column["missing_rank"]:
-        n_present -= 1
+    (node, stats, criterion, params), n_present = search, _count_present(entries, missing_rank)
     n_missing = len(entries) - n_present
     total, tolerance = node["weight"], node["tolerance"]
     cost_to_beat = node["impurity"] - wanted_gain + 2 * tolerance  # a draw must still be found
@@ -93,6 +92,53 @@ def search_thresholds(
     if best_weight:
         sides = term(criterion, best_weight) + term(criterion, total - best_weight)
         split["is_valid"], split["split_info"] = 1, impurity(criterion, total, sides)
+
+
+@subroutine
+def open_bins(
+    search: Search,
+    entries: np.ndarray,
+    items: Items,
+    missing_rank: int,
+    wanted_gain: float,
+    is_open: np.ndarray,
+) -> bool:
+    """Mark the coarse bins in or beside which a threshold might gain enough; tell if any are."""
+    (node, stats, criterion, _), n_present = search, _count_present(entries, missing_rank)
+    cost_to_beat, is_any = node["impurity"] - wanted_gain + 4 * node["tolerance"], False
+    is_open[:] = False
+    for sweep in range(2 if n_present < len(entries) else 1):
+        weight = _count_block(entries[n_present if sweep else len(entries) :], items, stats)[0]
+        for stat in stats:
+            stat["left"] = stat["block"]
+        start = singly_until = 0  # several bins are tried at once, and one by one if that fails
+        while start < n_present:
+            stop = min(
+                start + (1 if start < singly_until else _BINS_AT_ONCE * len(stats)), n_present
+            )
+            while stop < n_present and entries[stop] >> LOW_BITS == entries[stop - 1] >> LOW_BITS:
+                stop += 1
+            inside = _count_block(entries[start:stop], items, stats)[0]
+            if (
+                _cost_bound(stats, weight, node["weight"] - weight - inside, criterion)
+                < cost_to_beat
+            ):
+                if start >= singly_until:
+                    singly_until = stop
+                    continue
+                is_open[entries[start] >> LOW_BITS] = is_any = True
+            for stat in stats:
+                stat["left"] += stat["block"]
+            weight, start = weight + inside, stop
+    return is_any
+
+
+@inline
+def _count_present(entries: np.ndarray, missing_rank: int) -> int:
+    n_present = len(entries)
+    while n_present and entries[n_present - 1] >> LOW_BITS == missing_rank:
+        n_present -= 1
+    return n_present
 
 
 @inline

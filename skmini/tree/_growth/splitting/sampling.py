@@ -22,7 +22,6 @@ class Sampler(NamedTuple):
     values: np.ndarray  # by slot and row, with infinity for a missing cell
     positions: np.ndarray  # each stored column's place in the table
     priorities: np.ndarray  # of the candidates being drawn
-    gathered: np.ndarray  # a node's values, in the order of its rows
     entries: np.ndarray
     sorter: Sorter
 
@@ -31,7 +30,7 @@ def make_sampler(values: np.ndarray, columns: np.ndarray) -> Sampler:
     """Allocate for nodes of up to all the rows."""
     positions, n_rows = columns["position"].astype(np.uint32), values.shape[1]
     size = max(n_rows, len(columns))
-    scratch = np.empty(len(columns)), np.empty(n_rows), np.empty(size, np.int64)
+    scratch = np.empty(len(columns)), np.empty(size, np.int64)
     return Sampler(values, positions, *scratch, make_sorter(size))
 
 
@@ -74,10 +73,10 @@ def draw_more(
 
 
 @inline
-def sort_column(sampler: Sampler, column: Record, members: np.ndarray) -> None:
-    """Write the rows `members` to `sampler.entries`, ranked among themselves."""
+def sort_column(sampler: Sampler, column: Record, members: np.ndarray, entries: np.ndarray) -> None:
+    """Write the sorted entries of the rows `members`, ranked among themselves."""
     values, n_rows = sampler.values[column["slot"]], len(members)
-    gathered, entries = sampler.gathered[:n_rows], sampler.entries[:n_rows]
+    gathered = sampler.sorter.ordered[:n_rows]
     for at in range(n_rows):
         gathered[at] = values[members[at] & LOW_MASK]
     sort_values(sampler.sorter, gathered, members, entries)

@@ -46,16 +46,18 @@ def choose_split(data: Data, splits: np.ndarray, tried: np.ndarray, node: Record
     """Note the winner among the columns `tried` in the node, and tell whether there is one.
 
     The winner is the leftmost column whose score is the highest, give or take rounding. A gain
-    ratio favours lopsided splits, so it is open only to columns of at least average gain.
+    ratio favours lopsided splits, so it is open only to columns of at least average gain, and
+    at least `least_share` of the highest.
     """
     tolerance, floor, params = node["tolerance"], -np.inf, data.params
     if params["ratio_power"]:
-        total, n_valid = 0.0, 0
+        total, highest, n_valid = 0.0, -np.inf, 0
         for index in tried:
             if splits[index]["is_valid"] > data.columns[index]["is_id"]:
                 total += splits[index]["gain"]
-                n_valid += 1
-        floor = total / n_valid - tolerance if n_valid else floor
+                highest, n_valid = max(highest, splits[index]["gain"]), n_valid + 1
+        if n_valid:
+            floor = max(total / n_valid, min(highest, params["least_share"] * highest)) - tolerance
 
     # The first pass finds the highest score, and the second the leftmost column that draws with it.
     best_score, leftmost = -np.inf, NEVER

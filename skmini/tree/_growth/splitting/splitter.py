@@ -3,6 +3,7 @@
 import numpy as np
 
 from skmini._core.jit import inline, signed, unsigned
+from skmini.tree._growth.columns.coarse import REFINED_MISSING, Refiner, keep_threshold, refine
 from skmini.tree._growth.columns.histogram import HistogramBuilder, read_histogram
 from skmini.tree._growth.columns.sparse import SparseReader, list_sparse_columns, read_with_zeros
 from skmini.tree._growth.criterion import (
@@ -27,7 +28,7 @@ from skmini.tree._growth.records import (
 )
 from skmini.tree._growth.splitting.categorical import Branches, search_values
 from skmini.tree._growth.splitting.grouping import Groups, search_groups
-from skmini.tree._growth.splitting.numeric import count_boundaries, search_thresholds
+from skmini.tree._growth.splitting.numeric import count_boundaries, open_bins, search_thresholds
 from skmini.tree._growth.splitting.sampling import Sampler, draw_more, sort_column
 from skmini.tree._growth.splitting.scoring import inherit_gain, must_pay
 from skmini.tree._growth.workspace import Workspace
@@ -98,7 +99,8 @@ def list_candidates(
         n_found,
         0.0 if must_pay(node, params) else -np.inf,
     )
-    progress["first"] = progress["n_drawn"] = progress["n_varying"] = progress["n_valid"] = 0
+    progress["first"] = progress["last"] = 0
+    progress["n_drawn"] = progress["n_varying"] = progress["n_valid"] = 0
 
 
 @inline
@@ -130,23 +132,31 @@ def search_columns(
     work: Workspace,
     branches: Branches | None,
     groups: Groups | None,
+    refiner: Refiner | None,
     node: Record,
     candidates: np.ndarray,
+    is_refining: bool,
 ) -> None:
-    """Write each candidate's best split to `work.splits`. One that cannot win may get none."""
+    """Write each candidate's best split to `work.splits`. One that cannot win may get none.
+
+    Coarse columns first get rough splits, the best of which rules out most bins when refining.
+    """
     params, progress, last_useful = data.params, work.progress, NEVER
     criterion = Criterion(data.criterion.kind, data.criterion.table, node["scale"])
     search = Search(node, work.stats[: node["n_classes"]], criterion, params)
+    members = data.indices[0, node["start"] : node["stop"]]
     for index in candidates:
         column, split = data.columns[index], work.splits[index]
-        split["varies"] = split["is_valid"] = 0
+        if is_refining and not split["is_rough"]:
+            continue
+        split["varies"] = split["is_valid"] = split["is_rough"] = 0
         split["gain"] = split["penalty"] = 0.0
         if column["position"] > last_useful:
             continue
         entries, items = read_column(
             data, work, work.builder, work.sparse, work.sampler, index, search
         )
-        if entries[0] >> LOW_BITS == entries[-1] >> LOW_BITS:
+        if entries[0] >> LOW_BITS == entries[-1] >> LOW_BITS and not column["is_coarse"]:
             if index < len(work.constant_at):
                 work.constant_at[index] = node["depth"]
             continue
@@ -160,9 +170,22 @@ def search_columns(
                 search_values(search, entries, items, split, branches)
         else:
             if params["use_penalty"]:
-                split["penalty"] = node["bit"] * np.log2(count_boundaries(entries))
-            wanted_gain = progress["best_gain"] + split["penalty"]
-            search_thresholds(search, entries, items, split, column, wanted_gain, work.builder)
+                n_choices = len(members) - 1 if column["is_coarse"] else count_boundaries(entries)
+                split["penalty"] = node["bit"] * np.log2(n_choices)
+            wanted, missing_rank = progress["best_gain"] + split["penalty"], column["missing_rank"]
+            if refiner is not None and column["is_coarse"]:
+                if not open_bins(search, entries, items, missing_rank, wanted, refiner.is_open):
+                    continue
+                split["is_rough"] = not is_refining
+                if is_refining:
+                    slot, builder, missing_rank = column["slot"], work.builder, REFINED_MISSING
+                    size = refine(
+                        refiner, builder, len(entries), slot, members, work.rows, work.buffer
+                    )
+                    entries, items = refiner.entries[:size], refiner.items
+            search_thresholds(search, entries, items, split, missing_rank, wanted, work.builder)
+            if refiner is not None and is_refining and split["is_valid"]:
+                keep_threshold(refiner, split)
         if column["is_id"]:
             split["penalty"] += 4 * node["impurity"] + 64 * node["bit"]  # more than any other's
         split["gain"] -= split["penalty"]
@@ -201,6 +224,6 @@ def read_column(
         n_items = read_with_zeros(sparse, column, work.splits[index], work.rows, search)
         return sparse.entries[:n_items], sparse.items
     if sampler is not None and column["storage"] == UNSORTED:
-        sort_column(sampler, column, data.indices[0, start:stop])
+        sort_column(sampler, column, data.indices[0, start:stop], sampler.entries)
         return sampler.entries[: stop - start], work.rows
     return data.indices[column["slot"], start:stop], work.rows
