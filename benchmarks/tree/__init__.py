@@ -1,4 +1,4 @@
-"""ID3Classifier beside scikit-learn's tree. The module `accuracy` compares their quality."""
+"""ID3Classifier beside its peers. The module `accuracy` compares their quality."""
 
 from collections.abc import Iterator
 

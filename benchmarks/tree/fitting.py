@@ -8,55 +8,31 @@ import numpy as np
 from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
 from sklearn.model_selection import GridSearchCV
 
-from benchmarks.harness import Contest, Workload
-from benchmarks.tree.peers import RECOMMENDED, scikit_learn_trees, with_prefix
+from benchmarks.harness import Contest, Unavailable, Workload
+from benchmarks.tree.peers import scikit_learn_trees, with_prefix
 from benchmarks.tree.tables import Table, load
+from skmini._core.parallel import Executor
 from skmini.tree import ID3Classifier
 
 REAL_SETS = ["adult", "connect-4", "covertype-50k", "letter", "fashion-mnist"]
 SHAPES = [
-    "continuous 100x4",
     "continuous 2000x20",
-    "continuous 1000000x4",
     "continuous 300x5000",
     "100 classes 10000x30",
     "missing 30000x12",
     "sparse 10000x30000",
     "postcodes 10000x500",
-    "continuous 60x4000",
     "one-hot 5000x320",
-    "boolean array 300x2000",
     "boolean frame 5000x320",
-    "sparse one-hot 10000x800",
 ]
-# As a random forest grows its trees.
-DRAWN_SHAPES = [
-    "continuous 120x5000",
-    "continuous 2000x1000",
-    "one-hot 5000x1000",
-    "sparse 5000x20000",
-]
-DRAWN = {"max_features": "sqrt", "random_state": 0}
+DRAWN = {"max_features": "sqrt", "random_state": 0}  # as a random forest grows its trees
 # Options that scikit-learn's tree shares.
 OPTIONS: list[dict[str, Any]] = [
     {"criterion": "gini"},
     {"max_depth": 1},
-    {"max_depth": 5},
-    {"min_samples_leaf": 20},
-    {"min_samples_split": 0.01},
-    {"min_weight_fraction_leaf": 0.01},
-    {"min_impurity_decrease": 0.001},
+    {"max_leaf_nodes": 16},
     DRAWN,
     {"class_weight": "balanced"},
-    {"ccp_alpha": 0.001},
-]
-# Options that it lacks, timed against its default.
-OWN_OPTIONS: list[dict[str, Any]] = [
-    {"criterion": "gain_ratio"},
-    {"group_categories": True},
-    {"pruning": "pessimistic"},
-    {"smoothing": 4},
-    {"categorical_features": "all"},
 ]
 
 
@@ -65,22 +41,23 @@ def workloads() -> Iterator[Workload]:
         is_headline = name in ("adult", "covertype-50k")
         group = "ID3 fit on real data"
         yield Workload(f"id3 fit {name}", partial(fit, name), 5, group=group, headline=is_headline)
-    yield Workload("id3 fit continuous 200000x30", partial(fit, "continuous 200000x30"), 30)
-    for name in [*REAL_SETS, "continuous 200000x30"]:
-        yield Workload(f"id3 fit recommended {name}", partial(recommended, name), 0.5)
+    for n_rows, depth in [(100_000, 6), (100_000, 12), (1_000_000, 6), (1_000_000, 12)]:
+        name = f"continuous {n_rows}x30"
+        contest, is_headline = (
+            partial(one_boosted_tree, name, depth),
+            (n_rows, depth) == (10**6, 12),
+        )
+        yield Workload(f"id3 fit {name} max_depth={depth}", contest, 2, headline=is_headline)
+    yield Workload("id3 fit adult pruning=None", partial(fit, "adult", {"pruning": None}), 5)
     for name in SHAPES:
         yield Workload(f"id3 fit {name}", partial(fit, name))
-    for name in DRAWN_SHAPES:
-        yield Workload(f"id3 fit {name} {_label(DRAWN)}", partial(fit, name, DRAWN, DRAWN))
+    for name in ("continuous 2000x1000", "sparse 5000x20000"):
+        contest = partial(fit, name, DRAWN | {"pruning": None}, DRAWN)
+        yield Workload(f"id3 fit {name} {_label(DRAWN)}", contest)
     for options in OPTIONS:
-        yield Workload(
-            f"id3 fit letter {_label(options)}", partial(fit, "letter", options, options)
-        )
-    for options in OWN_OPTIONS:
-        yield Workload(f"id3 fit adult {_label(options)}", partial(fit, "adult", options))
-    for kind in ("whole", "fractional"):
-        for name in ("continuous 20000x25", "letter"):
-            yield Workload(f"id3 fit {name}, {kind} weights", partial(weighted, name, kind))
+        contest = partial(fit, "letter", options, options)
+        yield Workload(f"id3 fit letter {_label(options)}", contest)
+    yield Workload("id3 fit letter, fractional weights", weighted)
     yield Workload("id3 GridSearchCV credit-g", grid_search, 3)
     yield Workload("id3 cost_complexity_pruning_path letter", pruning_path)
     yield Workload("id3 in BaggingClassifier letter", partial(ensemble, BaggingClassifier, None))
@@ -111,24 +88,33 @@ def fit(name: str, ours: Any = None, theirs: Any = None, **fit_arguments: Any) -
             peer: partial(tree.fit, table.X, table.y, **fit_arguments)
             for peer, tree in trees.items()
         },
-        # A pruned tree is meant to fit its training rows less closely than a full one.
-        as_accurate(table, 0.15 if ours and "pruning" in ours else 0.05),
+        as_accurate(table),
     )
 
 
-def recommended(name: str) -> Contest:
+def one_boosted_tree(name: str, max_depth: int) -> Contest:
+    """LightGBM bins its columns, and that is counted. Its one step is a full one."""
+    try:
+        import lightgbm
+    except ImportError as error:
+        raise Unavailable("install lightgbm") from error
     table = load(name)
-    return Contest(
-        partial(ID3Classifier(**RECOMMENDED).fit, table.X, table.y),
-        {"ID3's default": partial(ID3Classifier().fit, table.X, table.y)},
-        lambda ours, default: ours.get_n_leaves() < default.get_n_leaves(),
+    peer = lightgbm.LGBMClassifier(
+        n_estimators=1,
+        learning_rate=1,
+        max_depth=max_depth,
+        num_leaves=2**max_depth,
+        n_jobs=Executor().size,
+        force_col_wise=True,  # which spares it a trial of both ways
+        verbose=-1,
     )
+    ours = partial(ID3Classifier(max_depth=max_depth).fit, table.X, table.y)
+    return Contest(ours, {"LightGBM": partial(peer.fit, table.X, table.y)}, as_accurate(table))
 
 
-def weighted(name: str, kind: str) -> Contest:
-    rng, n_rows = np.random.default_rng(0), len(load(name).y)
-    weights = rng.poisson(1, n_rows) if kind == "whole" else rng.lognormal(size=n_rows)
-    return fit(name, sample_weight=weights)
+def weighted() -> Contest:
+    weights = np.random.default_rng(0).lognormal(sigma=0.5, size=len(load("letter").y))
+    return fit("letter", sample_weight=weights)
 
 
 def grid_search() -> Contest:
@@ -147,7 +133,7 @@ def pruning_path() -> Contest:
     X, y, *_ = load("letter")
     (tree,) = scikit_learn_trees(X, y).values()
     return Contest(
-        partial(ID3Classifier().cost_complexity_pruning_path, X, y),
+        partial(ID3Classifier(pruning=None).cost_complexity_pruning_path, X, y),
         {"scikit-learn": partial(tree.cost_complexity_pruning_path, X, y)},
         lambda ours, theirs: np.allclose(ours.ccp_alphas[-10:], theirs.ccp_alphas[-10:]),
     )

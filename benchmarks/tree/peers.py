@@ -8,13 +8,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
-RECOMMENDED = {
-    "criterion": "gain_ratio",
-    "pruning": "pessimistic",
-    "group_categories": True,
-    "min_samples_leaf": 2,
-}
-
 
 def scikit_learn_trees(X: Any, y: Any, **parameters: Any) -> dict[str, Any]:
     """Return unfitted trees by name: one for numbers, or one for each way to read categories."""

@@ -1,6 +1,6 @@
 """The tables that the speed workloads run on, each cut into training and test rows."""
 
-from functools import cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,18 +20,19 @@ class Table(NamedTuple):
     y_test: Any
 
 
-@cache
+@lru_cache(maxsize=6)
 def load(name: str) -> Table:
     """Return a real set by name, or a generated one such as "continuous 1000x10".
 
-    Real sets train on all their rows, as the targets ask, so their test rows are among them.
+    A real set holds out a tenth of its rows, or 1,000 at most.
     """
     if name == "fashion-mnist":
         X, y = data.fashion_mnist()
         return Table(X[:60_000], y[:60_000], X[60_000:], y[60_000:])
     if " " not in name:
         X, y = data.classification(name)
-        return Table(X, y, X[:_TEST_ROWS], y[:_TEST_ROWS])
+        cut = len(y) - min(len(y) // 10, 1000)
+        return Table(X[:cut], y[:cut], X[cut:], y[cut:])
     kind, shape = name.rsplit(" ", 1)
     n_rows, n_columns = map(int, shape.split("x"))
     X, y = _MAKERS[kind](n_rows + _TEST_ROWS, n_columns, np.random.default_rng(n_rows + n_columns))

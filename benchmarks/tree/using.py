@@ -1,4 +1,7 @@
-"""Using a fitted tree: predicting through each container, showing it, and saving it."""
+"""Using a fitted tree: predicting through each container, showing it, and saving it.
+
+Both sides have a full tree, so that they do the same work.
+"""
 
 import pickle
 from collections.abc import Iterator
@@ -14,55 +17,39 @@ from benchmarks.tree.peers import scikit_learn_trees
 from benchmarks.tree.tables import load
 from skmini.tree import ID3Classifier
 
-SETS = ["adult", "connect-4", "covertype-50k", "letter", "continuous 50000x30"]
-SHAPES = [
-    "continuous 20000x400",
-    "one-hot 5000x320",
-    "boolean array 300x2000",
-    "boolean frame 5000x320",
-    "sparse one-hot 10000x800",
-    "1000 classes 3000x24",
-]
-SPARSE = "sparse 10000x30000"
+SETS = ["adult", "covertype-50k", "letter", "continuous 50000x30"]
+SHAPES = ["continuous 20000x400", "one-hot 5000x320", "1000 classes 3000x24"]
 
 
 def workloads() -> Iterator[Workload]:
     for name in SETS:
-        yield Workload(f"id3 predict {name}", partial(call, "predict", name), 2)
-        yield Workload(f"id3 predict one row {name}", partial(call, "predict", name, 1), 3)
-    for container in ("array", "float32", "list", "list of arrays", "polars", "arrow"):
+        contest = partial(call, "predict", name)
+        yield Workload(f"id3 predict {name}", contest, 2, headline=name == "adult")
+    for container in ("array", "polars"):
         contest = partial(call, "predict", "letter", container=container)
         yield Workload(f"id3 predict letter, {container}", contest, 2)
-        yield Workload(f"id3 predict one row letter, {container}", partial(contest, 1), 3)
-    yield Workload("id3 predict 100 rows adult", partial(call, "predict", "adult", 100), 2)
+    yield Workload(
+        "id3 predict one row letter, array", partial(call, "predict", "letter", 1, "array"), 3
+    )
+    yield Workload("id3 predict one row adult", partial(call, "predict", "adult", 1))
     for name in SHAPES:
         yield Workload(f"id3 predict {name}", partial(call, "predict", name), 2)
-    yield Workload("id3 predict sparse", partial(call, "predict", SPARSE), 2)
-    yield Workload("id3 predict one row sparse", partial(call, "predict", SPARSE, 1), 3)
-    for method in ("predict_proba", "predict_log_proba", "apply", "decision_path"):
+    yield Workload("id3 predict sparse", partial(call, "predict", "sparse 10000x30000"))
+    for method in ("predict_proba", "decision_path"):
         yield Workload(f"id3 {method} letter", partial(call, method, "letter"), 2)
-    yield Workload("id3 score letter", score)
     yield Workload("id3 explain letter", partial(explain, 1000))
-    yield Workload("id3 explain one row letter", partial(explain, 1))
     for function in ("export_text", "export_rules", "export_dict", "export_graphviz"):
         yield Workload(f"id3 {function} letter", partial(export, function))
     yield Workload("id3 plot_tree letter", plot)
-    yield Workload("id3 pickle and load letter", reload)
     yield Workload("id3 pickle, load and predict one row letter", reload_and_predict)
 
 
 def _convert(X: Any, container: str | None) -> Any:
-    if container in ("polars", "arrow"):
+    if container == "polars":
         import polars
 
-        frame = polars.from_pandas(X)
-        return frame if container == "polars" else frame.to_arrow()
-    if container is None:
-        return X
-    array = np.ascontiguousarray(X, np.float32 if container == "float32" else np.float64)
-    if container == "list of arrays":
-        return list(array)
-    return array.tolist() if container == "list" else array
+        return polars.from_pandas(X)
+    return np.ascontiguousarray(X, np.float64) if container else X
 
 
 @cache
@@ -70,7 +57,7 @@ def _fitted(name: str, container: str | None = None) -> tuple[Any, ID3Classifier
     X, y, *_ = load(name)
     X = _convert(X, container)
     trees = {peer: tree.fit(X, y) for peer, tree in scikit_learn_trees(X, y).items()}
-    return X, ID3Classifier().fit(X, y), trees
+    return X, ID3Classifier(pruning=None).fit(X, y), trees
 
 
 def _same_grouping(ours: np.ndarray, theirs: np.ndarray) -> bool:
@@ -83,7 +70,6 @@ def _mostly_equal(ours: np.ndarray, theirs: np.ndarray) -> bool:
 
 
 _AGREEMENTS = {
-    "apply": _same_grouping,
     "decision_path": lambda ours, theirs: abs(ours.nnz / theirs.nnz - 1) < 0.02,
 }
 
@@ -91,19 +77,11 @@ _AGREEMENTS = {
 def call(method: str, name: str, n_rows: int | None = None, container: Any = None) -> Contest:
     X, model, trees = _fitted(name, container)
     X = X if n_rows is None else X[:n_rows]
-    quietly = np.errstate(divide="ignore")  # scikit-learn warns of the logarithm of 0
     return Contest(
         partial(getattr(model, method), X),
-        {peer: partial(quietly(getattr(tree, method)), X) for peer, tree in trees.items()},
+        {peer: partial(getattr(tree, method), X) for peer, tree in trees.items()},
         _AGREEMENTS.get(method, _mostly_equal),
     )
-
-
-def score() -> Contest:
-    X, model, trees = _fitted("letter")
-    y = load("letter").y
-    peers = {peer: partial(tree.score, X, y) for peer, tree in trees.items()}
-    return Contest(partial(model.score, X, y), peers, np.isclose)
 
 
 def explain(n_rows: int) -> Contest:
@@ -158,15 +136,6 @@ def plot() -> Contest:
         partial(draw, skmini.tree.plot_tree, model),
         {"scikit-learn": partial(draw, sklearn_tree.plot_tree, trees["scikit-learn"])},
         lambda ours, theirs: min(ours, theirs) >= 31,
-    )
-
-
-def reload() -> Contest:
-    X, model, trees = _fitted("letter")
-    return Contest(
-        lambda: pickle.loads(pickle.dumps(model)),
-        {"scikit-learn": lambda: pickle.loads(pickle.dumps(trees["scikit-learn"]))},
-        lambda ours, theirs: _mostly_equal(ours.predict(X), theirs.predict(X)),
     )
 
 

@@ -1,7 +1,6 @@
 """Runs Weka's trees from the command line."""
 
 import os
-import re
 import shutil
 import subprocess
 import tempfile
@@ -29,14 +28,6 @@ def run(tree: str, X: pd.DataFrame, y: pd.Series, train: np.ndarray, test: np.nd
             path.write_text(header + cells.iloc[rows].to_csv(header=False, index=False, na_rep="?"))
             command += [option, str(path)]
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout
-
-
-def j48(X: pd.DataFrame, y: pd.Series, train: np.ndarray, test: np.ndarray) -> tuple[float, int]:
-    """Return J48's accuracy on the test rows, and its number of leaves."""
-    output = run("J48", X, y, train, test)
-    (n_correct,) = re.findall(r"Correctly Classified Instances\s+(\d+)", output)
-    (n_leaves,) = re.findall(r"Number of Leaves\s*:\s*(\d+)", output)
-    return int(n_correct) / len(test), int(n_leaves)
 
 
 def _as_arff(columns: list[pd.Series]) -> tuple[str, pd.DataFrame]:

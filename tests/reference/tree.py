@@ -5,12 +5,14 @@ A row is a list of cells: None is missing, and a column is a category if it is i
 
 import math
 from collections import Counter
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import combinations, pairwise
 from statistics import NormalDist
 
 EQUAL = 1e-9
+RATIO_POWERS = {"gain_ratio": 1, "auto": 0.75}
 
 
 @dataclass
@@ -46,8 +48,8 @@ class Split:
     tests: list
     parts: list
     gain: float
-    balance: float
-    charge: float = 0.0
+    split_info: float
+    penalty: float = 0.0
 
 
 @dataclass
@@ -68,12 +70,13 @@ class ID3:
     def fit(self, X, y, weights=None):
         self.X, self.y, self.weights = X, y, weights or [1] * len(y)
         self.total = sum(self.weights)
-        self.root = self.grow([row for row in range(len(y)) if self.weights[row]], 0)
+        self.root = self.grow([row for row in range(len(y)) if self.weights[row]], 0, Counter())
         if self.pruning:
-            self.prune_errors(self.root, 0)
-            leaves = [node for node in self.root.walk() if not node.children]
+            self.prune_errors(trial := deepcopy(self.root), 0, 0)
+            leaves = [node for node in trial.walk() if not node.children]
             rate = sum(map(errors, leaves)) / sum(leaf.weight for leaf in leaves)
-            self.prune_errors(self.root, 5 * rate * (1 - rate))
+            price, per_bit = (14, 0.6) if self.pruning == "auto" else (5, 0)
+            self.prune_errors(self.root, price * rate * (1 - rate), per_bit)
         if self.ccp_alpha:
             self.prune_cost(self.root)
         return self
@@ -111,32 +114,40 @@ class ID3:
             and share >= self.min_weight_fraction_leaf - EQUAL
         )
 
-    def bit_price(self, rows):
+    def gain_of_a_bit(self, rows):
         counts = self.count(rows)
         if self.criterion != "gini":
             return 1
         return 2 * math.log(2) * self.impurity(rows) / counts.total() / (len(counts) - 1)
 
-    def grow(self, rows, depth):
+    def grow(self, rows, depth, rates):
         node = Node(self.count(rows))
         if len(node.counts) < 2 or depth >= self.max_depth:
             return node
         if self.size(rows) < self.min_samples_split:
             return node
-        split = self.choose([self.best_split(rows, column) for column in range(len(self.X[0]))])
+        if self.pruning == "auto" and self.min_samples_leaf > 1 and depth and errors(node) <= 1:
+            return node
+        splits = [self.best_split(rows, column) for column in range(len(self.X[0]))]
+        scored = [(s.gain - s.penalty * bool(self.pruning), s) for s in splits if s]
+        scored = [(gain, s) for gain, s in scored if gain > EQUAL or not self.pruning]
+        if self.criterion == "auto":
+            gains, others = Counter({s.column: gain for gain, s in scored}), 200 * (depth > 0)
+            scored = [(gain + 20 * rates[s.column], s) for gain, s in scored]
+            rates = [
+                (gains[at] + others * rates[at]) / (node.weight + others)
+                for at in range(len(splits))
+            ]
+        split = self.choose(scored)
         if split and split.gain / self.total >= self.min_impurity_decrease - EQUAL:
             node.column, node.gain, node.tests = split.column, split.gain, split.tests
-            node.children = [self.grow(part, depth + 1) for part in split.parts]
+            node.children = [self.grow(part, depth + 1, rates) for part in split.parts]
         return node
 
-    def choose(self, splits):
-        scored = [(split.gain, split) for split in splits if split]
-        if self.pruning:
-            scored = [(gain - split.charge, split) for gain, split in scored]
-            scored = [(gain, split) for gain, split in scored if gain > EQUAL]
-        if self.criterion == "gain_ratio" and scored:
+    def choose(self, scored):
+        if scored and (power := RATIO_POWERS.get(self.criterion)):
             mean = sum(gain for gain, _ in scored) / len(scored)
-            scored = [(gain / s.balance, s) for gain, s in scored if gain >= mean - EQUAL]
+            scored = [(gain / s.split_info**power, s) for gain, s in scored if gain >= mean - EQUAL]
         return first_best(scored)
 
     def try_split(self, rows, column, tests):
@@ -144,8 +155,8 @@ class ID3:
         moved = [row for part in parts for row in part]
         gain = self.impurity(moved) - sum(map(self.impurity, parts))
         stayed = set(rows) - set(moved)
-        balance = entropy([self.count(part).total() for part in [*parts, stayed] if part])
-        return Split(column, tests, parts, gain, balance)
+        split_info = entropy([self.count(part).total() for part in [*parts, stayed] if part])
+        return Split(column, tests, parts, gain, split_info)
 
     def best_split(self, rows, column):
         cells = {self.X[row][column] for row in rows}
@@ -171,7 +182,7 @@ class ID3:
         splits = [self.try_split(rows, column, threshold_tests(*choice)) for choice in choices]
         best = first_best([(s.gain, s) for s in splits if all(map(self.is_large, s.parts))])
         if best:
-            best.charge = self.bit_price(rows) * math.log2(len(values) - 1)
+            best.penalty = self.gain_of_a_bit(rows) * math.log2(len(values) - 1)
         return best
 
     def best_grouping(self, rows, column, rows_of):
@@ -186,11 +197,12 @@ class ID3:
                 bits = math.log2(n_groupings(len(rows_of), len(groups)))
                 n_parameters = (len(groups) - 2) * (len(counts) - 1)
                 bits += n_parameters * math.log2(max(counts.total(), 1)) / 2
-                split.charge = self.bit_price(rows) * bits
-                score = split.gain - split.charge
-                if self.criterion == "gain_ratio" and score > 0:
-                    score /= split.balance
-                scored.insert(0, (score, split))
+                split.penalty = self.gain_of_a_bit(rows) * bits
+                score = split.gain - split.penalty
+                if score > 0:
+                    score /= split.split_info ** RATIO_POWERS.get(self.criterion, 0)
+                if len(groups) == 2 or self.pruning != "auto":
+                    scored.insert(0, (score, split))
             pairs = [(b, a) for a, b in combinations(range(len(groups)), 2)]
             savings = []
             for b, a in sorted(pairs):
@@ -201,10 +213,11 @@ class ID3:
             groups[a] = groups[a] | groups.pop(b)
         return first_best(scored)
 
-    def prune_errors(self, node, price):
+    def prune_errors(self, node, price, per_bit):
         as_leaf = expected_errors(errors(node), node.weight, self.confidence)
         stayed = 1 - sum(child.weight for child in node.children) / node.weight
-        kept = as_leaf * stayed + sum(self.prune_errors(child, price) for child in node.children)
+        kept = sum(self.prune_errors(child, price, per_bit) for child in node.children)
+        kept += as_leaf * stayed - per_bit * max(node.gain - 15, 0)
         if node.children and kept < as_leaf + price - EQUAL:
             return kept
         node.make_leaf()

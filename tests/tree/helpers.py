@@ -3,7 +3,8 @@ import numpy as np
 from skmini.tree._growth import grower
 from skmini.tree._growth.columns import histogram, layout
 
-RECOMMENDED = {
+# The settings nearest to C4.5.
+PESSIMISTIC = {
     "criterion": "gain_ratio",
     "pruning": "pessimistic",
     "group_categories": True,
@@ -15,8 +16,13 @@ _LARGE = [(grower, "SMALL_TABLE", 0), (histogram, "_ROWS_PER_BIN", 0)]
 _THREADED = [*_LARGE, (grower, "CELLS_PER_THREAD", 1)]
 PATHS = {
     "default": [],
-    "binned": [(grower, "SMALL_TABLE", 0), (layout, "_ROWS_PER_RANK", 1)],
+    "binned": [
+        (grower, "SMALL_TABLE", 0),
+        (histogram, "_BLOCK_ROWS", 0),
+        (layout, "_ROWS_PER_RANK", 1),
+    ],
     "presorted": [*_LARGE, (layout, "MAX_RANKS", 0)],
+    "coarse": [*_THREADED, (layout, "COARSE_ROWS", 0), (histogram, "_BLOCK_ROWS", -1000)],
     "subtrees": [*_THREADED, (grower, "_NODES_PER_STEP", 3)],
     "shared nodes": [*_THREADED, (grower, "SHARED_NODE", 40)],
 }

@@ -2,6 +2,7 @@ import pickle
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,9 @@ from sklearn.tree import DecisionTreeClassifier
 from skmini.datasets import load_play_tennis
 from skmini.tree import ID3Classifier, export_dict, export_graphviz, export_rules, export_text
 from skmini.tree._growth import grower
-from tests.tree.helpers import PATHS, RECOMMENDED, assert_same_tree, random_table, take_path
+from tests.tree.helpers import PATHS, PESSIMISTIC, assert_same_tree, random_table, take_path
+
+Textbook = partial(ID3Classifier, pruning=None)
 
 
 def column(*cells):
@@ -101,17 +104,21 @@ def test_equal_gains_go_to_the_leftmost_column(criterion):
     # The same splits, with their terms summed in other orders.
     X, y = random_table(0, 80, "f", missing=0)
     weights = np.random.default_rng(0).uniform(1, 2, 80)
-    model = ID3Classifier(criterion=criterion).fit(np.hstack([X, -X, 3 * X]), y, weights)
+    model = ID3Classifier(criterion=criterion, pruning=None).fit(
+        np.hstack([X, -X, 3 * X]), y, weights
+    )
     assert model.feature_importances_.tolist() == [1, 0, 0]
 
 
-@pytest.mark.parametrize("settings", [{}, RECOMMENDED, {"max_features": 2}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{}, {"pruning": None}, PESSIMISTIC, {"max_features": 2}], ids=str
+)
 def test_row_order_and_threads_do_not_matter(settings, monkeypatch):
     X, y = random_table(3, 120)
     rng = np.random.default_rng(0)
     weights = rng.lognormal(size=len(y))
     expected = ID3Classifier(random_state=0, n_jobs=1, **settings).fit(X, y, weights)
-    for path in PATHS:
+    for path in PATHS.keys() - {"coarse"} if not settings else PATHS:  # its penalties differ
         with monkeypatch.context() as patch:
             take_path(patch, path)
             order = rng.permutation(len(y))
@@ -120,7 +127,7 @@ def test_row_order_and_threads_do_not_matter(settings, monkeypatch):
             np.testing.assert_equal(model.tree_, expected.tree_)
 
 
-@pytest.mark.parametrize("settings", [{}, RECOMMENDED, {"min_samples_leaf": 0.05}], ids=str)
+@pytest.mark.parametrize("settings", [{}, PESSIMISTIC, {"min_samples_leaf": 0.05}], ids=str)
 def test_whole_weights_repeat_rows(settings):
     X, y = random_table(4, 60, missing=0)
     weights = np.random.default_rng(0).integers(4, size=60)
@@ -134,14 +141,14 @@ def test_weights_count_in_the_size_rules():
     assert (
         ID3Classifier(min_samples_split=3).fit(column(0, 1), [0, 1], [50, 50]).get_n_leaves() == 2
     )
-    light = ID3Classifier().fit(column(0, 1, 2), [0, 1, 0], [1e-30, 1e-3, 1e6])
+    light = Textbook().fit(column(0, 1, 2), [0, 1, 0], [1e-30, 1e-3, 1e6])
     assert light.predict(column(0, 1, 2)).tolist() == [0, 1, 0]
 
 
 def test_weights_that_sum_to_one_are_no_weights():
     X, y = random_table(5, 70)
-    boosted = ID3Classifier(**RECOMMENDED).fit(X, y, np.full(70, 1 / 70))
-    assert_same_tree(boosted, ID3Classifier(**RECOMMENDED).fit(X, y))
+    boosted = ID3Classifier(**PESSIMISTIC).fit(X, y, np.full(70, 1 / 70))
+    assert_same_tree(boosted, ID3Classifier(**PESSIMISTIC).fit(X, y))
 
 
 @pytest.mark.parametrize("max_table", [0, 100])
@@ -165,8 +172,8 @@ def test_class_weights_shift_the_balance_but_add_no_rows():
         ID3Classifier(class_weight={0: 0}).fit(X, y, [1, 1, 0, 0])
 
     X, y = random_table(5, 70)
-    heavy = ID3Classifier(class_weight=dict.fromkeys(range(3), 1000), **RECOMMENDED).fit(X, y)
-    assert_same_tree(heavy, ID3Classifier(**RECOMMENDED).fit(X, y))
+    heavy = ID3Classifier(class_weight=dict.fromkeys(range(3), 1000), **PESSIMISTIC).fit(X, y)
+    assert_same_tree(heavy, ID3Classifier(**PESSIMISTIC).fit(X, y))
 
 
 @pytest.mark.parametrize(("max_features", "n_drawn"), [(1, 1), ("sqrt", 3), ("log2", 3), (0.5, 4)])
@@ -193,7 +200,7 @@ def test_max_features_draws_on_until_a_column_can_split():
 def test_grouping_finds_the_classes_among_many_values(n_classes):
     values = np.arange(140).repeat(4)
     X, y = values[:, None], values % n_classes
-    model = ID3Classifier(categorical_features="all", group_categories=True).fit(X, y)
+    model = ID3Classifier(pruning=None, categorical_features="all", group_categories=True).fit(X, y)
     assert (model.score(X, y), model.get_n_leaves()) == (1, n_classes)
     assert_same_tree(model, ID3Classifier(**model.get_params()).fit(X[::-1], y[::-1]))
 
@@ -204,7 +211,7 @@ def test_matches_scikit_learn_where_no_gains_are_equal(criterion):
     X = X.astype(np.float32)
     ours, theirs = (
         kind(criterion=criterion, min_samples_leaf=25, max_depth=4).fit(X, y)
-        for kind in (ID3Classifier, DecisionTreeClassifier)
+        for kind in (Textbook, DecisionTreeClassifier)
     )
     np.testing.assert_array_equal(ours.apply(X), theirs.apply(X))
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X))
@@ -216,13 +223,13 @@ def test_matches_scikit_learn_where_no_gains_are_equal(criterion):
 
 def test_the_tree_changes_exactly_at_the_alphas_of_the_path():
     X, y = random_table(6, 60)
-    path = ID3Classifier(ccp_alpha=1).cost_complexity_pruning_path(X, y)
+    path = Textbook(ccp_alpha=1).cost_complexity_pruning_path(X, y)
     sizes = []
     for alpha, impurity in zip(path.ccp_alphas, path.impurities, strict=True):
-        model = ID3Classifier(ccp_alpha=alpha).fit(X, y)
+        model = Textbook(ccp_alpha=alpha).fit(X, y)
         assert model.tree_["impurity"][model.apply(X)].mean() == pytest.approx(impurity, abs=1e-12)
         if sizes:
-            assert ID3Classifier(ccp_alpha=alpha * 0.99999).fit(X, y).get_n_leaves() == sizes[-1]
+            assert Textbook(ccp_alpha=alpha * 0.99999).fit(X, y).get_n_leaves() == sizes[-1]
         sizes.append(model.get_n_leaves())
     assert sizes == sorted(set(sizes), reverse=True)
     assert len(sizes) > 5
@@ -241,7 +248,7 @@ def test_the_tree_changes_exactly_at_the_alphas_of_the_path():
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_works_inside_meta_estimators(wrap, container):
     X, y = make_classification(120, 6, class_sep=2, random_state=0)
-    assert wrap(ID3Classifier(**RECOMMENDED)).fit(container(X), y).score(container(X), y) > 0.9
+    assert wrap(ID3Classifier()).fit(container(X), y).score(container(X), y) > 0.9
 
 
 def test_meta_estimators_that_let_text_through():
@@ -251,7 +258,8 @@ def test_meta_estimators_that_let_text_through():
     X, y = pd.concat([X] * 4), pd.concat([y] * 4)
     for model in (
         BaggingClassifier(ID3Classifier(), random_state=0),
-        AdaBoostClassifier(ID3Classifier(max_depth=1), n_estimators=20),
+        AdaBoostClassifier(Textbook(max_depth=1), n_estimators=20),
+        AdaBoostClassifier(ID3Classifier(max_depth=2), n_estimators=20),
         CalibratedClassifierCV(ID3Classifier(), cv=2),
     ):
         assert model.fit(X, y).score(X, y) == 1
@@ -292,6 +300,8 @@ def test_sparse_columns_can_be_categories():
         {"ccp_alpha": -1},
         {"smoothing": np.inf},
         {"max_depth": 0},
+        {"max_leaf_nodes": 1},
+        {"smoothing": "high"},
         {"min_samples_split": 1},
         {"min_samples_leaf": 1.5},
         {"min_weight_fraction_leaf": 0.6},
@@ -307,10 +317,12 @@ def test_a_bad_parameter_is_named(settings):
         ID3Classifier(**settings).fit(column(0, 1), [0, 1])
 
 
-@pytest.mark.parametrize("name", ["max_depth", "min_samples_leaf", "min_samples_split"])
+@pytest.mark.parametrize(
+    "name", ["max_depth", "max_leaf_nodes", "min_samples_leaf", "min_samples_split"]
+)
 def test_a_huge_limit_is_just_a_limit(name):
     model = ID3Classifier(**{name: 10**30}).fit(column(0, 1), [0, 1], [1.5, 2.5])
-    assert model.get_n_leaves() == (2 if name == "max_depth" else 1)
+    assert model.get_n_leaves() == (2 if name.startswith("max") else 1)
 
 
 def test_bad_input_names_the_column():
@@ -369,7 +381,7 @@ def test_parameters_changed_after_fit_change_nothing():
 def test_an_interrupt_stops_every_thread_and_keeps_the_old_tree(monkeypatch):
     take_path(monkeypatch, "subtrees")
     X, y = random_table(8, 200)
-    model = ID3Classifier(n_jobs=3).fit(X[:20], y[:20])
+    model = Textbook(n_jobs=3).fit(X[:20], y[:20])
     expected, split_many, steps = model.apply(X), grower.split_many, iter(range(1000))
 
     def interrupted(*arguments):
@@ -392,7 +404,7 @@ def test_the_progress_bar_counts_every_row(capsys, monkeypatch):
 def use_in_every_way(model, X, y):
     assert pickle.loads(pickle.dumps(model)).score(X, y) == 1
     n_leaves = model.get_n_leaves()
-    assert len(export_rules(model).splitlines()) == n_leaves
+    assert export_rules(model).count("(support") == n_leaves
     assert len(export_text(model, max_depth=None).splitlines()) >= n_leaves
     assert len(export_dict(model)["nodes"]) > n_leaves
     assert export_graphviz(model, max_depth=None).endswith("}")
@@ -402,7 +414,7 @@ def use_in_every_way(model, X, y):
 @pytest.mark.compiled
 def test_a_tree_thousands_of_levels_deep():
     X, y = np.arange(3000.0)[:, None], np.arange(3000) % 2
-    model = ID3Classifier(smoothing=0.1).fit(X, y)
+    model = Textbook(smoothing=0.1).fit(X, y)
     assert model.get_depth() == 2999
     assert model.decision_path(X[-1:]).nnz == 3000
     assert len(model.cost_complexity_pruning_path(X, y).ccp_alphas) == 2
@@ -413,7 +425,7 @@ def test_a_tree_thousands_of_levels_deep():
 @pytest.mark.parametrize("group", [False, True])
 def test_a_column_with_100_000_values(group):
     X, y = np.array([[f"v{at}"] for at in range(100_000)], object), np.arange(100_000) % 3
-    model = ID3Classifier(group_categories=group).fit(X, y)
+    model = Textbook(group_categories=group).fit(X, y)
     assert model.get_n_leaves() == (3 if group else 100_000)
     use_in_every_way(model, X, y)
 
@@ -421,10 +433,10 @@ def test_a_column_with_100_000_values(group):
 @pytest.mark.compiled
 def test_memory_does_not_grow_with_nodes_times_classes():
     X, y = np.arange(20_000.0)[:, None], np.arange(20_000) // 2
-    ID3Classifier().fit(X, y).predict(X[:1])  # compiles
+    Textbook().fit(X, y).predict(X[:1])  # compiles
     tracemalloc.start()
     try:
-        model = ID3Classifier().fit(X, y)
+        model = Textbook().fit(X, y)
         assert model.score(X, y) == 1
         assert tracemalloc.get_traced_memory()[1] < 30e6  # a table would take 1,600 MB
     finally:

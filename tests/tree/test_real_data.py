@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import entropy, gmean
 from sklearn.model_selection import StratifiedKFold, cross_validate
@@ -8,7 +9,6 @@ from sklearn.model_selection import StratifiedKFold, cross_validate
 from benchmarks.harness import Unavailable
 from benchmarks.tree import weka
 from skmini.tree import ID3Classifier, export_dict
-from tests.tree.helpers import RECOMMENDED
 
 pytestmark = pytest.mark.compiled
 
@@ -49,7 +49,7 @@ def test_builds_wekas_id3_tree(name, real_data):
         theirs = read_weka_tree(weka.run("Id3", X, y, everything, everything))
     except Unavailable as reason:
         pytest.skip(str(reason))
-    model = ID3Classifier().fit(X, y)
+    model = ID3Classifier(pruning=None).fit(X, y)
     nodes, n_same = export_dict(model)["nodes"], 0
 
     waiting = [(nodes[0], (), X)]
@@ -69,14 +69,33 @@ def test_builds_wekas_id3_tree(name, real_data):
     assert n_same > 0.9 * len(theirs) > 50
 
 
-def test_the_recommended_setting_is_accurate_and_small(real_data):
+def test_the_default_is_accurate_and_small(real_data):
     accuracies, sizes = [], []
     for name, (best_accuracy, j48_leaves) in PEERS.items():
         X = real_data(name)
         y, folds = X.pop("class"), StratifiedKFold(5, shuffle=True, random_state=0)
-        result = cross_validate(ID3Classifier(**RECOMMENDED), X, y, cv=folds, return_estimator=True)
+        result = cross_validate(ID3Classifier(), X, y, cv=folds, return_estimator=True)
         accuracies.append(100 * result["test_score"].mean())
         sizes.append(np.mean([model.get_n_leaves() for model in result["estimator"]]) / j48_leaves)
         assert accuracies[-1] >= best_accuracy - 1.5, name
     assert np.mean(accuracies) > C50_MEAN
     assert gmean(sizes) < 1
+
+
+def mean_score(model, X, y, scoring):
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    return cross_validate(model, X, y, cv=folds, scoring=scoring)["test_score"].mean()
+
+
+def test_telco_as_it_is_published(real_data):
+    X = real_data("telco")
+    y = X.pop("class")
+    assert mean_score(ID3Classifier(), X, y, "roc_auc") >= 0.825
+    assert mean_score(ID3Classifier(max_leaf_nodes=10), X, y, "roc_auc") >= 0.825
+
+    clean = X.assign(TotalCharges=pd.to_numeric(X["TotalCharges"], errors="coerce"))
+    np.testing.assert_equal(ID3Classifier().fit(X, y).tree_, ID3Classifier().fit(clean, y).tree_)
+    codes = np.random.default_rng(0).integers(1500, size=len(y))
+    model = ID3Classifier().fit(X.assign(postcode=[f"P{code}" for code in codes]), y)
+    assert model.feature_importances_[0] == 0  # the customer's id
+    assert model.feature_importances_[-1] < 0.02

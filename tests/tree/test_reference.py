@@ -9,14 +9,14 @@ from skmini.tree import ID3Classifier
 from skmini.tree._growth.columns import sort
 from skmini.tree._model import values as node_values
 from tests.reference.tree import ID3
-from tests.tree.helpers import PATHS, RECOMMENDED, assert_same_tree, random_table, take_path
+from tests.tree.helpers import PATHS, PESSIMISTIC, assert_same_tree, random_table, take_path
 
 SETTINGS = [
     {},
     {"criterion": "gini"},
     {"criterion": "gain_ratio"},
-    RECOMMENDED,
-    {**RECOMMENDED, "criterion": "gini", "confidence": 0.1},
+    PESSIMISTIC,
+    {**PESSIMISTIC, "criterion": "gini", "confidence": 0.1},
     {"group_categories": True, "min_samples_leaf": 4},
     {"pruning": "pessimistic", "min_samples_leaf": 3, "smoothing": 2.0},
     {"max_depth": 2, "smoothing": 0.5},
@@ -35,6 +35,7 @@ def make_weights(kind, seed, n_rows):
 
 def check(X, y, kinds, weights, settings, queries):
     categorical = {column for column, kind in enumerate(kinds) if kind == "c"}
+    settings = {"pruning": None, **settings}
     plain = ID3(categorical, **settings).fit(X.tolist(), y.tolist(), weights)
     model = ID3Classifier(n_jobs=3, categorical_features=sorted(categorical), **settings)
     tree = model.fit(X, y, weights).tree_
@@ -65,6 +66,33 @@ def test_every_setting(settings, weighting, monkeypatch):
             check(X, y, "cnfcn", make_weights(weighting, seed, 50), settings, queries)
 
 
+@pytest.mark.parametrize("path", ["default", "binned", "subtrees", "shared nodes"])
+def test_automatic_pruning(path, monkeypatch):
+    take_path(monkeypatch, path)
+    seed = list(PATHS).index(path)
+    X, y = random_table(seed, 120, n_classes=2 + seed % 2)
+    settings = {"pruning": "auto", "criterion": "auto", "group_categories": True}
+    settings |= {"min_samples_leaf": 2, "smoothing": 3}
+    check(X, y, "cnfcn", make_weights("whole" * (seed == 1), 0, 120), settings, X[:1])
+
+
+@pytest.mark.parametrize("criterion", ["entropy", "gini"])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8"])
+def test_coarse_bins_give_the_exact_tree(dtype, criterion, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(700, 4)) * 1000
+    y = np.digitize(X.sum(axis=1) + 600 * rng.normal(size=700), [-500, 900])
+    X[:, 0], X[:, 1] = np.where(rng.random(700) < 0.6, 0, X[:, 0]), np.exp(X[:, 1] / 200) * 99
+    if dtype != "i8":
+        X[rng.random(700) < 0.2, 2] = X[y == 2, 3] = np.nan
+    X, weights = X.astype(dtype, "C" if dtype == "f8" else "F"), rng.integers(1, 3, 700)
+    model = ID3Classifier(pruning=None, criterion=criterion, max_depth=4, n_jobs=2)
+    expected = model.fit(X, y, weights).tree_
+    take_path(monkeypatch, "coarse")
+    monkeypatch.setattr("skmini.tree._growth.grower.SHARED_NODE", 2000)
+    np.testing.assert_equal(model.fit(X, y, weights).tree_, expected)
+
+
 @pytest.mark.parametrize("n_rows", [1, 2, 3, 9, 33])
 @pytest.mark.parametrize("kinds", ["c", "n", "f", "nfn", "ccc"])
 def test_every_shape(kinds, n_rows):
@@ -86,18 +114,18 @@ def test_skipping_blocks_of_thresholds_loses_no_split(n_classes, criterion, weig
 @pytest.mark.parametrize("smoothing", [0.0, 3.0])
 def test_probabilities_without_a_table(smoothing, monkeypatch):
     X, y = random_table(1, 60)
-    expected = ID3Classifier(smoothing=smoothing).fit(X, y).predict(X)
+    expected = ID3Classifier(pruning=None, smoothing=smoothing).fit(X, y).predict(X)
     monkeypatch.setattr(node_values, "MAX_TABLE", 0)
     monkeypatch.setattr(node_values, "_CLASSES_PER_CALL", 2)
     check(X, y, "cnfcn", None, {"smoothing": smoothing}, random_table(2, 30)[0])
-    model = ID3Classifier(smoothing=smoothing).fit(X, y)
+    model = ID3Classifier(pruning=None, smoothing=smoothing).fit(X, y)
     np.testing.assert_array_equal(model.predict(X), expected)
     np.testing.assert_allclose(np.exp(model.predict_log_proba(X)), model.predict_proba(X))
 
 
 @pytest.mark.parametrize("weighting", [None, "whole"])
 @pytest.mark.parametrize(
-    "settings", [{}, {"min_samples_leaf": 3, "max_features": 9}, RECOMMENDED], ids=str
+    "settings", [{}, {"pruning": None}, {"pruning": None, "max_features": 9}, PESSIMISTIC], ids=str
 )
 @pytest.mark.parametrize("path", ["default", "shared nodes"])
 def test_sparse_equals_dense(settings, weighting, path, monkeypatch):
@@ -110,7 +138,7 @@ def test_sparse_equals_dense(settings, weighting, path, monkeypatch):
     dense = ID3Classifier(random_state=0, **settings).fit(X, y, weights)
     take_path(monkeypatch, path)
     model = ID3Classifier(random_state=0, n_jobs=3, **settings).fit(sparse.csc_array(X), y, weights)
-    assert dense.get_n_leaves() > 3
+    assert dense.get_n_leaves() > (3 if settings else 2)
     assert_same_tree(model, dense)
     for container in (sparse.coo_matrix, sparse.csr_array):
         np.testing.assert_array_equal(model.apply(container(X)), dense.apply(X))
@@ -136,7 +164,9 @@ def test_sparse_rows_may_repeat_a_cell_and_store_zeros():
 @pytest.mark.parametrize("max_features", [1, 3])
 def test_sorting_only_the_drawn_columns_gives_the_same_tree(max_features, path, monkeypatch):
     X, y = random_table(max_features, 70, "fnffcfnf", missing=0.3)
-    model = ID3Classifier(max_features=max_features, random_state=1, min_samples_leaf=2, n_jobs=2)
+    model = ID3Classifier(
+        pruning=None, max_features=max_features, random_state=1, min_samples_leaf=2, n_jobs=2
+    )
     expected = model.fit(X, y).tree_
     take_path(monkeypatch, path)
     monkeypatch.setattr("skmini.tree._growth.columns.layout.DRAWN_RATIO", 2)
@@ -185,8 +215,8 @@ def test_columns_around_the_size_of_a_byte(n_values, monkeypatch):
     rng = np.random.default_rng(0)
     values = np.append(rng.normal(size=n_values - 1), np.nan)
     X, y = np.tile(values, 2)[:, None], np.tile(np.sin(2 * values) > 0.5, 2)
-    assert ID3Classifier().fit(X, y).score(X, y) == 1
-    model = ID3Classifier(categorical_features="all").fit(X, y)
+    assert ID3Classifier(pruning=None).fit(X, y).score(X, y) == 1
+    model = ID3Classifier(pruning=None, categorical_features="all").fit(X, y)
     assert (model.score(X, y), model.get_n_leaves()) == (1, n_values)
 
 
@@ -197,6 +227,6 @@ def test_large_table_is_the_same_on_every_path(criterion, monkeypatch):
     X = np.hstack([rng.normal(size=(25_000, 3)), rng.integers(30, size=(25_000, 3)) / 10])
     y = (X.sum(axis=1) + rng.normal(size=len(X)) / 2).clip(3, 5).astype(int)
     X[rng.random(X.shape) < 0.02] = np.nan
-    fast = ID3Classifier(criterion=criterion, n_jobs=3).fit(X, y)
+    fast = ID3Classifier(pruning=None, criterion=criterion, n_jobs=3).fit(X, y)
     monkeypatch.setattr("skmini.tree._growth.grower.SMALL_TABLE", X.size)
-    assert_same_tree(fast, ID3Classifier(criterion=criterion, n_jobs=1).fit(X, y))
+    assert_same_tree(fast, ID3Classifier(pruning=None, criterion=criterion, n_jobs=1).fit(X, y))

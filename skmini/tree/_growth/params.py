@@ -34,6 +34,9 @@ def make_params(options: Mapping[str, Any], weights: Weights, n_columns: int) ->
     # A hair less, so that a branch of exactly this share is not lost to rounding.
     min_weight = options["min_weight_fraction_leaf"] * weights.total_weight
     params["min_weight"] = math.ceil(min_weight * (1 - 1e-12))
+    if options["pruning"] == "auto" and leaf_size > size(1):
+        # One stray row cannot have a leaf of its own, so pruning would undo any split for it.
+        params["min_errors"] = int(weights.weight_unit * (1 + 1e-12))
     params["min_gain"] = options["min_impurity_decrease"] * weights.total_weight
     params["weight_unit"] = weights.weight_unit
     return params

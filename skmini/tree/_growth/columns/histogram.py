@@ -41,7 +41,7 @@ class HistogramBuilder(NamedTuple):
 def make_builder(
     bins: np.ndarray, columns: np.ndarray, n_classes: int, is_weighted: bool, reads_all: bool
 ) -> HistogramBuilder:
-    """Allocate for the BINNED ones among `columns`. If a node `reads_all`, it may do so by block."""
+    """Allocate for the BINNED ones among `columns`. With `reads_all`, nodes count by block."""
     is_binned, n_ranks = columns["storage"] == BINNED, np.zeros(len(bins) * BLOCK, np.int64)
     n_ranks[columns["slot"][is_binned]] = columns["n_ranks"][is_binned]
     is_kept = n_ranks * n_classes * _ROWS_PER_BIN <= bins.shape[1] // BLOCK

@@ -72,7 +72,7 @@ def open_node(data: Data, work: Workspace, node: Record) -> bool:
     # Each term, of which there are at most two a row, is also cut down to a whole number.
     rounding = _TIE_TOLERANCE * term(criterion, weight) + 4 * len(members)
     node["tolerance"] = from_terms(criterion.kind, rounding, weight)
-    if n_classes < 2:
+    if n_classes < 2 or (node["depth"] and weight - majority <= params["min_errors"]):
         return False
     bit = gain_of_a_bit(criterion.kind, node["impurity"] / criterion.scale / weight, n_classes)
     node["bit"] = bit * criterion.scale * params["weight_unit"]
