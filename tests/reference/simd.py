@@ -50,7 +50,7 @@ def row_starts(numbers, first, stop, n_columns):
 
 
 def load_across(array, starts, column, n_columns):
-    count = min(COLUMNS_PER_LOAD, n_columns - column)
+    count = max(0, min(COLUMNS_PER_LOAD, n_columns - column))
     columns = np.zeros((COLUMNS_PER_LOAD, WIDTH))
     columns[:count] = array.reshape(-1)[starts + column + np.arange(count)[:, None]]
     return tuple(columns.view(Lanes))
@@ -134,14 +134,20 @@ def start_tile(array, position):
     return np.tile(_span(array, position, TILE_ROWS), (TILE_QUERIES, 1))
 
 
+def step_for(rows):
+    return integer_dot.words_per_step(rows.dtype == np.uint32)
+
+
 def add_products(tile, rows, row, queries, query):
     query_byte = np.int8 if BYTE_OFFSET < 0 else np.uint8
     query_cell, row_cell = (
         (query_byte, np.int8) if rows.dtype == np.uint32 else (np.int16, np.int16)
     )
-    left = _span(queries, query, TILE_QUERIES).view(query_cell).reshape(TILE_QUERIES, -1)
-    right = _span(rows, row, TILE_ROWS).view(row_cell).reshape(TILE_ROWS, -1)
-    return tile + left.astype(np.int32) @ right.T
+    for word in range(step_for(rows)):
+        left = _span(queries, query + word * WIDTH, TILE_QUERIES).view(query_cell)
+        right = _span(rows, row + word * TILE_ROWS, TILE_ROWS).view(row_cell).reshape(TILE_ROWS, -1)
+        tile = tile + left.reshape(TILE_QUERIES, -1).astype(np.int32) @ right.T
+    return tile
 
 
 def dot_pairs(rows, queries, n_words, pairs, at, stride):

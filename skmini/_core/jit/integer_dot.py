@@ -23,7 +23,7 @@ _REGISTER_BITS = 512 if HAS_AVX512 else 128 if _IS_ARM else 256
 _HAS_VNNI = ("+avx512vnni" if HAS_AVX512 else "+avxvnni") in CPU_FEATURES
 
 HAS_BYTE_PRODUCTS = _HAS_VNNI or HAS_AVX512 or not {"+avx2", "+dotprod"}.isdisjoint(CPU_FEATURES)
-# Without VNNI, x86 sums pairs of byte products in 16 bits, which full bytes would overflow.
+# Without VNNI, x86 sums four byte products in 16 bits, which full bytes would overflow.
 BYTE_LIMIT = 127 if _HAS_VNNI or _IS_ARM else 63
 BYTE_OFFSET = -1 if _IS_ARM else BYTE_LIMIT
 
@@ -31,6 +31,13 @@ BYTE_OFFSET = -1 if _IS_ARM else BYTE_LIMIT
 TILE_QUERIES, TILE_ROWS = (8, 2 * WIDTH) if HAS_AVX512 else (4, WIDTH)
 PAIRS_AT_ONCE = 4
 
+# LLVM's names for instructions.
+_SDOT = "llvm.aarch64.neon.sdot.v4i32.v16i8"
+_VPDPBUSD = f"llvm.x86.avx512.vpdpbusd.{_REGISTER_BITS}"  # AVX-VNNI's too
+_PMADDUBSW = "llvm.x86.avx512.pmaddubs.w.512" if HAS_AVX512 else "llvm.x86.avx2.pmadd.ub.sw"
+_PMADDWD = "llvm.x86.avx512.pmaddw.d.512" if HAS_AVX512 else "llvm.x86.avx2.pmadd.wd"
+
+_Words = list[tuple[Any, Any]]  # for each word of a step, the rows' and the queries'
 _I8, _I16 = ir.IntType(8), ir.IntType(16)
 _LEAST = ir.VectorType(I32, WIDTH)
 _tile = Registers("Tile", ir.ArrayType(ir.VectorType(I32, TILE_ROWS), TILE_QUERIES))
@@ -52,42 +59,56 @@ def _widen(builder: Any, values: Any) -> Any:
     return builder.sext(values, ir.VectorType(I32, values.type.count))
 
 
-def _add_pair_products(builder: Any, sums: Any, rows: Any, queries: Any, query: int) -> Any:
+def _add_pair_products(builder: Any, sums: Any, words: _Words, query: int) -> Any:
     """Return `sums` plus the products of each row's word of int16 with one of the queries'."""
-    rows = _split(builder, rows, _I16)
+    ((rows, queries),) = words
+    values = _split(builder, rows, _I16)
     if not _IS_ARM:
-        repeated = _split(builder, codegen.pick(builder, queries, [query] * TILE_ROWS), _I16)
-        factors = _widen(builder, rows), _widen(builder, repeated)
+        factor = _split(builder, codegen.pick(builder, queries, [query] * TILE_ROWS), _I16)
+        factors = _widen(builder, values), _widen(builder, factor)
         return codegen.add_pair_products(builder, sums, *factors)
     for half in (0, 1):  # each becomes multiply-accumulates by one lane: smlal and smlal2
-        column = codegen.pick(builder, rows, range(half, 2 * TILE_ROWS, 2))
-        factor = codegen.pick(
-            builder, _split(builder, queries, _I16), [2 * query + half] * TILE_ROWS
-        )
+        column = codegen.pick(builder, values, range(half, 2 * TILE_ROWS, 2))
+        lane = [2 * query + half] * TILE_ROWS
+        factor = codegen.pick(builder, _split(builder, queries, _I16), lane)
         sums = builder.add(sums, builder.mul(_widen(builder, column), _widen(builder, factor)))
     return sums
 
 
-def _add_byte_products(builder: Any, sums: Any, rows: Any, queries: Any, query: int) -> Any:
-    """Return `sums` plus the products of each row's word of bytes with one of the queries'."""
+def _add_byte_products(builder: Any, sums: Any, words: _Words, query: int) -> Any:
+    """Return `sums` plus the products of each row's words of bytes with one of the queries'."""
     size, parts = _REGISTER_BITS // 32, []
-    factor = _split(builder, codegen.pick(builder, queries, [query] * size), _I8)
     for register in (range(first, first + size) for first in range(0, TILE_ROWS, size)):
-        start = codegen.pick(builder, sums, register)
-        values = _split(builder, codegen.pick(builder, rows, register), _I8)
-        if _IS_ARM:
-            name = "llvm.aarch64.neon.sdot.v4i32.v16i8"
-            parts.append(codegen.call(builder, name, start.type, start, values, factor))
-        elif _HAS_VNNI:
-            name = f"llvm.x86.avx512.vpdpbusd.{_REGISTER_BITS}"  # also AVX-VNNI's name in LLVM
-            parts.append(codegen.call(builder, name, start.type, start, factor, values))
-        else:
-            name = "llvm.x86.avx512.pmaddubs.w.512" if HAS_AVX512 else "llvm.x86.avx2.pmadd.ub.sw"
-            pairs = codegen.call(builder, name, ir.VectorType(_I16, 2 * size), factor, values)
-            name = "llvm.x86.avx512.pmaddw.d.512" if HAS_AVX512 else "llvm.x86.avx2.pmadd.wd"
-            fours = codegen.call(builder, name, start.type, pairs, pairs.type([1] * 2 * size))
-            parts.append(builder.add(start, fours))
+        total, pairs = codegen.pick(builder, sums, register), []
+        for rows, queries in words:
+            factor = _split(builder, codegen.pick(builder, queries, [query] * size), _I8)
+            values = _split(builder, codegen.pick(builder, rows, register), _I8)
+            if _IS_ARM:
+                total = codegen.call(builder, _SDOT, total.type, total, values, factor)
+            elif _HAS_VNNI:
+                total = codegen.call(builder, _VPDPBUSD, total.type, total, factor, values)
+            else:
+                kind = ir.VectorType(_I16, 2 * size)
+                pairs.append(codegen.call(builder, _PMADDUBSW, kind, factor, values))
+        if pairs:
+            narrow, ones = reduce(builder.add, pairs), pairs[0].type([1] * 2 * size)
+            total = builder.add(total, codegen.call(builder, _PMADDWD, total.type, narrow, ones))
+        parts.append(total)
     return codegen.concatenate(builder, parts)
+
+
+def words_per_step(is_bytes: bool) -> int:
+    """Return how many words `add_products` takes, which must divide a point's number of them.
+
+    Where x86 has no VNNI, two words of bytes share the widening to 32 bits.
+    """
+    return 2 if is_bytes and BYTE_LIMIT < 127 else 1
+
+
+@intrinsic
+def step_for(_: Any, rows: Any) -> Any:
+    """Return `words_per_step` for an array of words."""
+    return emits(types.intp, rows)(lambda *_: I64(words_per_step(rows.dtype == types.uint32)))
 
 
 @intrinsic
@@ -104,16 +125,24 @@ def start_tile(_: Any, array: Any, position: Any) -> Any:
 
 @intrinsic
 def add_products(_: Any, tile: Any, rows: Any, row: Any, queries: Any, query: Any) -> Any:
-    """Add the dot product of each of TILE_QUERIES queries' word with each of TILE_ROWS rows'."""
-    add = _add_byte_products if rows.dtype == types.uint32 else _add_pair_products
+    """Add the dot products of a step of words, for each query and each row of a tile.
+
+    Each further word is TILE_ROWS on in `rows`, and WIDTH on in `queries`.
+    """
+    is_bytes = rows.dtype == types.uint32
+    add, steps = _add_byte_products if is_bytes else _add_pair_products, words_per_step(is_bytes)
 
     def emit(builder: Any, tile: Any, rows: Any, row: Any, queries: Any, query: Any) -> Any:
-        words, sums = codegen.read(builder, rows, row, TILE_ROWS), []
+        def read(data: Any, start: Any, offset: int, stride: int, count: int) -> list[Any]:
+            places = (builder.add(start, I64(offset + step * stride)) for step in range(steps))
+            return [codegen.read(builder, data, place, count) for place in places]
+
+        values, sums = read(rows, row, 0, TILE_ROWS, TILE_ROWS), []
         for at, start in enumerate(codegen.unpack_tuple(builder, tile)):
             # ARM multiplies by one lane of a register; x86 broadcasts from memory at no cost.
             first, count = (0, TILE_QUERIES) if _IS_ARM else (at, 1)
-            asked = codegen.read(builder, queries, builder.add(query, I64(first)), count)
-            sums.append(add(builder, start, words, asked, at - first))
+            words = list(zip(values, read(queries, query, first, WIDTH, count), strict=True))
+            sums.append(add(builder, start, words, at - first))
         return codegen.make_tuple(builder, sums)
 
     return emits(_tile, _tile, rows, types.intp, queries, types.intp)(emit)

@@ -63,7 +63,7 @@ def tile_program(tiles, masks):
         tiles.store_sums(sums, 0, sums.shape[1], tile)
         tiles.store_sums(sums, TILE_ROWS, sums.shape[1], minima)
         tiles.store_masks(flags, 1, tile, starts, 2)
-        return masks.integers_at_most(sums, 1, limit)
+        return masks.integers_at_most(sums, 1, limit), tiles.step_for(rows)
 
     return run
 
@@ -99,9 +99,9 @@ def test_integer_tiles(word):
     rng = np.random.default_rng(0)
     for limit in np.linspace(-1e9, 1e9, 50).astype(np.int32):
         starts = rng.integers(0, 2**28, TILE_ROWS + 1, np.int32)
-        rows, queries = rng.integers(-22_000, 22_000, (2, 80), np.int16).view(word)
+        rows, queries = rng.integers(-16_000, 16_000, (2, 160), np.int16).view(word)
         if word is np.uint32:  # mostly the extremes, where sums of pairs could overflow
-            values = rng.integers(-400, 400, (2, 160)).clip(-BYTE_LIMIT - 1, BYTE_LIMIT)
+            values = rng.integers(-400, 400, (2, 320)).clip(-BYTE_LIMIT - 1, BYTE_LIMIT)
             rows, queries = (
                 np.array([values[0], BYTE_OFFSET - values[1]]).astype(np.int8).view(word)
             )

@@ -25,7 +25,7 @@ _BUCKETS_PER_WINDOW, _BYTES_PER_WINDOW = 1 << 12, 1 << 18
 _LARGEST_BUCKET = 32
 _NANOSECONDS_PER_BUCKET = 0.1
 _NANOSECONDS_PER_PRODUCT = 0.0065 if TILE_ROWS > WIDTH else 0.016  # of 16-bit numbers
-_BYTE_COST = 0.5 if BYTE_LIMIT == 127 else 0.75
+_BYTE_COST = 0.5 if BYTE_LIMIT == 127 else 0.65
 
 
 class Rows(NamedTuple):
@@ -216,7 +216,7 @@ def tile_scores(
     n_words = blocks.shape[1]
     asked = first // WIDTH * n_words * WIDTH + first % WIDTH
     tile = tiles.start_tile(starts, block * TILE_ROWS)
-    for word in range(n_words):
+    for word in range(0, n_words, tiles.step_for(blocks)):
         row = (block * n_words + word) * TILE_ROWS
         tile = tiles.add_products(tile, blocks, row, words, asked + word * WIDTH)
     return tile

@@ -7,7 +7,7 @@ import numpy as np
 
 from skmini._core.jit import inline, kernel
 from skmini._core.jit import vector as lanes
-from skmini._core.jit.integer_dot import BYTE_LIMIT, BYTE_OFFSET, HAS_BYTE_PRODUCTS
+from skmini._core.jit.integer_dot import BYTE_LIMIT, BYTE_OFFSET, HAS_BYTE_PRODUCTS, words_per_step
 from skmini._core.jit.vector import COLUMNS_PER_LOAD, WIDTH
 from skmini._core.memory import aligned
 from skmini.neighbors._primitives.rows import first_indices
@@ -29,7 +29,9 @@ class Quantizer(NamedTuple):
     def layout(self, n_points: int, n_slots: int) -> tuple[tuple[int, int, int], type]:
         """Return the shape and dtype of `Quantized.words`. `n_slots` is a multiple of WIDTH."""
         per_word, dtype = (4, np.uint32) if self.is_bytes else (2, np.int32)
-        return (-(-n_points // n_slots), -(-len(self.centre) // per_word), n_slots), dtype
+        step = words_per_step(self.is_bytes)
+        n_words = -(-len(self.centre) // (per_word * step)) * step
+        return (-(-n_points // n_slots), n_words, n_slots), dtype
 
     def rows(
         self, points: np.ndarray, indices: np.ndarray, words: np.ndarray, negate: bool = False
@@ -112,7 +114,7 @@ def _round(
         block, slot = first // n_slots, first % n_slots
         position = block * n_words * n_slots + slot
         norms = totals = errors = lanes.splat(0.0)
-        for column in range(0, n_columns, COLUMNS_PER_LOAD):
+        for column in range(0, n_words * (4 if is_bytes else 2), COLUMNS_PER_LOAD):
             a, b, c, d = lanes.load_across(points, starts, column, n_columns)
             a, errors = _snap(a, centre, column, scale, high, errors)
             b, errors = _snap(b, centre, column + 1, scale, high, errors)
@@ -126,7 +128,7 @@ def _round(
                 lanes.store_words(words, position + column // 4 * n_slots, (a, b, c, d))
             else:
                 lanes.store_words(words, position + column // 2 * n_slots, (a, b))
-                if column + 2 < n_columns:
+                if column // 2 + 1 < n_words:
                     lanes.store_words(words, position + (column // 2 + 1) * n_slots, (c, d))
         lanes.store(sums, first, norms)
         lanes.store(sums, n_points + first, totals)
