@@ -353,11 +353,10 @@ class SupervisedNeighbors(NeighborsBase):
             most = training.largest_k(leave_one_out=search.leaves_one_out)
             check_enough(k, most, search.leaves_one_out)
 
-        def work(positions: np.ndarray, chunk: Any, self_rows: np.ndarray | None) -> None:
-            for which, near in training.neighborhoods(chunk, weight_needed(weights, k), self_rows):
-                write(near, distance_weights(near, weights, k), k, positions[which])
+        def use(positions: np.ndarray, near: Neighborhoods) -> None:
+            write(near, distance_weights(near, weights, k), k, positions)
 
-        search.map(work, k)
+        search.map(training.neighborhoods, weight_needed(weights, k), use, k)
 
 
 def as_graph(found: Neighbors, mode: str, n_rows: int) -> sparse.csr_matrix | sparse.csr_array:

@@ -109,8 +109,10 @@ class GowerEncoder(NamedTuple):
                 schema = Schema(categories, kinds)
         extremes = self.extremes.add(_Extremes.of(data), -1)
         is_lost = (extremes.counts == 0) & ~np.isnan(extremes.values)
-        if is_lost[:, schema.number_columns].any():
-            extremes = _Extremes.of(rest())
+        if len(lost := np.flatnonzero(is_lost.any(axis=0) & ~schema.is_categorical)):
+            rows, _, weights = rest()
+            renewed = _Extremes.of(TrainingData(rows[:, lost], None, weights))
+            extremes.values[:, lost], extremes.counts[:, lost] = renewed
         return GowerEncoder(schema, codebooks, extremes)
 
 

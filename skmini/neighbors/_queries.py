@@ -1,8 +1,7 @@
 """Searches a training set for many queries, a chunk at a time, and collects the results."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,10 +14,13 @@ from skmini.neighbors._primitives.top_k import Neighbors
 from skmini.neighbors._search import ordering
 from skmini.neighbors._search.duplicates import take_rows
 from skmini.neighbors._search.neighborhoods import Neighborhoods, concatenate, too_few_listed
+from skmini.neighbors._search.searcher import Pieces
 from skmini.neighbors._training import TrainingSet
 
-#: Takes the positions of some queries, those queries, and their own rows if they have any.
-Work = Callable[[np.ndarray, Any, np.ndarray | None], Any]
+#: A search of `TrainingSet`: it takes queries, a k or a radius, and any own rows of theirs.
+Method = Callable[[Any, Any, np.ndarray | None], Pieces]
+#: Takes the positions of some queries and their neighbourhoods.
+Use = Callable[[np.ndarray, Neighborhoods], Any]
 
 _VALUES_PER_BATCH, _LEAST_BATCH = 1 << 20, 1024
 _USUAL_COUNT = 32  # of the rows within a radius, for sizing chunks
@@ -61,12 +63,14 @@ class Search:
         self.n_queries, self._batches = queries or Queries(training.n_rows, [(0, None)])
         self.leaves_one_out, self._executor = queries is None, executor
 
-    def map(self, work: Work, k: int) -> list[Any]:
-        """Return what `work` gives for each chunk of the queries, sized for k neighbours each."""
-        executor, results = self._executor, []
+    def map(self, method: Method, limit: float, use: Use, k: int) -> list[Any]:
+        """Return what `use` makes of each piece of a search, in chunks sized for k neighbours."""
+        results: list[Any] = []
+        executor, has_failed = self._executor, False
         indexes = [segment.searcher.index for _, segment in self.training.searched]
 
-        def run(start: int, stop: int, _: int) -> Any:
+        def run(start: int, stop: int, _: int) -> list[Any]:
+            nonlocal has_failed
             picked = np.arange(start, stop) if order is None else order[start:stop]
             if batch is None:
                 chunk = indexes[0].take(picked)
@@ -74,11 +78,17 @@ class Search:
                 chunk = take_rows(batch, picked)
             else:  # slicing a sparse matrix is slow
                 chunk = batch if stop - start == size else batch[start:stop]
-            result = work(
-                np.add(picked, first, dtype=np.intp), chunk, picked if batch is None else None
-            )
+            positions, used = np.add(picked, first, dtype=np.intp), []
+            try:
+                for which, near in method(chunk, limit, picked if batch is None else None):
+                    if has_failed:  # a wide radius can make a chunk too long for Ctrl-C
+                        break
+                    used.append(use(positions[which], near))
+            except BaseException:
+                has_failed = True
+                raise
             advance(stop - start)
-            return result
+            return used
 
         with executor.progress(self.n_queries, "Searching") as advance:
             for first, batch in self._batches:  # noqa: B007 - `run` reads them
@@ -87,7 +97,7 @@ class Search:
                     index.expect(size, executor)
                 order = indexes[0].arrange(batch, executor)
                 step = 1 if size == 1 else min(i.chunk_size(k, size, executor) for i in indexes)
-                results += executor.map(run, size, step)
+                results += chain(*executor.map(run, size, step))
         return results
 
     def nearest(self, k: int, with_distances: bool = True) -> tuple[np.ndarray, np.ndarray]:
@@ -95,42 +105,33 @@ class Search:
         distances = np.empty((self.n_queries, k if with_distances else 0))
         indices = np.empty((self.n_queries, k), np.intp)
 
-        def work(positions: np.ndarray, chunk: Any, self_rows: np.ndarray | None) -> None:
-            for which, near in self.training.nearest(chunk, k, self_rows):
-                if (near.indptr[1:] - near.indptr[:-1]).min() < k:
-                    raise too_few_listed(k)
-                entries = near.indptr[:-1, None] + np.arange(k)
-                indices[positions[which]] = ordering.ties_in_row_order(near).take(entries)
-                if with_distances:
-                    distances[positions[which]] = near.distances.take(entries)
+        def write(positions: np.ndarray, near: Neighborhoods) -> None:
+            if (near.indptr[1:] - near.indptr[:-1]).min() < k:
+                raise too_few_listed(k)
+            entries = near.indptr[:-1, None] + np.arange(k)
+            indices[positions] = ordering.ties_in_row_order(near).take(entries)
+            if with_distances:
+                distances[positions] = near.distances.take(entries)
 
-        self.map(work, k)
+        self.map(self.training.nearest, k, write, k)
         return distances, indices
 
     def within(
         self, radius: float, with_distances: bool, by_distance: bool
     ) -> list[tuple[np.ndarray, Neighbors]]:
         """Return pieces: some queries' positions, and their rows within a radius."""
-        by_row = partial(
-            ordering.by_row, n_rows=self.training.n_rows, with_distances=with_distances
-        )
-        arrange = ordering.by_distance if by_distance else by_row
 
-        def work(positions: np.ndarray, chunk: Any, self_rows: np.ndarray | None) -> list[Any]:
-            pieces = self.training.within(chunk, radius, self_rows)
-            return [(positions[which], arrange(near)) for which, near in pieces]
+        def arrange(positions: np.ndarray, near: Neighborhoods) -> tuple[np.ndarray, Neighbors]:
+            if by_distance:
+                return positions, ordering.by_distance(near)
+            return positions, ordering.by_row(near, self.training.n_rows, with_distances)
 
-        return [piece for chunk in self.map(work, _USUAL_COUNT) for piece in chunk]
+        return self.map(self.training.within, radius, arrange, _USUAL_COUNT)
 
     def neighborhoods(self, k: int) -> Neighborhoods:
         """Return every query's neighbourhood of class ids, with long ties compacted."""
-
-        def work(positions: np.ndarray, chunk: Any, self_rows: np.ndarray | None) -> list[Any]:
-            pieces = self.training.neighborhoods(chunk, k, self_rows)
-            return [(positions[which], compact(near, k)) for which, near in pieces]
-
-        positions, parts = zip(
-            *(each for chunk in self.map(work, k) for each in chunk), strict=True
-        )
+        method = self.training.neighborhoods
+        pieces = self.map(method, k, lambda positions, near: (positions, compact(near, k)), k)
+        positions, parts = zip(*pieces, strict=True)
         near, order = concatenate(parts), np.concatenate(positions)
         return near if (order[1:] > order[:-1]).all() else near.take(order.argsort())

@@ -7,7 +7,7 @@ later ones once the updates since it was built have paid for that. Queries searc
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -35,6 +35,12 @@ class TrainingData(NamedTuple):
     weights: np.ndarray | None  # as the user gave them
 
 
+class _Shape(NamedTuple):
+    n_columns: int
+    is_sparse: bool
+    row_cost: float  # about how many nanoseconds it takes to index a row
+
+
 class Segment(NamedTuple):
     """Consecutive training rows. The index gives them back, so no second copy is kept."""
 
@@ -46,6 +52,7 @@ class Segment(NamedTuple):
     def build(
         cls, data: TrainingData, settings: SearchSettings, executor: Executor, credit: float = 0
     ) -> "Segment":
+        """Return a segment that indexes some data."""
         searcher = Searcher(data.rows, data.weights, settings, executor)
         targets = None if data.targets is None else Targets(data.targets, searcher, executor)
         return cls(searcher, targets, credit)
@@ -75,7 +82,7 @@ class TrainingSet:
     """
 
     def __init__(
-        self, segments: Sequence[Segment], settings: SearchSettings, shape: "_Shape", credit: float
+        self, segments: Sequence[Segment], settings: SearchSettings, shape: _Shape, credit: float
     ) -> None:
         self.segments, self.settings, self.shape, self._credit = segments, settings, shape, credit
         self.n_rows = self.n_active = 0
@@ -98,7 +105,7 @@ class TrainingSet:
             self.unit = min(1.0, float(total / self.n_active))
 
     @classmethod
-    def build(cls, data: TrainingData, settings: SearchSettings, executor: Executor) -> Any:
+    def build(cls, data: TrainingData, settings: SearchSettings, executor: Executor) -> Self:
         """Return a set of one segment, which has its own copy of dense rows."""
         rows, is_sparse = data.rows, sparse.issparse(data.rows)
         n_values = 4 * rows.nnz / rows.shape[0] if is_sparse else rows.shape[1]
@@ -133,9 +140,8 @@ class TrainingSet:
             if segment.size:
                 segments.append(segment)
             first, start = end, stop
-        return self._update(segments, None, _ROWS_PER_FORGOTTEN * len(positions), executor), _join(
-            removed
-        )
+        n_paid = _ROWS_PER_FORGOTTEN * len(positions)
+        return self._update(segments, None, n_paid, executor), _join(removed)
 
     def with_columns(self, gower: GowerColumns) -> "TrainingSet":
         """Return a set that measures by other ranges under Gower's metric."""
@@ -156,31 +162,28 @@ class TrainingSet:
         n_forgotten = sum(len(segment.searcher.forgotten) for segment in self.segments)
         if len(self.segments) == 1 and not n_forgotten:
             return self
-        # The second term is the mean cost of looking past the forgotten rows if they lie together.
-        extra = (
-            len(self.segments) - 1
-        ) * _SEGMENT_COST_PER_QUERY + 20 * n_forgotten**2 / self.n_rows
-        if (
-            n_queries is None
-            or n_queries * extra > self.n_rows * self.shape.row_cost + _SEGMENT_COST
-        ):
+        extra = (len(self.segments) - 1) * _SEGMENT_COST_PER_QUERY
+        skipping = 20 * n_forgotten**2 / self.n_rows  # on average, if the forgotten lie together
+        cost = self.n_rows * self.shape.row_cost + _SEGMENT_COST
+        if n_queries is None or n_queries * (extra + skipping) > cost:
             return TrainingSet.build(self.data(), self.settings, executor)
         return self
 
     def _update(
         self, segments: Sequence[Segment], new: TrainingData | None, n_paid: int, executor: Executor
     ) -> "TrainingSet":
-        """Return a set of these segments and any new rows, rebuilt as far as has been paid for."""
+        """Return a set of these segments and any new rows, rebuilt as far as has been paid for.
+
+        The update earns what it costs to index `n_paid` rows, and a share of a query's time.
+        """
         row_cost, query_cost = self.shape.row_cost, self.segments[0].searcher.index.query_cost(1)
         credit = self._credit + n_paid * row_cost + max(_LEAST_CREDIT, query_cost / 8)
         parts = [] if new is None else [new]
         n_rows = sum(each.size for each in segments) + (0 if new is None else new.rows.shape[0])
         for at, segment in enumerate(segments):
-            is_alone = new is None and n_rows == segment.size  # no segment would be saved
-            is_paid = (
-                credit - segment.built_at + _SEGMENT_COST * (not is_alone) >= n_rows * row_cost
-            )
-            if is_paid and not (is_alone and n_rows == segment.searcher.n_rows):
+            saves_a_segment = new is not None or at < len(segments) - 1
+            paid = credit - segment.built_at + _SEGMENT_COST * saves_a_segment
+            if paid >= n_rows * row_cost and (saves_a_segment or len(segment.searcher.forgotten)):
                 segments, parts = segments[:at], [each.take() for each in segments[at:]] + parts
                 break
             n_rows -= segment.size
@@ -198,7 +201,8 @@ class TrainingSet:
 
     def largest_k(self, *, leave_one_out: bool) -> int:
         """Return the largest k for which every query has enough weight of neighbours."""
-        if (weights := self.data(with_rows=False).weights if self.is_weighted else None) is None:
+        weights = self.data(with_rows=False).weights if self.is_weighted else None
+        if weights is None:
             return self.n_rows - leave_one_out
         # Taking a very heavy row from the total would leave only rounding errors.
         weights = np.delete(weights, weights.argmax()) if leave_one_out else weights
@@ -231,12 +235,6 @@ class TrainingSet:
                 yield which, Neighborhoods(indptr, distances, rows, ones)
 
         return _search_all(self.searched, search, queries)
-
-
-class _Shape(NamedTuple):
-    n_columns: int
-    is_sparse: bool
-    row_cost: float  # about how many nanoseconds it takes to index a row
 
 
 def largest_k(weight: float) -> int:

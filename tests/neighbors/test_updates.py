@@ -5,6 +5,7 @@ import pickle
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -56,7 +57,7 @@ def all_answers(model, queries, with_own_rows):
 
 
 def run_sequence(model, kind, seed, n_steps):
-    """Update a model at random, checking it by a refit at each step; return its most segments."""
+    """Update a model at random, checking it by a refit at each step."""
     rng, n_pool = np.random.default_rng(seed), 400
     pool = (
         mixed_table(n_pool, rng)
@@ -76,7 +77,7 @@ def run_sequence(model, kind, seed, n_steps):
     def arguments(rows):
         return take(rows), y[rows], *([] if weights is None else [weights[rows]])
 
-    held, most_segments = rng.integers(n_pool, size=120), 0
+    held = rng.integers(n_pool, size=120)
     model.fit(*arguments(held))
     for _ in range(n_steps):
         action, size = int(rng.integers(12)), rng.choice([1, 1, 3, 20])
@@ -106,8 +107,6 @@ def run_sequence(model, kind, seed, n_steps):
             else:
                 assert_equal(actual, expected)
         assert model.n_samples_fit_ == len(held)
-        most_segments = max(most_segments, len(vars(model)["_runtime"].training.segments))
-    return most_segments
 
 
 SEQUENCES = [
@@ -126,7 +125,9 @@ SEQUENCES = [
 @pytest.mark.parametrize(("model", "kind"), SEQUENCES, ids=lambda each: str(each)[:30])
 @pytest.mark.usefixtures("small_segments")
 def test_random_sequences_equal_a_refit(model, kind, seed):
-    assert run_sequence(clone(model), kind, seed, 30 if COMPILED else 12) > 1
+    with patch.object(_training, "merge", wraps=_training.merge) as merge:
+        run_sequence(clone(model), kind, seed, 30 if COMPILED else 12)
+    assert merge.called  # or no query met several segments
 
 
 def test_forgetting_takes_positions_masks_and_nothing():
