@@ -83,7 +83,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
         The price of a leaf in cost-complexity pruning, which follows pessimistic pruning.
     smoothing : float or "auto", default="auto"
         With ``m``, a node's probabilities are (class counts + m × its parent's) / (rows + m).
-        ``"auto"`` is 0, or under automatic pruning 1 + 40 × the training error rate.
+        ``"auto"`` is 0, or under automatic pruning 1 + 50 × the training error rate.
     max_depth : int, default=None
         The most tests on the way to a leaf.
     max_leaf_nodes : int, default=None
@@ -420,6 +420,15 @@ class ID3Classifier(ClassifierMixin, Estimator):
         tree = Tree._make([*map(as_readonly, arrays), float(weight_unit)])
         self.tree_ = tree._asdict()  # which nobody can now change under a kernel
         probabilities = Probabilities(tree, len(self.classes_), float(self._fitted_smoothing))
-        columns = Schema(self.categories_, self._kinds), column_names(self)
-        notes = self._target_name, self._class_scale, self._is_whole, self._is_binary
-        return _Runtime(Description(tree, probabilities, *columns, self.classes_, *notes))
+        description = Description(
+            tree,
+            probabilities,
+            Schema(self.categories_, self._kinds),
+            column_names(self),
+            self.classes_,
+            self._target_name,
+            self._class_scale,
+            self._is_whole,
+            self._is_binary,
+        )
+        return _Runtime(description)

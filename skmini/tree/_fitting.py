@@ -111,7 +111,7 @@ def _is_wide_and_sparse(numbers: Any) -> bool:
     if numbers.shape[1] < _WIDE_TABLE:
         return False
     n_nonzero = np.count_nonzero(numbers if isinstance(numbers, np.ndarray) else numbers.data)
-    return n_nonzero <= _SPARSE_SHARE * math.prod(numbers.shape)
+    return bool(n_nonzero <= _SPARSE_SHARE * math.prod(numbers.shape))
 
 
 def _prune(tree: Tree, options: Mapping[str, Any]) -> Tree:

@@ -106,7 +106,7 @@ def find_whole_columns(features: Features, tested: np.ndarray) -> tuple[np.ndarr
     numbers, is_category = features.numbers, features.schema.is_categorical
     is_whole = np.isin(np.arange(len(is_category)), tested) & ~is_category
     is_binary, positions = is_whole.copy(), (~is_category).cumsum() - 1
-    if sparse.issparse(numbers):
+    if not isinstance(numbers, np.ndarray):
         is_whole[numbers.indices[numbers.data % 1 > 0]] = False
         is_binary[numbers.indices[(numbers.data < 0) | (numbers.data > 1)]] = False
         return is_whole, is_whole & is_binary

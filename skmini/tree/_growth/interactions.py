@@ -95,7 +95,7 @@ def _make_tests(features: Features, rows: np.ndarray) -> _Tests:
         medians[first : first + step] = np.where(goes_up, np.nextafter(middle, -np.inf), middle)
 
     schema, room = features.schema, max(_MAX_TESTS - len(medians), 0)
-    sizes = np.array([len(schema.features[at].levels) for at in schema.category_columns], int)
+    sizes = np.array([len(each) for each in schema.categories if each is not None], np.intp)
     sizes = np.where(sizes <= _MAX_CATEGORIES, sizes - (sizes == 2), 0)
     columns = np.arange(len(sizes)).repeat(sizes)
     codes = np.arange(len(columns)) - (sizes.cumsum() - sizes)[columns]

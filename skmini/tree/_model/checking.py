@@ -58,9 +58,7 @@ def _check_splits(tree: Tree, schema: Schema) -> None:
     has_edge, owners = np.bincount(child, minlength=n_nodes) > 0, tree.parent[child]
     _require((has_edge[1:] == is_category[tree.parent[1:]]).all(), "edges")
     n_codes = np.zeros(len(schema.categories), np.int64)
-    n_codes[schema.category_columns] = [
-        len(schema.categories[at]) for at in schema.category_columns
-    ]
+    n_codes[schema.category_columns] = [len(each) for each in schema.categories if each is not None]
     _require(((tree.edge_code >= -1) & (tree.edge_code < n_codes[column[owners]])).all(), "codes")
     _require((np.diff((owners.astype(np.int64) << LOW_BITS) + tree.edge_code) > 0).all(), "codes")
 

@@ -5,7 +5,7 @@ the rows of the few bins that might hold the best threshold are sorted. So thres
 and no result depends on where the bins end.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from skmini._core.jit import inline, kernel, signed, subroutine, unsigned
 from skmini._core.memory import as_readonly
 from skmini._core.parallel import Executor
 from skmini.tree._growth.columns.binned import BLOCK, MAX_RANKS
-from skmini.tree._growth.columns.histogram import HistogramBuilder
 from skmini.tree._growth.columns.sort import Sorter, make_sorter, sort_values
 from skmini.tree._growth.records import Items, Record, make_items, size_of, weight_of
 from skmini.tree._model.tree import LOW_BITS, LOW_MASK
@@ -130,7 +129,7 @@ def _bin_rows(
 @subroutine
 def refine(
     refiner: Refiner,
-    builder: HistogramBuilder,
+    builder: Any,  # a HistogramBuilder
     n_binned: int,
     slot: int,
     members: np.ndarray,
