@@ -91,33 +91,23 @@ TUNED = {
         f"{label}, {shape}": (make, settings)
         for label, settings in {
             "manhattan": {"p": 1},
-            "chebyshev": {"metric": "chebyshev"},
             "minkowski p=1.5": {"p": 1.5},
             "cosine": {"metric": "cosine"},
             "euclidean k=100": {"n_neighbors": 100},
         }.items()
         for shape, make in {"4 columns": narrow, "50 columns": wide}.items()
     },
-    "euclidean k=100, letter": (partial(problems.real, "letter"), {"n_neighbors": 100}),
-    "minkowski p=3, 50 columns": (wide, {"p": 3}),
+    "chebyshev, 50 columns": (wide, {"metric": "chebyshev"}),
     "hamming, 40 columns": (codes, {"metric": "hamming"}),
-    "hamming, 8 columns": (
-        partial(problems.whole_numbers, 20_000, 8, 5, 1000),
-        {"metric": "hamming"},
-    ),
     "cosine, sparse text": (text, {"metric": "cosine"}),
-    "euclidean, sparse text": (text, {}),
     "copies of 4,096 rows": (partial(problems.whole_numbers, 100_000, 12, 2, 5000), {}),
-    "copies of one row": (partial(problems.whole_numbers, 50_000, 20, 1, 2000), {}),
     "chebyshev, all tied": (partial(flags, 30), {"metric": "chebyshev"}),
 }
 OTHERS = {
     "manhattan, sparse text": (partial(problems.text, 5000, 300), {"p": 1}),
-    "sqeuclidean": (wide, {"metric": "sqeuclidean"}),
     "correlation": (wide, {"metric": "correlation"}),
     "canberra": (wide, {"metric": "canberra"}),
     "braycurtis, 50 columns": (partial(positive, wide), {"metric": "braycurtis"}),
-    "braycurtis, 4 columns": (partial(positive, narrow), {"metric": "braycurtis"}),
     "jaccard, 14 columns": (partial(flags, 14), {"metric": "jaccard"}),
     "haversine": (places, {"metric": "haversine"}),
     "seuclidean": (wide, {"metric": "seuclidean", "metric_params": {"V": np.arange(1.0, 51)}}),

@@ -22,7 +22,7 @@ Peer = Callable[..., Predict]
 
 # A peer is timed on the first queries only if those take this many seconds, or if all would take
 # this many times as long as another peer did.
-LONG_TRIAL, HOPELESS = 0.5, 3
+LONG_TRIAL, HOPELESS = 0.3, 3
 
 
 def scikit_learn(X: Any, y: Any, **settings: Any) -> Predict:
@@ -160,12 +160,9 @@ def _time_queries(predict: Predict, queries: Any, hopeless: float) -> Timed:
         trial = _best_of_several(partial(predict, queries[:size]), 0.0)
         if last is not None and trial.seconds > 2 * last.seconds:
             # Only the growth since the last trial is scaled up, not a call's fixed cost.
-            scaled = trial.seconds + (trial.seconds - last.seconds) / (0.75 * size) * (
-                n_queries - size
-            )
-            if trial.seconds > LONG_TRIAL or (
-                trial.seconds > LONG_TRIAL / 10 and scaled > hopeless
-            ):
+            each = (trial.seconds - last.seconds) / (0.75 * size)
+            scaled = trial.seconds + each * (n_queries - size)
+            if trial.seconds > LONG_TRIAL / (10 if scaled > hopeless else 1):
                 return Timed(scaled, trial.answer, f"scaled up from {size} queries")
         size, last = 4 * size, trial
     return _best_of_several(partial(predict, queries))
