@@ -52,6 +52,8 @@ class Case:
         yield lambda model: (model.apply(X), model.decision_path(X), model.feature_importances_)
         yield lambda model: (tree.export_text(model), tree.export_graphviz(model))
         yield lambda model: model.explain(X[0, 0], X[0, 1])
+        yield lambda model: model.explain(X[0, 0], X[0, 1], by="item")
+        yield lambda model: model.recommend(model.users_, exclude=model.items_[:2])
         yield lambda model: model.similar_items(model.items_[:3])
         yield lambda model: self.answers(model.partial_fit(X[:7], y[:7]))
         yield lambda model: self.answers(model.forget(getattr(model, "users_", [0, 5])[:2]))
@@ -119,6 +121,7 @@ def _variants():
     distances = np.abs(numeric.rows()[:, None] - numeric.rows()).sum(axis=2) + 1
     pairwise = dict(enumerate(distances.T.tolist()))
     precomputed = partial(KNNClassifier, metric="precomputed")
+    timed = ratings.columns | {"time": [row * 7 % 50 for row in range(len(ratings.y))]}
     dated = mixed.columns | {
         "day": [f"2024-03-{1 + value:02}" for value in numeric.columns["a"]],
         "fee": [f"{value}.5" if value else "?" for value in numeric.columns["b"]],
@@ -140,6 +143,10 @@ def _variants():
         "knn sparse": SparseCase(KNNClassifier, numeric.columns, numeric.y),
         "knn mahalanobis": replace(numeric, make=mahalanobis),
         "id3 grouped": replace(mixed, make=grouped),
+        "recommender timed": Case(partial(UserCFRecommender, time_col=2), timed, ratings.y),
+        "recommender clicks": Case(
+            partial(UserCFRecommender, feedback="implicit", time_col=2), timed, ratings.y
+        ),
         "recommender implicit": replace(
             ratings, make=partial(UserCFRecommender, feedback="implicit")
         ),
