@@ -300,6 +300,7 @@ class _Fold(KNNClassifier):
     has_ignored_weights = False
 
     def holding_out(self, X: Any, y: np.ndarray, params: Params, *, leave_one_out: bool) -> Self:
+        """Return this model, with the rows to score and the scorer's other arguments."""
         self._held_out, self._leave_one_out = (X, y, params), leave_one_out
         return self
 
@@ -345,9 +346,8 @@ class _Fold(KNNClassifier):
     def _truth(self) -> tuple[list[np.ndarray], np.ndarray | None]:
         """The held-out rows' class codes and weights."""
         _, y, params = self._held_out
-        return self._encode_labels(y, len(y)), read_sample_weight(
-            params.get("sample_weight"), len(y)
-        )
+        weights = read_sample_weight(params.get("sample_weight"), len(y))
+        return self._encode_labels(y, len(y)), weights
 
     def _ask(self, scorer: Any) -> Any:
         """Return a scorer's score, with the held-out rows' weights if it takes them."""
