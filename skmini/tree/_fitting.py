@@ -24,6 +24,7 @@ _PRUNED = {"criterion": "auto", "group_categories": True, "min_samples_leaf": 2}
 # These were chosen on the tuning half of the tables in `benchmarks.tree.collection`.
 _NOISE_PRICES = {"pessimistic": 5, "auto": 14}
 _SMOOTHING, _SMOOTHING_PER_ERROR_RATE = 1, 50
+_ROWS_PER_LEAF = 100
 _SPARE_DEPTH = 4  # levels beyond those of a balanced tree of `max_leaf_nodes`
 
 
@@ -65,7 +66,11 @@ def fit_tree(
         ]
         return _cheapest(trees, node_price=1)
 
-    tree = _cheapest([grow(criterion) for criterion in options["criteria"]], node_price=0)
+    first, *others = options["criteria"]
+    tree, max_leaves = grow(first), options["max_leaf_nodes"]
+    if max_leaves and (first != "auto" or np.count_nonzero(tree.column < 0) > max_leaves):
+        cuts = [pruning.prune_to_size(each, max_leaves) for each in (tree, *map(grow, others))]
+        tree = _cheapest(cuts, node_price=0)
     smoothing = options["smoothing"]
     if isinstance(smoothing, str):
         noise = _SMOOTHING_PER_ERROR_RATE * pruning.error_rate(tree)
@@ -98,7 +103,8 @@ def _settle(parameters: Mapping[str, Any], features: Features, weights: Weights)
     options["criteria"] = [options["criterion"]]
     if options["criterion"] == "auto":
         if max_leaves:
-            options["criteria"] = ["entropy", "gini"]
+            may_fit = n_rows <= _ROWS_PER_LEAF * max_leaves  # the usual tree may need no cut
+            options["criteria"] = ["auto"] * may_fit + ["entropy", "gini"]
         elif is_text or n_rows >= LONG_TABLE or (max_depth or math.inf) < math.log2(n_rows):
             options["criteria"] = ["entropy"]  # whose even splits also make the most of a depth
     if max_leaves and is_auto:
@@ -123,6 +129,4 @@ def _prune(tree: Tree, options: Mapping[str, Any]) -> Tree:
         )
     if options["ccp_alpha"]:
         tree = pruning.prune_by_cost(tree, options["ccp_alpha"])
-    if options["max_leaf_nodes"]:
-        tree = pruning.prune_to_size(tree, options["max_leaf_nodes"])
     return tree

@@ -37,12 +37,14 @@ def test_a_column_of_names_goes_last(criterion):
     assert ID3Classifier(pruning=None).fit(X, y).predict(new) == 0
 
 
-def test_ids_codes_and_row_numbers_are_ignored():
-    X, y = make_classification(600, 4, flip_y=0.1, random_state=0)
+@pytest.mark.parametrize("seed", range(3))
+def test_ids_codes_and_row_numbers_are_ignored(seed):
+    X, y = make_classification(600, 4, flip_y=0.3, random_state=seed)
     codes = np.random.default_rng(0).integers(150, size=600)
     X = pd.DataFrame(X).add_prefix("x").assign(row=range(600), code=[f"c{at}" for at in codes])
     model = ID3Classifier().fit(X.assign(id=[f"id{at}" for at in range(600)]), y)
-    assert model.feature_importances_[4:].sum() < 0.02
+    assert model.feature_importances_[4] < 0.02
+    assert not model.feature_importances_[5:].any()
 
 
 @pytest.mark.parametrize("n_rows", [40, 60, 400])

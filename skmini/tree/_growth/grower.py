@@ -24,6 +24,7 @@ _SHALLOW_FACTOR = 5  # nor up to this many times more, if many-way splits keep t
 CELLS_PER_THREAD = 40_000
 SHARED_NODE = 1_500_000  # a larger node is split by all threads together
 
+_MANY_CATEGORIES = 50
 _NODES_PER_STEP = 2048
 _LEAST_SHARE = 0.2  # giving away less would not make up for the histograms that it costs
 
@@ -81,6 +82,8 @@ def grow_tree(
     columns = storage.columns
     if options["ids_last"] and features.codes.size:
         columns["is_id"][: features.codes.shape[1]] = _find_ids(features)
+    if options["pruning"] == "auto":
+        columns["is_code"] = columns["is_category"] * columns["n_ranks"] > _MANY_CATEGORIES
     n_groups = np.minimum(columns["n_ranks"], MAX_GROUPS) * columns["is_category"] * is_grouped
     data = Data(
         classes.astype(np.uint32),

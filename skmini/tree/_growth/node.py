@@ -11,13 +11,13 @@ from skmini._core.parallel import Executor
 from skmini.tree._growth.columns.histogram import count_blocks, update_blocks
 from skmini.tree._growth.partition import assign_branches, partition_indices
 from skmini.tree._growth.records import EDGE, NODE, PENDING, Data, Record, node_cost
-from skmini.tree._growth.splitting.scoring import choose_split
-from skmini.tree._growth.splitting.splitter import (
+from skmini.tree._growth.splitter import (
     draw_columns,
     list_candidates,
     open_node,
     search_columns,
 )
+from skmini.tree._growth.splitting.scoring import choose_split
 from skmini.tree._growth.workspace import Workspace
 
 CELLS_PER_STEP = 1_000_000

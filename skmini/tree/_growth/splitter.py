@@ -186,6 +186,8 @@ def search_columns(
             search_thresholds(search, entries, items, split, missing_rank, wanted, work.builder)
             if refiner is not None and is_refining and split["is_valid"]:
                 keep_threshold(refiner, split)
+        if column["is_code"]:  # with a few rows to a value, chance gains about the usual penalty
+            split["penalty"] = 1.5 * split["penalty"] + 4 * node["bit"]
         if column["is_id"]:
             split["penalty"] += 4 * node["impurity"] + 64 * node["bit"]  # more than any other's
         split["gain"] -= split["penalty"]
