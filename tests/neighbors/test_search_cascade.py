@@ -29,8 +29,9 @@ def points_of(X):
 def forced(request, monkeypatch):
     """Make the quantized filter a cascade with short windows, however little that pays."""
     monkeypatch.setattr(projection, "_best_width", lambda *_: (0, request.param))
-    for name in ("_FEWEST_ROWS", "_FEWEST_COLUMNS", "_LEAST_COST"):
+    for name in ("_FEWEST_ROWS", "_FEWEST_COLUMNS"):
         monkeypatch.setattr(projection, name, 0)
+    monkeypatch.setattr(projection, "_least_cost", lambda _: 0)
     monkeypatch.setattr(cascade, "_BYTES_PER_WINDOW", 0)
 
 
@@ -109,7 +110,7 @@ def test_a_projection_stretches_no_distance_beyond_its_gain(is_orthogonal):
 
 @pytest.mark.parametrize("n_columns", [100, 400] if COMPILED else [100])
 def test_rows_of_low_rank_are_projected(n_columns, monkeypatch):
-    monkeypatch.setattr(projection, "_LEAST_COST", 0)
+    monkeypatch.setattr(projection, "_least_cost", lambda _: 0)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(6000 if COMPILED else 1500, 12)) @ rng.normal(size=(12, n_columns))
     held = rng.normal(size=(256, 12)) @ rng.normal(size=(12, n_columns))

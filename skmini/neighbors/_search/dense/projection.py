@@ -24,7 +24,7 @@ from skmini.neighbors._search.dense.quantizer import RADIUS, Quantizer
 _UNIT = RADIUS - 1000  # the length of a direction before it is rounded
 _MOST_DIRECTIONS = 1024
 _CLIPPED_SHARE = 1e-3  # of the coordinates: losing the ends buys finer steps for the rest
-_FEWEST_ROWS, _FEWEST_COLUMNS, _LEAST_COST = 1024, 48, 8000  # less would not repay the building
+_FEWEST_ROWS, _FEWEST_COLUMNS = 1024, 48
 _MOST_COLUMNS = 1 << 15  # so that no image is beyond RADIUS
 _PROBE_QUERIES, _USUAL_K = 48, 10
 _BLAS_LOCK = Lock()  # the limit on its threads is the whole process's, and must be undone in order
@@ -90,8 +90,8 @@ def fit_projection(
     Return None if that would not clearly beat a filter that takes `rival_cost` nanoseconds a query.
     """
     n_rows, n_columns = len(points.active), len(quantizer.centre)
-    is_large = n_rows >= _FEWEST_ROWS and n_columns >= _FEWEST_COLUMNS and rival_cost >= _LEAST_COST
-    if not is_large or n_columns > _MOST_COLUMNS:
+    is_large = n_rows >= _FEWEST_ROWS and _FEWEST_COLUMNS <= n_columns <= _MOST_COLUMNS
+    if not is_large or rival_cost < _least_cost(n_columns):
         return None
     n_held = min(max(n_rows // (4 * _USUAL_K), 256), 4096)
     drawn = points.sample(min(n_rows // 12, 8192) + 256 + n_held)
@@ -109,6 +109,11 @@ def fit_projection(
         projection = Projection(directions[:, :width] if width < n_columns else None, held[:256])
     centre = quantizer.centre + mean.astype(np.float64) / quantizer.scale
     return Quantizer(centre, quantizer.scale), projection
+
+
+def _least_cost(n_columns: int) -> float:
+    """Return the nanoseconds a query below which a cascade would not repay its building."""
+    return 4000 + 24 * n_columns
 
 
 @cache
