@@ -14,7 +14,7 @@ from skmini import ID3Classifier, KNNClassifier, UserCFRecommender
 
 
 def neighbors(rng):
-    factors = rng.integers(-99, 99, (7000, 12)) @ rng.integers(-9, 9, (12, 250))
+    factors = rng.integers(-99, 99, (10_000, 12)) @ rng.integers(-9, 9, (12, 250))
     wide = (factors + rng.integers(-50, 50, factors.shape)) / 7
     for name, rows, algorithm in [
         ("brute force", wide[:300, :9], "auto"),
