@@ -1,6 +1,7 @@
-"""UserCFRecommender beside Surprise, LensKit, similaripy and EASE.
+"""UserCFRecommender beside Surprise, LensKit, similaripy, implicit and EASE.
 
-`workloads` holds the timings. The modules `quality`, `reproduction` and `size` run by themselves.
+`workloads` holds the timings. The modules `quality`, `timed`, `reproduction` and `size` run
+by themselves.
 """
 
 from collections.abc import Iterator

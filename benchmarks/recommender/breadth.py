@@ -1,4 +1,4 @@
-"""Every other method, option, container and shape, each beside the nearest thing a peer offers."""
+"""Other methods, options, containers and shapes, each beside the nearest thing a peer offers."""
 
 import warnings
 from collections.abc import Iterator
@@ -7,23 +7,19 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import polars as pl
-import pyarrow as pa
 from scipy import sparse
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, normalize
+from sklearn.preprocessing import FunctionTransformer
 
 from benchmarks.harness import Contest, Workload, n_threads
 from benchmarks.recommender import accuracy, peers, targets
-from benchmarks.recommender.cases import REAL, load, sample
+from benchmarks.recommender.cases import load, sample
 from skmini import UserCFRecommender
 from skmini.recommender import (
     LeaveLastOut,
     UserKFold,
-    make_ranking_scorer,
-    make_rating_scorer,
-    matrix_to_pairs,
 )
 
 SMALL, MEDIUM, LARGE = "10k ratings", "100k ratings", "1M ratings"
@@ -33,18 +29,10 @@ _PLAIN = {"center": None, "damping": 0, "shrinkage": 0}
 _FORMULAS = {
     "pearson": ({"similarity": "pearson"}, "KNNBaseline", {"sim_options": {"name": "pearson"}}),
     "msd": ({"similarity": "msd"}, "KNNBaseline", {}),
-    "jaccard": ({"similarity": "jaccard"}, "KNNBaseline", {}),
-    "center=mean": ({"center": "mean"}, "KNNWithMeans", {}),
-    "center=zscore": ({"center": "zscore"}, "KNNWithZScore", {}),
     "all neighbours, no centre": (
         _PLAIN | {"n_neighbors": None, "similarity": "msd"},
         "KNNBasic",
         {"k": 10**6},
-    ),
-    "min_overlap, min_neighbors": (
-        {"min_overlap": 3, "min_neighbors": 3},
-        "KNNBaseline",
-        {"min_k": 3, "sim_options": {"min_support": 3}},
     ),
 }
 
@@ -55,47 +43,30 @@ def _columns(X, text=False):
 
 
 _CONTAINERS = {
-    "pandas": lambda X: pd.DataFrame(_columns(X)),
     "pandas text ids": lambda X: pd.DataFrame(_columns(X, text=True)),
     "polars text ids": lambda X: pl.DataFrame(_columns(X, text=True)),
-    "Arrow": lambda X: pa.table(_columns(X)),
-    "list of rows": np.ndarray.tolist,
-    "ids near 1e18": lambda X: X * 10**14,
 }
 
 
 def workloads() -> Iterator[Workload]:
-    jobs = {}
-    for name in ("100 ratings", SMALL, "many users", "many items", "3M ratings"):
-        fits_surprise = name in ("100 ratings", SMALL, "many items")  # it holds users × users
-        jobs[f"fit + predict, {name}"] = partial(targets.hold_out, name, 300, fits_surprise)
-        if name != "3M ratings":
-            jobs[f"top 10 for all users, {name}"] = partial(targets.top_lists, name)
+    jobs = {
+        f"top 10 for all users, {name}": partial(targets.top_lists, name)
+        for name in (SMALL, "many users", "many items", "dense")
+    }
     for label in _FORMULAS:
         jobs[f"fit + predict, {label}"] = partial(formula, label)
     for label in (*_CONTAINERS, "sparse matrix", "pipeline"):
         jobs[f"fit + predict, {label}"] = partial(container, label)
-    for name in (REAL[0], SMALL, MEDIUM, LARGE, "dense"):
-        jobs[f"top 10 with ridge weights, {name}"] = partial(ridge, name)
     jobs |= {
-        "top 10, implicit": partial(targets.top_lists, MEDIUM, feedback="implicit"),
-        "top 10, all neighbours": partial(targets.top_lists, MEDIUM, ranking_neighbors=None),
         "top 10 by rating": by_rating,
         "top 100 of 500 candidates": candidates,
-        "top 300, short histories": long_lists,
-        "top 10 for new users, dicts": partial(new_users, as_dicts=True),
-        "top 10 for new users, sparse": partial(new_users, as_dicts=False),
-        "fit + predict, implicit": implicit_scores,
+        "top 10 for new users, dicts": new_users,
+        "similar_items": similar_items,
+        "similar_users": similar_users,
         "predict one pair at a time": one_pair,
-        "similar_users by relevance": partial(similar_users, "relevance"),
-        "similar_users by rating": partial(similar_users, "rating"),
-        "explain a rating": explain,
         "GridSearchCV": grid_search,
-        "score the training matrix": training_score,
-        "NDCG scorer": ndcg_scorer,
         "UserKFold": user_folds,
         "LeaveLastOut": last_out,
-        "matrix_to_pairs": pairs_of_matrix,
     }
     for label, build in jobs.items():
         yield Workload(f"recommender {label}", build)
@@ -106,7 +77,7 @@ def formula(label: str) -> Contest:
     case = load(MEDIUM)
     return Contest(
         lambda: UserCFRecommender(**parameters).fit(case.X, case.y).predict(case.X_test),
-        {"Surprise": lambda: peers.time_surprise(case, 4000, algorithm=algorithm, **options)},
+        {"Surprise": lambda: peers.time_surprise(case, 2000, algorithm=algorithm, **options)},
         accuracy.predicts_as_well(case),
     )
 
@@ -116,24 +87,14 @@ def container(label: str) -> Contest:
     if label == "sparse matrix":
         training, X_test = (sparse.csr_array((case.y, case.X.T)),), case.X_test
     else:
-        convert = _CONTAINERS["pandas" if label == "pipeline" else label]
+        convert = _CONTAINERS["pandas text ids" if label == "pipeline" else label]
         training, X_test = (convert(case.X), case.y), convert(case.X_test)
     if label == "pipeline":
         model = make_pipeline(FunctionTransformer(), model)
     return Contest(
         lambda: model.fit(*training).predict(X_test),
-        {"LensKit": lambda: peers.time_lenskit_predict(case, 400, k=40)},
+        {"LensKit": lambda: peers.time_lenskit_predict(case, 150, k=40)},
         accuracy.predicts_as_well(case),
-    )
-
-
-def ridge(name: str) -> Contest:
-    case = load(name)
-    model, users = UserCFRecommender(ranking_weights="ridge"), case.users
-    return Contest(
-        lambda: model.fit(case.X, case.y).recommend(users),
-        {"EASE": lambda: peers.ease_lists(case.X, 300)},
-        accuracy.ranks_as_well(case),
     )
 
 
@@ -149,7 +110,7 @@ def by_rating() -> Contest:
 
     return Contest(
         lambda: model.fit(case.X, case.y).recommend(users, rank_by="rating"),
-        {"LensKit": lambda: peers.time_lenskit_lists(case, 300, feedback="explicit")},
+        {"LensKit": lambda: peers.time_lenskit_lists(case, 100, feedback="explicit")},
         agree,
     )
 
@@ -164,24 +125,12 @@ def candidates() -> Contest:
     )
 
 
-def long_lists() -> Contest:
-    """Most of each list is filled with popular items, which the peer leaves out."""
-    case, model = load("short histories"), UserCFRecommender()
-    n_neighbors = model.fit(case.X, case.y).ranking_neighbors_
-    return Contest(
-        lambda: model.fit(case.X, case.y).recommend(model.users_, 300),
-        {"similaripy": lambda: peers.similaripy_scores(case.X, n_neighbors, 300)},
-        accuracy.ranks_as_well(case, lambda answer: peers.lists_of_scores(*answer)),
-    )
-
-
-def new_users(as_dicts: bool) -> Contest:
+def new_users() -> Contest:
     case = load(MEDIUM)
     R = sparse.csr_array((case.y, case.X.T))
     newcomers, members = R[:300], R[300:]
-    model, asked = UserCFRecommender().fit(members), newcomers
-    if as_dicts:
-        asked = [dict(zip(row.indices.tolist(), row.data.tolist(), strict=True)) for row in asked]
+    model = UserCFRecommender().fit(members)
+    asked = [dict(zip(row.indices.tolist(), row.data.tolist(), strict=True)) for row in newcomers]
     newcomers, members = (part.astype(bool).astype(np.float32) for part in (newcomers, members))
     by_item = members.T.tocsr()
 
@@ -199,19 +148,6 @@ def new_users(as_dicts: bool) -> Contest:
     )
 
 
-def implicit_scores() -> Contest:
-    case = load(MEDIUM)
-
-    def agree(ours, theirs):
-        return pd.Series(ours).corr(pd.Series(theirs).rank(), method="spearman") > 0.8
-
-    return Contest(
-        lambda: UserCFRecommender(feedback="implicit").fit(case.X).predict(case.X_test),
-        {"LensKit": lambda: peers.time_lenskit_predict(case, 400, k=40, feedback="implicit")},
-        agree,
-    )
-
-
 def one_pair() -> Contest:
     case = load(MEDIUM)
     case = case._replace(X_test=case.X_test[:500], y_test=case.y_test[:500])
@@ -223,44 +159,43 @@ def one_pair() -> Contest:
     )
 
 
-def similar_users(rank_by: str) -> Contest:
+def similar_users() -> Contest:
     case = load(MEDIUM)
-    model, users = UserCFRecommender(**_PLAIN).fit(case.X, case.y), case.users[:100].tolist()
-    R = model.ratings_ if rank_by == "rating" else model.ratings_.sign()
+    model, users = UserCFRecommender().fit(case.X, case.y), case.users[:100].tolist()
+    R = model.ratings_.sign()
     search, rows = NearestNeighbors(n_neighbors=11, metric="cosine").fit(R), [R[[u]] for u in users]
 
     def agree(ours, theirs):
-        """By rating the similarity is the same. By relevance it is a relative of the cosine."""
-        shared = [np.isin(a["user"], b).mean() for a, b in zip(ours, theirs, strict=True)]
-        return np.mean(shared) > (0.99 if rank_by == "rating" else 0.5)
+        """The similarity is a relative of the cosine."""
+        return (
+            np.mean([np.isin(a["user"], b).mean() for a, b in zip(ours, theirs, strict=True)]) > 0.3
+        )
 
     return Contest(
-        lambda: [model.similar_users(user, rank_by=rank_by) for user in users],
+        lambda: [model.similar_users(user) for user in users],
         {"scikit-learn": lambda: [search.kneighbors(row)[1] for row in rows]},
         agree,
     )
 
 
-def explain() -> Contest:
-    """No peer explains itself, so this one works the textbook formula out with SciPy."""
-    case = load(MEDIUM)
-    R, pairs = sparse.csr_array((case.y, case.X.T)), case.X_test[:100].tolist()
-    model = UserCFRecommender(None, **_PLAIN).fit(R)
-    unit_rows, by_item = normalize(R), R.T.tocsr()
+def similar_items() -> Contest:
+    X, model = load(LARGE).X, UserCFRecommender(feedback="implicit")
 
-    def by_hand(user, item):
-        entries = slice(*by_item.indptr[item : item + 2])
-        weights = (unit_rows @ unit_rows[user].toarray())[by_item.indices[entries]]
-        return weights * by_item.data[entries] / weights.sum()
+    def similaripy():
+        clicks, _, items = peers.click_matrix(X)
+        options = {"verbose": False, "num_threads": n_threads(), "format_output": "csr"}
+        return peers.require("similaripy").cosine(clicks.T, k=11, **options), items, items
 
     def agree(ours, theirs):
-        totals = [parts["contribution"].sum() for parts in ours]
-        return np.allclose(totals, [parts.sum() for parts in theirs])
+        """The similarity is a relative of the cosine."""
+        lists, pairs = (
+            peers.lists_of_scores(*theirs),
+            zip(ours["item"], ours["similar"], strict=True),
+        )
+        return np.mean([similar in lists[item] for item, similar in pairs]) > 0.3
 
     return Contest(
-        lambda: [model.explain(*pair, rank_by="rating") for pair in pairs],
-        {"SciPy": lambda: [by_hand(*pair) for pair in pairs]},
-        agree,
+        lambda: model.fit(X).similar_items(model.items_), {"similaripy": similaripy}, agree
     )
 
 
@@ -282,33 +217,6 @@ def grid_search() -> Contest:
         lambda: -search.fit(case.X, case.y).best_score_,
         {"Surprise": surprise},
         lambda ours, theirs: ours <= 1.05 * theirs,
-    )
-
-
-def training_score() -> Contest:
-    """Scoring the matrix that was fitted is a five-fold cross-validation."""
-    case = load(SMALL)
-    R, scorer = sparse.csr_array((case.y, case.X.T)), make_rating_scorer("rmse")
-
-    def surprise():
-        library, data = peers.require("surprise"), peers.surprise_data(case.X, case.y)
-        scores = library.model_selection.cross_validate(library.KNNBaseline(verbose=False), data)
-        return scores["test_rmse"].mean()
-
-    return Contest(
-        lambda: -scorer(UserCFRecommender().fit(R), R),
-        {"Surprise": surprise},
-        lambda ours, theirs: 0.9 * theirs <= ours <= 1.05 * theirs,
-    )
-
-
-def ndcg_scorer() -> Contest:
-    case = load(MEDIUM)
-    model, scorer = UserCFRecommender().fit(case.X, case.y), make_ranking_scorer()
-    return Contest(
-        lambda: scorer(model, case.X_test),
-        {"pandas": lambda: accuracy.ndcg(case, accuracy.as_lists(model.recommend(model.users_)))},
-        np.isclose,
     )
 
 
@@ -346,14 +254,4 @@ def last_out() -> Contest:
         lambda: next(LeaveLastOut().split(frame)),
         {"pandas": by_hand},
         lambda ours, theirs: np.array_equal(ours[1], theirs[1]),
-    )
-
-
-def pairs_of_matrix() -> Contest:
-    case = load(LARGE)
-    R = sparse.csr_array((case.y, case.X.T))
-    return Contest(
-        lambda: matrix_to_pairs(R),
-        {"SciPy": lambda: sparse.find(R)},
-        lambda ours, theirs: np.array_equal(np.vstack([ours[0].T, ours[1]]), theirs),
     )

@@ -12,14 +12,11 @@ REAL = ("ml-latest-small", "movietweetings-100k")
 # Users, items, ratings and the seed.
 SYNTHETIC = {
     "1M ratings": (6000, 3700, 1_000_000, 0),
-    "dense": (10_000, 100, 700_000, 0),
-    "100 ratings": (20, 15, 125, 1),
+    "dense": (5000, 100, 350_000, 0),
     "10k ratings": (400, 700, 12_500, 2),
     "100k ratings": (1500, 2200, 125_000, 3),
-    "many users": (40_000, 900, 300_000, 4),
+    "many users": (20_000, 900, 150_000, 4),
     "many items": (900, 60_000, 250_000, 5),
-    "short histories": (3000, 4000, 15_000, 7),
-    "3M ratings": (25_000, 12_000, 3_750_000, 6),
 }
 
 
@@ -39,7 +36,7 @@ class Case(NamedTuple):
 @cache
 def load(name: str) -> Case:
     """Return a real or a synthetic set by name."""
-    if name in REAL:
+    if name not in SYNTHETIC:
         train, test = data.ratings_split(name)
         return Case(*_arrays(train), *_arrays(test))
     *sizes, seed = SYNTHETIC[name]

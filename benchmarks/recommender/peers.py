@@ -47,24 +47,19 @@ def surprise_predict(model, pairs):
     return np.array([model.predict(user, item).est for user, item in pairs.tolist()])
 
 
-def time_surprise(case: Case, most_pairs: int, thinning: int = 1, **options) -> Timed:
-    """Time a fit, and predictions of a sample. The answer is NaN outside the sample.
-
-    With `thinning`, it sees one user in so many. Its fit grows with the square of the users, and
-    each prediction with the users, so the times are scaled up by those.
-    """
-    training = case.X[:, 0] % thinning == 0
-    rows = sample(np.flatnonzero(case.X_test[:, 0] % thinning == 0), most_pairs)
-    ratings = np.full(len(case.X_test), np.nan)
-    X, y = case.X[training], case.y[training]
+def time_surprise(case: Case, most_pairs: int, **options) -> Timed:
+    """Time a fit, and predictions of a sample. The answer is NaN outside the sample."""
+    rows, ratings = (
+        sample(np.arange(len(case.y_test)), most_pairs),
+        np.full(len(case.y_test), np.nan),
+    )
     require("surprise")
     start = time.perf_counter()
-    model = surprise_fit(X, y, **options)
+    model = surprise_fit(case.X, case.y, **options)
     fitted = time.perf_counter()
     ratings[rows] = surprise_predict(model, case.X_test[rows])
-    seconds = (fitted - start) * thinning**2, (time.perf_counter() - fitted) * thinning
-    unit = "pairs" if thinning == 1 else f"pairs and on one user in {thinning}"
-    return _scale_up(*seconds, len(rows), len(ratings), unit, ratings)
+    seconds = fitted - start, time.perf_counter() - fitted
+    return _scale_up(*seconds, len(rows), len(ratings), "pairs", ratings)
 
 
 def ask_lenskit(job, *arguments, **options):

@@ -12,6 +12,7 @@ from benchmarks.recommender.accuracy import as_lists, ndcg, rmse
 from benchmarks.recommender.cases import REAL, Case, load
 from skmini import UserCFRecommender
 
+SETS = (*REAL, "jester-2k")
 EASE_PENALTIES = (100, 300, 1000)
 
 
@@ -34,6 +35,12 @@ def our_ndcg(case: Case, **parameters) -> float:
     return ndcg(case, as_lists(model.recommend(model.users_)))
 
 
+def our_ndcg_on_liked(case: Case) -> float:
+    """Only held-out ratings of at least four fifths of the highest count: 4 stars of 5."""
+    is_liked = case.y_test >= 0.8 * case.y.max()
+    return our_ndcg(case._replace(X_test=case.X_test[is_liked]))
+
+
 def lenskit_ndcg(case: Case) -> float:
     return ndcg(case, peers.time_lenskit_lists(case, len(case.users)).answer)
 
@@ -51,7 +58,8 @@ ROWS = {
     ),
     "RMSE, LensKit UserKNN": lenskit_rmse,
     "NDCG@10, skmini": our_ndcg,
-    "NDCG@10, skmini with ridge weights": partial(our_ndcg, ranking_weights="ridge"),
+    "NDCG@10, skmini with similarity weights": partial(our_ndcg, ranking_weights="similarity"),
+    "NDCG@10 on the better-rated items, skmini": our_ndcg_on_liked,
     "NDCG@10, LensKit UserKNN, implicit": lenskit_ndcg,
     "NDCG@10, popularity": lambda case: ndcg(case, peers.popular_lists(case.X)),
     "NDCG@10, EASE": ease_ndcg,
@@ -60,12 +68,12 @@ ROWS = {
 
 def main(pattern: str = "") -> None:
     """Print the rows whose names contain `pattern`."""
-    print(f"| | {' | '.join(REAL)} |\n|---|---|---|")
+    print(f"| | {' | '.join(SETS)} |\n|---|---|---|---|")
     for label, measure in ROWS.items():
         if pattern not in label:
             continue
         try:
-            cells = [f"{measure(load(name)):.4f}" for name in REAL]
+            cells = [f"{measure(load(name)):.4f}" for name in SETS]
         except Unavailable as reason:
             print(f"Skipped {label}: {reason}", file=sys.stderr)
         else:

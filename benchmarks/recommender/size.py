@@ -1,7 +1,7 @@
 """Time and memory at a million users: python -m benchmarks.recommender.size
 
-Each size is fitted, recommends for 10,000 users and predicts for 1,000, once with small ids and
-once with ids near 1e18. Memory is the peak beyond the input, the model included.
+Each size is fitted, recommends for 2,000 users and predicts for 200, once without times and once
+with. Memory is the peak beyond the input, the model included.
 """
 
 import time
@@ -17,12 +17,12 @@ SIZES = [(100_000, 10_000, 2_000_000), (1_000_000, 100_000, 20_000_000)]
 
 def measure(X: np.ndarray, y: np.ndarray) -> list[str]:
     """Return each step's seconds, and the peak memory after recommending and after predicting."""
-    model, cells = UserCFRecommender(), []
+    model, cells = UserCFRecommender(time_col=2 if X.shape[1] == 3 else None), []
     tracemalloc.start()
     for step in (
         lambda: model.fit(X, y),
-        lambda: model.recommend(model.users_[:: max(1, len(model.users_) // 10_000)]),
-        lambda: model.predict(np.column_stack([X[:1000, 0], X[-1000:, 1]])),
+        lambda: model.recommend(model.users_[:: max(1, len(model.users_) // 2000)]),
+        lambda: model.predict(np.column_stack([X[:200, 0], X[-200:, 1]])),
     ):
         start = time.perf_counter()
         step()
@@ -33,14 +33,14 @@ def measure(X: np.ndarray, y: np.ndarray) -> list[str]:
 
 
 def main() -> None:
-    measure(*make_ratings())  # compiles
-    print("| Users × items, ratings | Ids | fit | then recommend | then predict |")
+    measure(*make_ratings(timed=True))  # compiles
+    print("| Users × items, ratings | Times | fit | then recommend | then predict |")
     print("|---|---|---|---|---|")
     for n_users, n_items, n_ratings in SIZES:
-        X, y = make_ratings(n_users, n_items, n_ratings)
-        for ids, factor in (("small", 1), ("up to 1e18", 10**18 // n_users)):
+        X, y = make_ratings(n_users, n_items, n_ratings, timed=True)
+        for times, width in (("no", 2), ("yes", 3)):
             label = f"{n_users:,} × {n_items:,}, {n_ratings:,}"
-            print(f"| {label} | {ids} | {' | '.join(measure(X * factor, y))} |", flush=True)
+            print(f"| {label} | {times} | {' | '.join(measure(X[:, :width], y))} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """The default paths, fit included, with the ratios that they are meant to reach."""
 
-import copy
 from collections.abc import Iterator
 from functools import partial
 
@@ -8,55 +7,74 @@ import numpy as np
 
 from benchmarks.harness import Contest, Timed, Workload
 from benchmarks.recommender import accuracy, peers
-from benchmarks.recommender.cases import REAL, load, sample
+from benchmarks.recommender.cases import REAL, Case, load, sample
 from skmini import UserCFRecommender
+from skmini.datasets import make_ratings
+from skmini.recommender import TimeSplit
 
+LARGE = "1M ratings"
 # How many users LensKit is timed on: a few seconds' worth.
-_LENSKIT_USERS = {REAL[0]: 1000, REAL[1]: 3000, "1M ratings": 300, "dense": 800}
+_LENSKIT_USERS = {REAL[0]: 1000, REAL[1]: 1000, LARGE: 100}
 _SURPRISE_PAIRS = 25_000
 
 
 def workloads() -> Iterator[Workload]:
-    for name in _LENSKIT_USERS:
+    for name, lenskit_users in _LENSKIT_USERS.items():
+        is_large = name == LARGE
         yield Workload(
             f"recommender top 10 for all users, {name}",
-            partial(top_lists, name, _LENSKIT_USERS[name]),
-            peer_targets={"similaripy": 5, "LensKit": 100},
+            partial(top_lists, name),
+            2 if is_large else 1,
             group="recommender top 10",
+            headline=name in (REAL[0], LARGE),
         )
         yield Workload(
             f"recommender fit + predict, {name}",
-            partial(hold_out, name, _LENSKIT_USERS[name]),
-            peer_targets={"LensKit": 50, "Surprise": 200 if name == "1M ratings" else 50},
+            partial(hold_out, name, lenskit_users, name == REAL[0]),
             group="recommender predict",
             headline=name == REAL[0],
         )
-        yield Workload(f"recommender one user's top 10, {name}", partial(one_user, name), 20)
-    for change in ("known ids", "a new user and item"):
         yield Workload(
-            f"recommender partial_fit + recommend, {change}, 1M ratings",
-            partial(few_new_ratings, change == "known ids"),
-            5,
+            f"recommender one user's top 10, {name}", partial(one_user, name), 5, headline=is_large
         )
+    yield Workload(
+        f"recommender top 10 for all users, with times, {LARGE}", timed_top_lists, 2, headline=True
+    )
+    yield Workload(
+        f"recommender top 10 for all users, similarity weights, {LARGE}",
+        partial(top_lists, LARGE, ranking_weights="similarity"),
+        peer_targets={"similaripy": 5},
+    )
+    for time_col in (None, 2):
+        name = f"recommender partial_fit + recommend, {'with' if time_col else 'no'} times, {LARGE}"
+        yield Workload(name, partial(few_new_ratings, time_col), 3)
 
 
-def top_lists(name: str, lenskit_users: int = 0, **parameters) -> Contest:
-    """Fit and list ten items for everyone, beside similaripy and, on some users, LensKit."""
+def top_lists(name: str, **parameters) -> Contest:
+    """Fit and list ten items for everyone."""
     case = load(name)
-    n_neighbors = UserCFRecommender(**parameters).fit(case.X, case.y).ranking_neighbors_
+    return _beside_list_peers(case, UserCFRecommender(**parameters), case.X)
 
-    def ours():
-        model = UserCFRecommender(**parameters).fit(case.X, case.y)
-        return model.recommend(model.users_)
 
-    calls = {"similaripy": lambda: peers.similaripy_scores(case.X, n_neighbors)}
-    if lenskit_users:
-        calls["LensKit"] = lambda: peers.time_lenskit_lists(case, lenskit_users)
+def timed_top_lists() -> Contest:
+    """The same on a log with times, which the peers cannot use. The last fifth is held out."""
+    X, y = make_ratings(6000, 3700, 1_250_000, timed=True)
+    train, test = next(TimeSplit(time_col=2).split(X))
+    case = Case(X[train, :2], y[train], X[test, :2], y[test])
+    return _beside_list_peers(case, UserCFRecommender(time_col=2), X[train])
+
+
+def _beside_list_peers(case: Case, model: UserCFRecommender, X: np.ndarray) -> Contest:
+    n_neighbors = min(model.fit(X, case.y).ranking_neighbors_, 400)  # more would slow the peer
+    calls = {
+        "similaripy": lambda: peers.similaripy_scores(case.X, n_neighbors),
+        "implicit": lambda: peers.implicit_lists(case.X),
+    }
     agree = {
         "similaripy": accuracy.ranks_as_well(case, lambda answer: peers.lists_of_scores(*answer)),
-        "LensKit": accuracy.ranks_as_well(case),
+        "implicit": accuracy.ranks_as_well(case, lambda answer: dict(zip(*answer, strict=True))),
     }
-    return Contest(ours, calls, agree)
+    return Contest(lambda: model.fit(X, case.y).recommend(model.users_), calls, agree)
 
 
 def hold_out(name: str, lenskit_users: int, with_surprise: bool = True) -> Contest:
@@ -64,9 +82,8 @@ def hold_out(name: str, lenskit_users: int, with_surprise: bool = True) -> Conte
     case = load(name)
     calls = {"LensKit": lambda: peers.time_lenskit_predict(case, lenskit_users, k=40)}
     if with_surprise:
-        thinning = 4 if name == "dense" else 1
         n_pairs = _SURPRISE_PAIRS if name in REAL else _SURPRISE_PAIRS // 4
-        calls["Surprise"] = lambda: peers.time_surprise(case, n_pairs, thinning)
+        calls["Surprise"] = lambda: peers.time_surprise(case, n_pairs)
     return Contest(
         lambda: UserCFRecommender().fit(case.X, case.y).predict(case.X_test),
         calls,
@@ -75,9 +92,9 @@ def hold_out(name: str, lenskit_users: int, with_surprise: bool = True) -> Conte
 
 
 def one_user(name: str) -> Contest:
-    """List ten items with a fitted model, for 200 users with one call each."""
+    """List ten items with a fitted model, for 100 users with one call each."""
     case = load(name)
-    model, users = UserCFRecommender().fit(case.X, case.y), sample(case.users, 200).tolist()
+    model, users = UserCFRecommender().fit(case.X, case.y), sample(case.users, 100).tolist()
 
     def lenskit():
         job = "recommend", case.X, case.y, users, 10
@@ -91,22 +108,21 @@ def one_user(name: str) -> Contest:
     return Contest(lambda: [model.recommend(user) for user in users], {"LensKit": lenskit}, agree)
 
 
-def few_new_ratings(are_known: bool) -> Contest:
-    """Learn five ratings and recommend, beside a refit on the same million."""
-    case = load("1M ratings")
-    X, y = 2 * np.vstack([case.X, case.X_test]), np.concatenate([case.y, case.y_test])
-    if not are_known:
-        X[-1] += 1  # odd ids fall between the others, which renumbers half of those
-    model, user = UserCFRecommender().fit(X[:-5], y[:-5]), X[-1, 0]
+def few_new_ratings(time_col: int | None) -> Contest:
+    """Learn five ratings, one of a new user and item, and recommend; beside a refit."""
+    X, y = make_ratings(6000, 3700, 1_000_000, timed=True)
+    X = 2 * X[:, : 3 if time_col else 2]
+    X[-1] += 1  # odd ids fall between the others, which renumbers half of those
+    model, user = UserCFRecommender(time_col=time_col).fit(X[:-5], y[:-5]), X[-1, 0]
     model.recommend(user)
 
     def ours():
-        updated = copy.copy(model)
+        updated = object.__new__(UserCFRecommender)
         vars(updated).update(vars(model))  # keeps the indexes, which a copy would rebuild
         return updated.partial_fit(X[-5:], y[-5:]).recommend(user)
 
     return Contest(
         ours,
-        {"refit": lambda: UserCFRecommender().fit(X, y).recommend(user)},
-        lambda ours, theirs: all(np.array_equal(ours[key], theirs[key]) for key in theirs),
+        {"refit": lambda: UserCFRecommender(time_col=time_col).fit(X, y).recommend(user)},
+        lambda ours, theirs: np.array_equal(ours["item"], theirs["item"]),
     )

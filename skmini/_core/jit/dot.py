@@ -77,22 +77,24 @@ def _combine_in_pairs(builder: Any, read: Any, n: Any, count: int) -> Any:
         for first in range(0, count, _SHORTS)
         for half in (0, 4)
     ]
-    totals = [codegen.variable(builder, ir.VectorType(I32, WIDTH)(None)) for _ in orders]
-    wide = ir.VectorType(I32, _SHORTS)
+    wide, zeros = ir.VectorType(I32, _SHORTS), ir.VectorType(I32, WIDTH)(None)
+    # Two sets of totals, so that one pair's products need not wait for the last's.
+    halves = [[codegen.variable(builder, zeros) for _ in orders] for _ in range(2)]
     with codegen.loop(builder, I64(0), n, _ROWS_AT_ONCE) as at:
-        rows = [read(builder.add(at, I64(step)), _I16) for step in range(_ROWS_AT_ONCE)]
-        for order, total in zip(orders, totals, strict=True):
-            partial = ir.VectorType(I32, WIDTH)(None)  # so that no product waits for the total
-            for (a, x), (b, y) in zip(rows[::2], rows[1::2], strict=True):
-                word = builder.or_(builder.zext(x, I32), builder.shl(builder.zext(y, I32), I32(16)))
-                both = builder.bitcast(
-                    codegen.repeat(builder, word, WIDTH), ir.VectorType(_I16, _SHORTS)
-                )
+        for first, totals in zip((0, 2), halves, strict=True):
+            (a, x), (b, y) = (read(builder.add(at, I64(first + step)), _I16) for step in (0, 1))
+            word = builder.or_(builder.zext(x, I32), builder.shl(builder.zext(y, I32), I32(16)))
+            both = codegen.repeat(builder, word, WIDTH)
+            both = builder.sext(builder.bitcast(both, ir.VectorType(_I16, _SHORTS)), wide)
+            for order, total in zip(orders, totals, strict=True):
                 pairs = shuffle(a, b, [column + side for column in order for side in (0, count)])
-                factors = builder.sext(pairs, wide), builder.sext(both, wide)
-                partial = codegen.add_pair_products(builder, partial, *factors)
-            builder.store(builder.add(builder.load(total), partial), total)
-    sums = codegen.concatenate(builder, [builder.load(total) for total in totals])
+                factors = builder.sext(pairs, wide), both
+                builder.store(
+                    codegen.add_pair_products(builder, builder.load(total), *factors), total
+                )
+    sums = builder.add(
+        *(codegen.concatenate(builder, [*map(builder.load, each)]) for each in halves)
+    )
     columns = [column for order in orders for column in order]
     return shuffle(sums, sums, [columns.index(column) for column in range(count)])
 

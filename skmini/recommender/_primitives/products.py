@@ -90,13 +90,12 @@ class Multiplier:
         matrix = self.matrix
         if matrix.nnz < _FEWEST_ENTRIES or max(matrix.shape) > _MOST_LINES:
             return False
-        sample = vectors.indices[::8][
-            np.arange(vectors.indices.shape[1]) < vectors.sizes[::8, None]
-        ]
-        alone = (matrix.indptr[sample + 1] - matrix.indptr[sample]).sum() + 3 * len(sample)
         n_vectors = len(vectors.sizes)
+        some = range(0, n_vectors, BATCH // 2)
+        rows = np.concatenate([vectors.indices[at, : vectors.sizes[at]] for at in some])
+        alone = (matrix.indptr[1:][rows] - matrix.indptr[rows]).sum() + 3 * len(rows)
         together = -(-n_vectors // BATCH) * (0.6 * matrix.nnz + 35 * matrix.n_columns)
-        return together < alone * n_vectors / -(-n_vectors // 8)
+        return together < alone * n_vectors / len(some)
 
     @lazy_property
     def _lanes(self) -> tuple[np.ndarray, np.ndarray]:
