@@ -88,7 +88,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
     ranking_weights : {"ridge", "similarity"}, default="ridge"
         Solve for the weights that together best rebuild the user's history, or weigh each
         neighbour by similarity. Ridge ranks better, and takes two or three times as long.
-    ranking_shrinkage : float, default=8.0
+    ranking_shrinkage : float, default=15.0
         Added to the length of a neighbour's history, so that short ones count for less.
     popularity_discount : float, default=1.0
         With similarity weights, the relevance of an item that a share p of all users chose is
@@ -167,7 +167,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
         feedback: str = "explicit",
         ranking_neighbors: int | str | None = "auto",
         ranking_weights: str = "ridge",
-        ranking_shrinkage: float = 8.0,
+        ranking_shrinkage: float = 15.0,
         popularity_discount: float = 1.0,
         ridge_penalty: float = 2.5,
         recency: float | str = "auto",

@@ -78,7 +78,7 @@ def check_neighbors(model, plain, user):
     """Check a user's neighbours, and return their similarities and weights as the model has them.
 
     Weights are rounded to 15 bits, so near ties may fall either way. Ridge weights are solved for
-    until their error, measured by the penalties, is 10%.
+    until their error, measured by the penalties, is 4%.
     """
     found, expected = model.similar_users(user, 10**9), plain.similarities(user)
     users, largest = found["user"].tolist(), max(expected.values(), default=0)
@@ -91,7 +91,7 @@ def check_neighbors(model, plain, user):
     exact = np.array(list(plain.weights(user, similarities).values()))
     if model.ranking_weights == "ridge":
         penalties = plain.penalties(users)
-        assert penalties @ (found["weight"] - exact) ** 2 <= 0.101**2 * (penalties @ exact**2)
+        assert penalties @ (found["weight"] - exact) ** 2 <= 0.042**2 * (penalties @ exact**2)
     else:
         assert_allclose(found["weight"], exact, atol=1e-4 * exact.max(initial=0))
     return similarities, weights

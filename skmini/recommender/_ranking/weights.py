@@ -25,7 +25,7 @@ RIDGE_SHRINKAGE = 40.0  # a neighbour's penalty grows with the length of its his
 
 _TAPER = 0.75  # in a full neighbourhood, similarities are measured from this share of the lowest
 _MEAN_PRIOR = 3.0  # a user's mean is taken as if they had so many more ratings, all average
-_TOLERANCE = 0.1  # of the ridge weights' error, relative to their size
+_TOLERANCE = 0.04  # of the ridge weights' error, relative to their size
 _MAX_STEPS = 25
 
 
