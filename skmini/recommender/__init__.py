@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from skmini.recommender._data.validation import matrix_to_pairs
 from skmini.recommender._estimator import UserCFRecommender
-from skmini.recommender._evaluation.scorers import make_ranking_scorer, make_rating_scorer
+from skmini.recommender._scorers import make_ranking_scorer, make_rating_scorer
 
 if TYPE_CHECKING:
     from skmini.recommender._evaluation.splitters import LeaveLastOut, TimeSplit, UserKFold

@@ -33,6 +33,7 @@ from skmini.recommender._evaluation.tuning import choose_time_weights
 from skmini.recommender._model import Model
 from skmini.recommender._primitives.lists import Filters
 from skmini.recommender._primitives.queries import Queries
+from skmini.recommender._similarity.measures import SIMILARITIES
 
 RANK_BY = ("relevance", "rating")
 
@@ -152,6 +153,8 @@ class UserCFRecommender(RegressorMixin, Estimator):
     """
 
     n_features_in_: int
+    _layout: tuple[Any, ...] | None  # a `Layout`, as plain data
+    _has_dates: bool | None
 
     def __init__(
         self,
@@ -564,7 +567,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
     def _check_parameters(self) -> Settings:
         check_n_jobs(self.n_jobs)
         check_flag(self.verbose, "verbose")
-        return read_settings(vars(self))
+        return read_settings(vars(self), SIMILARITIES)
 
     def _store(self, users: Vocabulary, items: Vocabulary, model: Model) -> None:
         if not model.settings.is_implicit:
@@ -572,11 +575,12 @@ class UserCFRecommender(RegressorMixin, Estimator):
         self.users_, self.items_ = as_readonly(users.values), as_readonly(items.values)
         self.ratings_, self.times_ = model.ratings.to_scipy(), model.interactions.times
         self.ranking_neighbors_ = model.settings.count_ranking_neighbors(model.ratings)
-        vars(self).update({f"{name}_": getattr(model.settings, name) for name in TIME_WEIGHTS})
+        for name in TIME_WEIGHTS:
+            setattr(self, f"{name}_", getattr(model.settings, name))
         self._settings = model.settings._asdict()
         names = getattr(self, "feature_names_in_", None)
         positions = Layout(*self._layout) if self._layout and names is not None else [None] * 3
-        user, item, time = (at if at is None else names[at] for at in positions)  # type: ignore[index]
+        user, item, time = (at if at is None else names[at] for at in positions)
         width = self.n_features_in_ if self._from_matrix else None
         ids = Ids(
             users, items, model.settings.is_implicit, width, (user, item, time), self._has_dates
@@ -592,7 +596,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
             state["times_"] = state["_has_dates"] = None
 
     def _check_state(self) -> None:
-        settings = read_settings(self._settings)
+        settings = read_settings(self._settings, SIMILARITIES)
         if "auto" in (getattr(settings, name) for name in TIME_WEIGHTS):
             raise ValueError("its time parameters have not been chosen.")
         if (self.times_ is None) != (self._has_dates is None) or self._from_matrix == bool(
@@ -606,7 +610,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
     def _build_runtime(self) -> _Runtime:
         matrix = from_scipy(read_stored(self.ratings_))
         times = None if self.times_ is None else as_readonly(self.times_)
-        model = Model(Interactions(matrix, times), read_settings(self._settings))
+        model = Model(Interactions(matrix, times), read_settings(self._settings, SIMILARITIES))
         # This also makes the public attributes read-only, since kernels read the same arrays.
         self._store(Vocabulary(self.users_), Vocabulary(self.items_), model)
         return self._runtime
@@ -726,4 +730,4 @@ def _require_one(codes: np.ndarray, kind: str, advice: str = "") -> None:
 def _decode(known: Vocabulary, codes: np.ndarray) -> np.ndarray:
     """Return the ids of some codes, with None for a negative one."""
     ids = known.values[np.maximum(codes, 0)]
-    return ids if (codes >= 0).all() else np.where(codes >= 0, ids.astype(object), None)
+    return ids if (codes >= 0).all() else np.where(codes >= 0, ids.astype(object), np.array(None))

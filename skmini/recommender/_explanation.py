@@ -3,7 +3,7 @@
 The columns "user" and "because" hold numbers, which the estimator turns into ids; -1 is none.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -199,7 +199,7 @@ def explain_rating(
         contribution=terms.contributions,
     )
     others = {"baseline": terms.base} | ({"clipping": terms.clipping} if terms.clipping else {})
-    added = {"user": [-1] * len(others), "contribution": [*others.values()]}
+    added: dict[str, Any] = {"user": [-1] * len(others), "contribution": [*others.values()]}
     blanks, sources = [np.nan] * len(others), ["neighbor"] * len(entries) + [*others]
     joined = {name: np.append(cells, added.get(name, blanks)) for name, cells in neighbors.items()}
     return {"source": np.array(sources, object), **joined}

@@ -1,11 +1,10 @@
 """The parameters that shape a model, as they were when it was fitted."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from skmini._core.csr import CSR
 from skmini._core.validation.parameters import check_choice, check_count, check_number
-from skmini.recommender._similarity.measures import SIMILARITIES
 
 TIME_WEIGHTS = ("recency", "sequence_weight", "trend", "repeat_weight")
 CENTERS = ("baseline", "mean", "zscore", None)
@@ -53,10 +52,10 @@ class Settings(NamedTuple):
         return min(wanted, n_users)
 
 
-def read_settings(parameters: Mapping[str, Any]) -> Settings:
+def read_settings(parameters: Mapping[str, Any], similarities: Collection[str]) -> Settings:
     """Check the parameters, and copy them as plain Python values."""
     values = {name: parameters[name] for name in Settings._fields}
-    for name, choices in _CHOICES.items():
+    for name, choices in {"similarity": similarities, **_CHOICES}.items():
         check_choice(values[name], name, choices)
     for name, optional in _COUNTS.items():
         if name == "ranking_neighbors" and isinstance(values[name], str):
@@ -78,8 +77,7 @@ def read_settings(parameters: Mapping[str, Any]) -> Settings:
     return Settings(**values)
 
 
-_CHOICES = {
-    "similarity": SIMILARITIES,
+_CHOICES: dict[str, Collection[str | None]] = {
     "center": CENTERS,
     "feedback": ("explicit", "implicit"),
     "ranking_weights": ("similarity", "ridge"),

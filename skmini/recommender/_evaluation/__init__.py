@@ -1,1 +1,1 @@
-"""Splitters, scorers and metrics."""
+"""Splitters, metrics, and the choice of the time parameters."""

@@ -1,7 +1,7 @@
 """Decides which ratings a model is tested on, and what it may know while it predicts them."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,7 +59,7 @@ def hold_out_rows(model: Model, matrix: CSR, weights: np.ndarray) -> Iterator[He
         yield HeldOut(Model(model.positive.keep(~held), model.settings), None, *ratings)
 
 
-def _deal(matrix: CSR, weights: np.ndarray, staggered: bool) -> Iterator[tuple[np.ndarray, ...]]:
+def _deal(matrix: CSR, weights: np.ndarray, staggered: bool) -> Iterator[tuple[Any, ...]]:
     """Yield each part of the rows with a weight: its mask, rows, items, values and weights."""
     if not weights.any():
         return

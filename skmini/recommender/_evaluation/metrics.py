@@ -62,7 +62,7 @@ USER_METRICS: dict[str, Callable[[np.ndarray, np.ndarray, int], np.ndarray]] = {
     "recall": lambda hits, n_relevant, k: hits.sum(axis=1) / n_relevant,
     "map": _average_precision,
     "mrr": lambda hits, n_relevant, k: hits.any(axis=1) / (1 + hits.argmax(axis=1)),
-    "hit_rate": lambda hits, n_relevant, k: hits.any(axis=1),
+    "hit_rate": lambda hits, n_relevant, k: np.asarray(hits.any(axis=1)),
 }
 RANKING_METRICS = (*USER_METRICS, "coverage")
 

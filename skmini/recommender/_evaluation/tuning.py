@@ -6,7 +6,7 @@ import numpy as np
 
 from skmini._core.parallel import Executor
 from skmini.recommender._data.interactions import Interactions, renumber
-from skmini.recommender._data.params import TIME_WEIGHTS, Settings
+from skmini.recommender._data.params import Settings
 from skmini.recommender._evaluation.metrics import USER_METRICS, find_hits
 from skmini.recommender._model import Model
 from skmini.recommender._primitives.lists import Filters
@@ -21,6 +21,7 @@ _REPEAT_WEIGHT = 1.0  # if every pair were repeated
 
 _USERS_PER_ROUND = 128
 _FEWEST_ROUNDS, _MOST_ROUNDS = 5, 24
+_MOST_WORK = 1 << 25  # rounds × entries, since a query of a large log takes long
 _LIST_LENGTH = 30
 _CLEAR = 2.0  # a difference of so many standard errors is not chance
 _FEW_USERS = 200  # too few to show that order helps, so it is assumed to
@@ -28,10 +29,10 @@ _TREND_TEST_SHARE = 0.1
 
 
 def choose_time_weights(model: Model, executor: Executor) -> Settings:
-    """Return the model's settings with a number for each "auto" among the TIME_WEIGHTS."""
+    """Return the model's settings with a number for each "auto" among the time parameters."""
     settings, (matrix, times) = model.settings, model.positive
     if times is None or not matrix.nnz:
-        return settings._replace(**dict.fromkeys(TIME_WEIGHTS, 0.0))
+        return settings._replace(recency=0.0, sequence_weight=0.0, trend=0.0, repeat_weight=0.0)
     if settings.trend == "auto":
         settings = settings._replace(
             trend=_TREND * float(_has_trend(model.positive, settings.is_implicit))
@@ -73,7 +74,7 @@ def _is_order_only(interactions: Interactions) -> bool:
     firsts = np.flatnonzero(times == times.min())
     n_starting = len(np.unique(matrix.indptr.searchsorted(firsts, "right")))
     is_common = len(firsts) == n_starting > np.count_nonzero(matrix.row_sizes()) / 2
-    return is_common and (times == times.min() + 1).any()
+    return bool(is_common and (times == times.min() + 1).any())
 
 
 def _choose_order(
@@ -119,6 +120,7 @@ def _hold_out_last(model: Model) -> Iterator[tuple[Histories, np.ndarray, np.nda
     interactions, shape = model.positive, model.ratings.shape
     users = np.flatnonzero(interactions.matrix.row_sizes() > 1).astype(np.int32)
     n_rounds = min(max(len(users) // (8 * _USERS_PER_ROUND), _FEWEST_ROUNDS), _MOST_ROUNDS)
+    n_rounds = min(n_rounds, max(2, _MOST_WORK // interactions.matrix.nnz))
     users = np.random.RandomState(0).permutation(users)[: n_rounds * _USERS_PER_ROUND]
     for first in range(0, len(users), _USERS_PER_ROUND):
         rows = np.sort(users[first : first + _USERS_PER_ROUND])

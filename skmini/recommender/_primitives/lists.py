@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.csr import CSR, make_csr
-from skmini._core.jit import kernel, subroutine
+from skmini._core.jit import kernel, signed, subroutine
 from skmini._core.parallel import Executor
 from skmini.recommender._primitives.accumulator import Accumulator, make_accumulator
 from skmini.recommender._primitives.queries import Queries, chunk_size, history_span
@@ -113,7 +113,7 @@ def _select_pairs(
     for query in range(len(lists.sizes)):
         for history in (seen, excluded):
             fill_history(history, query, space.sums, -np.inf)
-        start, size = keys.indptr[query], np.int64(keys.indptr[query + 1] - keys.indptr[query])
+        start, size = keys.indptr[query], signed(keys.indptr[query + 1] - keys.indptr[query])
         for at in range(size):
             space.scores[at] = keys.data[start + at] + space.sums[keys.indices[start + at]]
         for history in (seen, excluded):

@@ -21,6 +21,7 @@ BLOCK = 64  # items in a block of the head
 MOST_HEAD_ITEMS = 4 * BLOCK
 
 _LEAST_FILL = 1 / 32  # of each block but the first
+_ROWS_AT_ONCE = 1 << 14
 
 
 class Head(NamedTuple):
@@ -99,16 +100,16 @@ class PreferenceIndex:
         n_users, popularity = self.by_user.n_rows, self.by_item.row_sizes()
         items = stable_order(-popularity)[:MOST_HEAD_ITEMS]
         fills = np.add.reduceat(popularity[items], np.arange(0, len(items), BLOCK)) / BLOCK
-        width = BLOCK * max(1, np.count_nonzero(fills >= _LEAST_FILL * n_users))
+        width = BLOCK * max(1, int(np.count_nonzero(fills >= _LEAST_FILL * n_users)))
         head = aligned_zeros((n_users, width), np.uint8)
         for slot, item in enumerate(items[:width].tolist()):
             entries = slice(self.by_item.indptr[item], self.by_item.indptr[item + 1])
             head[:, slot][self.by_item.indices[entries]] = self.by_item.data[entries]
         rest = np.delete(popularity, items[:width]).astype(float)
         overlap = (rest @ rest) / max(rest.sum(), 1) ** 2  # of two random entries of the tail
-        return Head(
-            head, (self.by_user.row_sizes() - np.count_nonzero(head, axis=1)) * np.sqrt(overlap)
-        )
+        parts = np.array_split(head, 1 + n_users // _ROWS_AT_ONCE)  # which bounds the copy in each
+        in_head = np.concatenate([np.count_nonzero(part, axis=1) for part in parts])
+        return Head(head, (self.by_user.row_sizes() - in_head) * np.sqrt(overlap))
 
 
 def _transpose(preferences: CSR, sequences: Sequences | None) -> tuple[CSR, np.ndarray | None]:

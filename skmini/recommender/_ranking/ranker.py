@@ -56,7 +56,7 @@ class Ranker:
         self._penalties = penalty * (sizes + weights.RIDGE_SHRINKAGE)
         self._is_ridge = settings.ranking_weights == "ridge"
 
-        n_users = max(1, np.count_nonzero(sizes))
+        n_users = max(1, int(np.count_nonzero(sizes)))
         if self._is_ridge:
             scales = _scales_for_density(by_item, n_users)
         else:
@@ -165,7 +165,7 @@ class Ranker:
             weights.weigh_by_similarity(found, space.solver.vectors[0])
         products = space.to_items.multiply_in_batches(found.neighbors)
         freshness = np.ones(len(rows))
-        if self._trend is not None:
+        if self._trend is not None and histories.interactions.times is not None:
             # Where order matters, an absent user's latest items say more than today's fashion.
             least, (*_, now, horizon) = 1 / (1 + settings.sequence_weight**2), self._trend
             measure_freshness(queries, histories.interactions.times, now, horizon, least, freshness)

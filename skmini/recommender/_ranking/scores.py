@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.csr import CSR
-from skmini._core.jit import kernel, subroutine
+from skmini._core.jit import kernel, signed, subroutine
 from skmini.recommender._data.interactions import row_size
 from skmini.recommender._primitives.accumulator import (
     EVERYTHING,
@@ -43,7 +43,7 @@ class TimeTerms(NamedTuple):
 
     queries: Queries
     own_sequences: Sequences
-    index: SequenceIndex
+    sequences: SequenceIndex
     sequence_weight: float
     repeat_weight: float
     repeat_scales: np.ndarray  # by item
@@ -125,7 +125,7 @@ def list_time_terms(
 
     Also writes the `repeats` that each of its own items gets. `sums` is 0 before and after.
     """
-    query, index = np.int64(0), times.index
+    query, index = signed(0), times.sequences
     total = _total_weight(terms, query)
     _weigh_repeats(terms, times, query, total, repeats)
     n = _find_anchors(terms, times, query)
@@ -149,7 +149,7 @@ def _sum_terms(terms: Terms, times: TimeTerms | None, query: int, space: Accumul
         if times.sequence_weight:
             n = _find_anchors(terms, times, query)
             add_all_next_items(
-                times.index, times.anchors, n, times.sequence_weight * total, space.sums
+                times.sequences, times.anchors, n, times.sequence_weight * total, space.sums
             )
         if times.repeat_weight:
             _weigh_repeats(terms, times, query, total, space.scores)
@@ -170,7 +170,7 @@ def _total_weight(terms: Terms, query: int) -> float:
     neighbors, total = terms.found.neighbors, 0
     for at in range(neighbors.sizes[query]):
         size = row_size(terms.by_user, neighbors.indices[query, at])
-        total += max(np.int64(neighbors.weights[query, at]), 0) * size
+        total += max(signed(neighbors.weights[query, at]), 0) * size
     return np.float64(max(total, 1))
 
 
@@ -178,7 +178,7 @@ def _total_weight(terms: Terms, query: int) -> float:
 def _find_anchors(terms: Terms, times: TimeTerms, query: int) -> int:
     start, stop = history_span(times.queries, query)
     own = times.own_sequences
-    return find_anchors(times.index, own, start, stop, terms.found, query, times.anchors)
+    return find_anchors(times.sequences, own, start, stop, terms.found, query, times.anchors)
 
 
 @subroutine

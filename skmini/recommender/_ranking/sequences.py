@@ -63,8 +63,8 @@ def build_sequences(preferences: CSR, times: np.ndarray) -> Sequences:
     indptr, sizes = preferences.indptr, preferences.row_sizes()
     cursors = indptr.copy()
     # One sort for many rows, which a kernel then deals out: that is quicker than sorting each.
-    edges = [*indptr.searchsorted(np.arange(0, len(times), _SORTED_AT_ONCE, np.uint32)), len(sizes)]
-    for start, stop in pairwise(edges):
+    firsts = indptr.searchsorted(np.arange(0, len(times), _SORTED_AT_ONCE, dtype=np.uint32))
+    for start, stop in pairwise([*firsts, len(sizes)]):
         order = times[indptr[start] : indptr[stop]].argsort()
         rows = np.arange(start, stop).repeat(sizes[start:stop])
         _deal_rows(preferences, times, start, stop, order, rows, cursors, sequences)

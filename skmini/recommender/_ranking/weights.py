@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmini._core.jit import kernel, subroutine, unsigned
+from skmini._core.jit import kernel, signed, subroutine, unsigned
 from skmini._core.jit.dot import combine_rows, dot, dot_bytes
 from skmini.recommender._primitives.products import FULL, Vectors, round_weights
 from skmini.recommender._primitives.queries import Queries, history_span
@@ -116,7 +116,7 @@ def weigh_by_similarity(found: Neighborhoods, weights: np.ndarray) -> None:
             weights[at] = (closeness[query, at] - origin) * np.sqrt(closeness[query, at] - origin)
         round_weights(weights, size, neighbors.weights[query])
         for at in range(size):
-            total += np.int64(neighbors.weights[query, at])
+            total += signed(neighbors.weights[query, at])
         neighbors.units[query] = 1 / max(total, 1)
 
 

@@ -95,7 +95,7 @@ class Jaccard(NamedTuple):
         return n / max(query.size + norms.size[row] - n, 1.0)
 
 
-SIMILARITIES = {
+SIMILARITIES: dict[str, Any] = {
     "cosine": Cosine(),
     "pearson": Pearson(),
     "msd": MeanSquaredDifference(),
