@@ -109,15 +109,20 @@ def _deal_rows(
         cursors[row] += 1
     for row in range(first_row, stop_row):
         start, stop = row_span(matrix, row)
-        first = last = start  # the span of the entries that share a time
-        for at in range(start, stop):
-            entry = entries[at]
-            if at == last:
-                first = at
-                while last < stop and times[entries[last]] == times[entry]:
-                    last += 1
+        first = start
+        while first < stop:  # through the spans of entries that share a time
+            last = first
+            while last < stop and times[entries[last]] == times[entries[first]]:
+                out.offsets[entries[last]] = first - start
+                last += 1
+            for at in range(first, last):
+                out.ages[at] = first + last + 1 - 2 * start
+            order[first - start], first = first, last  # `order` is spent, and holds their cursors
+        for entry in range(start, stop):  # so ties go by item, however the sort left them
+            at = order[out.offsets[entry]]
+            order[out.offsets[entry]] += 1
             out.items[at], out.preferences[at] = matrix.indices[entry], matrix.data[entry]
-            out.ages[at], out.offsets[entry] = first + last + 1 - 2 * start, at - start
+            out.offsets[entry] = at - start
 
 
 @subroutine
