@@ -22,7 +22,9 @@ from skmini.tree._model.tree import NO_COLUMN
 SMALL_TABLE = 5_000  # up to here, compiling the shortcuts would take longer than they could save
 _SHALLOW_FACTOR = 5  # nor up to this many times more, if many-way splits keep the tree shallow
 CELLS_PER_THREAD = 40_000
-SHARED_NODE = 1_500_000  # a larger node is split by all threads together
+# A larger node is split by all threads together, if it is also large beside the root. One past the
+# second limit always is, so that Ctrl-C does not wait for it.
+SHARED_NODE, _LARGEST_OWN_NODE = 1_500_000, 30_000_000
 
 _MANY_CATEGORIES = 50
 _NODES_PER_STEP = 2048
@@ -143,10 +145,12 @@ class _Grower:
     def grow(self, root: _Task, hints: Hints) -> None:
         """Grow the whole tree. The largest child goes first, to find its parent's histograms."""
         tasks, n_classes = [root], len(self._works[0].stats)
+        root_cost = node_cost(self._data, len(self._data.classes), n_classes)
+        limit = max(SHARED_NODE, min(root_cost // (2 * len(self._works)), _LARGEST_OWN_NODE))
         while tasks:
             roots = (task := tasks.pop()).roots
             sizes = _n_rows(roots)
-            is_large = node_cost(self._data, sizes, np.minimum(sizes, n_classes)) > SHARED_NODE
+            is_large = node_cost(self._data, sizes, np.minimum(sizes, n_classes)) > limit
             for node in hints.nodes:  # which only this loop can see to
                 is_large |= (roots["start"] <= node["start"]) & (node["stop"] <= roots["stop"])
             if is_large.any():
