@@ -97,6 +97,9 @@ class Cascade(QuantizedFilter):
         both = _Fine(self._fine.view(np.int32), self._halves, fine.view(np.int32))
         return scan.run(_scan_cascade, radius, coarse, both, flags, pairs)
 
+    def most_queries(self, k: int) -> int:
+        return super().most_queries(k) * 2 // 3  # the rest of the memory holds their two forms
+
     def _fallback(self, n_queries: int) -> BruteForce | QuantizedFilter:
         return self._one_stage if n_queries >= _MANY_QUERIES else BruteForce(self._points)
 
