@@ -578,7 +578,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
         for name in TIME_WEIGHTS:
             setattr(self, f"{name}_", getattr(model.settings, name))
         self._settings = model.settings._asdict()
-        names = getattr(self, "feature_names_in_", None)
+        names: Any = getattr(self, "feature_names_in_", None)
         positions = Layout(*self._layout) if self._layout and names is not None else [None] * 3
         user, item, time = (at if at is None else names[at] for at in positions)
         width = self.n_features_in_ if self._from_matrix else None
