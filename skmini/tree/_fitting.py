@@ -21,8 +21,8 @@ _WIDE_TABLE, _SPARSE_SHARE = 500, 0.1  # columns, and cells that are not 0
 _TEXTBOOK = {"criterion": "entropy", "group_categories": False, "min_samples_leaf": 1}
 _PRUNED = {"criterion": "auto", "group_categories": True, "min_samples_leaf": 2}
 
-# These were chosen on the tuning half of the tables in `benchmarks.tree.collection`.
-_NOISE_PRICES = {"pessimistic": 5, "auto": 14}
+# These were chosen on the tables SEVEN and TUNING of `benchmarks.tree.collection`.
+_NOISE_PRICE, _SHORT_NOISE_PRICE, _SHORT_TABLE = 5, 14, 20_000
 _SMOOTHING, _SMOOTHING_PER_ERROR_RATE = 1, 50
 _ROWS_PER_LEAF = 100
 _SPARE_DEPTH = 4  # levels beyond those of a balanced tree of `max_leaf_nodes`
@@ -122,8 +122,9 @@ def _is_wide_and_sparse(numbers: Any) -> bool:
 
 def _prune(tree: Tree, options: Mapping[str, Any]) -> Tree:
     if options["pruning"]:
-        price = _NOISE_PRICES[options["pruning"]]
         keep_gains = options["pruning"] == "auto"
+        is_short = keep_gains and tree.weight[0] < _SHORT_TABLE
+        price = _SHORT_NOISE_PRICE if is_short else _NOISE_PRICE
         tree = pruning.prune_pessimistically(
             tree, options["confidence"], price, keep_gains, options["keep_root"]
         )

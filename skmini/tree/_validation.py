@@ -115,7 +115,7 @@ def find_whole_columns(features: Features, tested: np.ndarray) -> tuple[np.ndarr
         stop = start + min(64 + 8 * start, 1 + 2**16 // left.sum())  # a few rows settle most
         (columns,) = left.nonzero()
         cells = numbers[start:stop, positions[columns]]
-        is_binary[columns] &= ~((cells < 0) | (cells > 1)).any(axis=0)
+        is_binary[columns] &= ~((np.fmin.reduce(cells) < 0) | (np.fmax.reduce(cells) > 1))
         if is_float:
             is_whole[columns] &= ~(np.floor(cells) < cells).any(axis=0)
         start = stop

@@ -101,7 +101,8 @@ def test_word_counts_do_not_give_a_chain(criterion):
     cells = np.arange(3000).repeat(30), (5000 ** rng.random(90_000)).astype(int) - 1
     X = sparse.csr_array((np.ones(90_000), cells))
     y = X[:, 10:300] @ rng.normal(size=290) ** 3 > 0
-    assert ID3Classifier(criterion=criterion).fit(X, y).get_depth() < 70
+    chain = ID3Classifier(criterion="gain_ratio", pruning=None).fit(X, y)
+    assert ID3Classifier(criterion=criterion).fit(X, y).get_depth() < chain.get_depth() / 3
 
 
 def subtrees(tree, node=0):

@@ -27,6 +27,7 @@ CELLS_PER_THREAD = 40_000
 SHARED_NODE, _LARGEST_OWN_NODE = 1_500_000, 30_000_000
 
 _MANY_CATEGORIES = 50
+_GLANCE = 64  # rows
 _NODES_PER_STEP = 2048
 _LEAST_SHARE = 0.2  # giving away less would not make up for the histograms that it costs
 
@@ -86,6 +87,8 @@ def grow_tree(
         columns["is_id"][: features.codes.shape[1]] = _find_ids(features)
     if options["pruning"] == "auto":
         columns["is_code"] = columns["is_category"] * columns["n_ranks"] > _MANY_CATEGORIES
+        for position in _find_row_numbers(features):
+            columns["is_code"][columns["position"] == position] = 1
     n_groups = np.minimum(columns["n_ranks"], MAX_GROUPS) * columns["is_category"] * is_grouped
     data = Data(
         classes.astype(np.uint32),
@@ -120,6 +123,20 @@ def _find_ids(features: Features) -> list[bool]:
         and np.bincount(codes + 1).max() == 1
         for levels, codes in zip(categories, features.codes.T, strict=True)
     ]
+
+
+def _find_row_numbers(features: Features) -> list[int]:
+    """Return the columns of whole numbers in which no value repeats."""
+
+    def could_be(cells: np.ndarray) -> np.ndarray:
+        cells = np.sort(cells, axis=0)
+        return (cells % 1 == 0).all(axis=0) & (cells[1:] > cells[:-1]).all(axis=0)
+
+    if not isinstance(numbers := features.numbers, np.ndarray):
+        return []
+    (suspects,) = (numbers[0] % 1 == 0).nonzero()
+    suspects = suspects[could_be(numbers[:_GLANCE, suspects])]
+    return [features.schema.number_columns[at] for at in suspects if could_be(numbers[:, at])]
 
 
 def _is_small(features: Features) -> bool:

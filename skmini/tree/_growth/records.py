@@ -33,7 +33,7 @@ def record_type(integers: str, floats: str = "") -> np.dtype:
 
 # `position` is the column's place in the table, and `slot` that in its storage. Missing numbers
 # have the last rank, and a missing category the first. An id is split on only if nothing else is,
-# and a code, which has many categories, only for a clear gain.
+# and a code, of many categories or row numbers, only for a clear gain.
 COLUMN = record_type(
     "position storage slot n_ranks zero_rank missing_rank is_category is_id is_code is_coarse"
 )

@@ -171,7 +171,7 @@ def search_columns(
         else:
             if params["use_penalty"]:
                 n_choices = len(members) - 1 if column["is_coarse"] else count_boundaries(entries)
-                split["penalty"] = node["bit"] * np.log2(n_choices)
+                split["penalty"] = node["bit"] * np.log2(n_choices) if n_choices > 1 else 0.0
             wanted, missing_rank = progress["best_gain"] + split["penalty"], column["missing_rank"]
             if refiner is not None and column["is_coarse"]:
                 if not open_bins(search, entries, items, missing_rank, wanted, refiner.is_open):
@@ -186,7 +186,7 @@ def search_columns(
             search_thresholds(search, entries, items, split, missing_rank, wanted, work.builder)
             if refiner is not None and is_refining and split["is_valid"]:
                 keep_threshold(refiner, split)
-        if column["is_code"]:  # with a few rows to a value, chance gains about the usual penalty
+        if column["is_code"]:  # chance alone can gain about the usual penalty
             split["penalty"] = 1.5 * split["penalty"] + 4 * node["bit"]
         if column["is_id"]:
             split["penalty"] += 4 * node["impurity"] + 64 * node["bit"]  # more than any other's

@@ -95,7 +95,7 @@ def make_refiner(columns: CoarseColumns, n_rows: int) -> Refiner:
 
 
 @inline
-def _key(bits: int) -> int:
+def _key(bits: Any) -> Any:
     """Return the leading bits of a float32, as a number that rises with it. It takes arrays too."""
     return ((bits ^ (bits >> 31 & 0x7FFFFFFF)) >> 16) + _N_KEYS // 2
 

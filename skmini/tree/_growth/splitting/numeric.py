@@ -35,6 +35,8 @@ def search_thresholds(
     total, tolerance = node["weight"], node["tolerance"]
     cost_to_beat = node["impurity"] - wanted_gain + 2 * tolerance  # a draw must still be found
     best_weight = 0
+    if cost_to_beat <= 0:  # not even pure branches would gain enough
+        return
 
     for sweep in range(2 if n_missing else 1):
         for label in range(len(stats)):
