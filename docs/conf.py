@@ -23,3 +23,5 @@ autodoc_default_options = {
 }
 numpydoc_show_class_members = False
 smartquotes = False
+# Inherited docstrings link to pages of scikit-learn's own manual.
+suppress_warnings = ["ref.ref"]

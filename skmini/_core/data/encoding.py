@@ -35,7 +35,7 @@ class Vocabulary:
         """Return a column's vocabulary and its int32 codes, with MISSING for missing cells."""
         cells = column.values
         if cells.dtype == bool:
-            values = np.array([False, True])[[not cells.all(), cells.any()]]
+            values = np.compress([not cells.all(), bool(cells.any())], [False, True])
             return cls(values), (cells if len(values) == 2 else cells != cells).astype(np.int32)
         if size := _table_size(column):
             occurs = np.zeros(size, bool)

@@ -17,32 +17,29 @@ def check_columns(estimator: Any, X: Any, *, reset: bool) -> None:
     source, headers, names = (
         (X.source, X.headers, X.names) if isinstance(X, Table) else (X, [], None)
     )
+    fitted = [] if reset else column_names(estimator) or []
+    if not reset and headers == fitted and X.shape[1] == estimator.n_features_in_:
+        return  # `validate_data` would take as long as the rest of a one-row prediction
+
     is_structured = bool(names) and isinstance(source, np.ndarray)
     if is_structured and not reset and hasattr(estimator, "feature_names_in_"):
-        return _check_headers(estimator.feature_names_in_.tolist(), headers)
+        raise _mismatch(fitted, headers)
     source = np.broadcast_to(0, X.shape) if is_structured else source
     validate_data(estimator, source, reset=reset, skip_check_array=True)
 
-    others = (
-        []
-        if names
-        else [
-            each if type(each) in (int, float) and each == each else str(each) for each in headers
-        ]
-    )
+    others = [] if names else list(map(_as_plain_data, headers))
     if reset:
         vars(estimator).pop("_headers", None)
         if names:
             estimator.feature_names_in_ = np.array(names, dtype=object)
         elif others:
             estimator._headers = others
-    else:
-        fitted = getattr(estimator, "_headers", [])
-        # A frame made from an array has 0, 1, 2... for names, which say nothing unless shuffled.
-        is_unnamed = list(range(len(others))) in (fitted, others) and set(fitted) != set(others)
-        if fitted and others and not is_unnamed:
-            _check_headers(fitted, others)
-    return None
+        return
+    fitted = getattr(estimator, "_headers", [])
+    # A frame made from an array has 0, 1, 2... for names, which say nothing unless shuffled.
+    is_unnamed = list(range(len(others))) in (fitted, others) and set(fitted) != set(others)
+    if fitted and others and fitted != others and not is_unnamed:
+        raise _mismatch(fitted, others)
 
 
 def column_names(estimator: Any) -> list[Any] | None:
@@ -53,9 +50,12 @@ def column_names(estimator: Any) -> list[Any] | None:
     return None if headers == list(range(len(headers))) else headers
 
 
-def _check_headers(fitted: list[Any], headers: list[Any]) -> None:
-    if fitted != headers:
-        raise ValueError(
-            "The feature names should match those that were passed during fit, in the same order: "
-            f"fit saw {fitted!s:.200}, and X has {headers!s:.200}."
-        )
+def _as_plain_data(header: Any) -> Any:
+    return header if type(header) in (int, float) and header == header else str(header)
+
+
+def _mismatch(fitted: list[Any], headers: list[Any]) -> ValueError:
+    return ValueError(
+        "The feature names should match those that were passed during fit, in the same order: "
+        f"fit saw {fitted!s:.200}, and X has {headers!s:.200}."
+    )
