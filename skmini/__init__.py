@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from skmini.recommender import UserCFRecommender
     from skmini.tree import ID3Classifier
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "ID3Classifier",
     "KNNClassifier",

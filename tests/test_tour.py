@@ -13,8 +13,10 @@ def test_the_tour_shows_scores_a_tree_and_recommendations(capsys):
     printed = capsys.readouterr().out
     accuracies = [float(score) for score in re.findall(r"accuracy (\S+)", printed)]
     assert len(accuracies) == 2 and min(accuracies) > 0.9
-    assert "outlook" in printed
-    assert len(re.findall(r"for user \d: items \[\d+(?:, \d+){4}\]", printed)) == 3
+    assert printed.count("(support") == 4 and "id = " not in printed
+    untimed, timed = map(float, re.findall(r"times: (\S+)", printed))
+    assert timed > untimed
+    assert len(re.findall(r"item \d+, because they bought item \d+", printed)) == 3
 
 
 def test_an_estimator_imports_only_what_it_needs():
