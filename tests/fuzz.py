@@ -18,9 +18,8 @@ import numpy as np
 from scipy import sparse
 
 from tests.processes import ROOT
-from tests.samples import CASES, VARIANTS
+from tests.samples import MODELS
 
-MODELS = CASES | VARIANTS
 SECONDS_PER_EDIT = 120  # long enough to compile for an edited parameter
 ODD_NUMBERS = [0, 1, -1, -2, 2, 255, 10**6, 2**31 - 1, -(2**31), 2**62, 0.5, np.nan, np.inf]
 

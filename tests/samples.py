@@ -31,10 +31,17 @@ class Case:
     columns: dict
     y: np.ndarray
 
-    def rows(self):
+    def cells(self):
         cells = np.array(list(self.columns.values()), dtype=object).T
         has_text = any(isinstance(cell, str) for cell in cells.flat)
         return cells if has_text else cells.astype(float)
+
+    def wrap(self, cells):
+        """Put rows in the container that the model is fitted on."""
+        return cells
+
+    def rows(self):
+        return self.wrap(self.cells())
 
     def fitted(self):
         return self.make().fit(self.rows(), self.y)
@@ -61,8 +68,8 @@ class Case:
 
 
 class SparseCase(Case):
-    def rows(self):
-        return sparse.csr_array(super().rows())
+    def wrap(self, cells):
+        return sparse.csr_array(cells)
 
 
 class WeightedCase(Case):
@@ -153,7 +160,7 @@ def _variants():
     }
 
 
-VARIANTS = _variants()
+MODELS = CASES | _variants()
 NUMERIC = ["knn", "knn cv", "knn regressor", "id3 numbers", "recommender"]
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 each_numeric_case = pytest.mark.parametrize("case", [CASES[name] for name in NUMERIC], ids=NUMERIC)

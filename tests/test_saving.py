@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 
 from skmini._core import base as estimator
 from tests.processes import run_python
-from tests.samples import CASES, answers, assert_same_answers, each_case
+from tests.samples import CASES, MODELS, assert_same_answers, each_case
 
 SAVED = Path(__file__).parent / "saved_models"
 
@@ -98,14 +98,19 @@ def test_a_newer_format_is_refused(case, monkeypatch):
 def test_models_of_every_format_still_load(path):
     model = pickle.loads(path.read_bytes())
     record = json.loads(path.with_suffix(".json").read_text())
-    said, expected = answers(model, record["X"]), record["answers"]
+    case = MODELS[path.stem.partition("@")[0].replace("-", " ")]
+    said, expected = case.answers(model, case.wrap(record["X"])), record["answers"]
     if path.parent.name == "format-1" and "recommender" in path.stem:
         # Lists now follow a user's own ratings, so only the predicted ratings stay as they were.
         assert said["user"].tolist() == expected["user"]
         said, expected = ({"predict": each["predict"]} for each in (said, expected))
     assert_same_answers(said, expected)
-    refitted = CASES[path.stem.partition("@")[0].replace("-", " ")].fitted()
-    assert vars(model).keys() == vars(refitted).keys()
+    assert vars(model).keys() == vars(case.fitted()).keys()
+
+
+def test_the_current_format_has_a_saved_model_of_each_kind():
+    saved = (SAVED / f"format-{estimator.FORMAT_VERSION}").glob("*.pickle")
+    assert {path.stem.replace("-", " ") for path in saved} == MODELS.keys()
 
 
 @pytest.mark.compiled

@@ -9,13 +9,13 @@ import pickle
 from pathlib import Path
 
 from skmini._core.base import FORMAT_VERSION
-from tests.samples import CASES, answers
+from tests.samples import MODELS
 
 folder = Path(__file__).parent / f"format-{FORMAT_VERSION}"
 folder.mkdir()
-for name, case in CASES.items():
-    model, X = case.fitted(), case.rows()[:10].tolist()
-    said = {key: values.tolist() for key, values in answers(model, X).items()}
+for name, case in MODELS.items():
+    model, X = case.fitted(), case.cells()[:10].tolist()
+    said = {key: values.tolist() for key, values in case.answers(model, case.wrap(X)).items()}
     path = folder / name.replace(" ", "-")
     path.with_suffix(".pickle").write_bytes(pickle.dumps(model, protocol=5))
     path.with_suffix(".json").write_text(json.dumps({"X": X, "answers": said}) + "\n")
