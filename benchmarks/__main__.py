@@ -74,7 +74,8 @@ def main() -> None:
         else:
             outcomes = [run_here(options, log)]
         results = harness.load_results(log)
-    print(report.results_table(results), report.means_table(results), sep="\n\n")
+    groups = report.split_by(results, lambda result: result.group)
+    print(report.results_table(results), report.ratios_table(groups), sep="\n\n")
     sys.exit(not all(outcomes))
 
 

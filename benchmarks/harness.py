@@ -85,6 +85,10 @@ class Result:
     def ratio(self, peer: str | None = None) -> float:
         return self.peer_seconds[peer or self.best_peer] / self.seconds
 
+    def is_sampled(self, peer: str) -> bool:
+        """Tell whether a peer was timed on a sample, and its time scaled up."""
+        return any(note.startswith(f"{peer}: ") for note in self.notes)
+
     @property
     def is_met(self) -> bool:
         targets = {self.best_peer: self.target}.items() | self.peer_targets.items()

@@ -1,52 +1,56 @@
 """Put saved results in the manual: `python -m benchmarks.publish RESULTS`."""
 
+import csv
 import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
-import matplotlib.pyplot as plt
-
 from benchmarks import report
+from benchmarks.chart import draw_chart
 from benchmarks.harness import Result, load_results
 
 DOCS = Path(__file__).parent.parent / "docs"
+PAGE = DOCS / "benchmarks.md"
+COLUMNS = "workload", "threads", "skmini_seconds", "peak_mb", "peer", "peer_seconds", "sampled"
 
 
-def draw_chart(results: list[Result], path: Path) -> None:
-    """Draw a bar for each grouped workload, at the largest thread count."""
-    threads = max(result.threads for result in results)
-    shown = [result for result in results if result.group and result.threads == threads]
-    groups = list(dict.fromkeys(result.group for result in shown))
-    figure, axes = plt.subplots(figsize=(8, 1 + 0.22 * len(shown)), layout="constrained")
-    for group in groups:
-        members = sorted((r for r in shown if r.group == group), key=Result.ratio, reverse=True)
-        ratios = [result.ratio() for result in members]
-        bars = axes.barh([r.name for r in members], [r - 1 for r in ratios], left=1, label=group)
-        labels = [f"{report.describe_number(r.ratio())}× {r.best_peer}" for r in members]
-        axes.bar_label(bars, labels, padding=3, fontsize=8)
-    axes.set_xscale("log")
-    axes.set_xlim(min(1, *map(Result.ratio, shown)), 4 * max(map(Result.ratio, shown)))
-    axes.set_ylim(len(shown) - 0.4, -0.6)
-    axes.xaxis.set_major_formatter("{x:g}×")
-    axes.set_xlabel(f"Times faster than the fastest peer, on {threads} threads")
-    axes.tick_params(axis="y", labelsize=8, length=0)
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, dpi=110)
+def write_csv(results: Sequence[Result], path: Path) -> None:
+    """Write a row for each workload, thread count and peer."""
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(COLUMNS)
+        for result in sorted(results, key=lambda result: (result.name, result.threads)):
+            ours = result.name, result.threads, f"{result.seconds:.3g}"
+            for peer, seconds in result.peer_seconds.items():
+                theirs = peer, f"{seconds:.3g}", result.is_sampled(peer)
+                writer.writerow((*ours, f"{result.peak_bytes / 1e6:.1f}", *theirs))
 
 
-def replace_tables(page: Path, tables: dict[str, str]) -> None:
+def replace_tables(text: str, tables: dict[str, str]) -> str:
     """Replace what stands between the comments `<!-- name -->` and `<!-- end -->`."""
+    for name, table in tables.items():
+        before, after = re.split(f"(?s)(?<=<!-- {name} -->).*?(?=<!-- end -->)", text)
+        text = f"{before}\n\n{table}\n\n{after}"
+    return text
 
-    def replace(match: re.Match[str]) -> str:
-        return f"<!-- {match[1]} -->\n\n{tables[match[1]]}\n\n<!-- end -->"
 
-    page.write_text(re.sub(r"(?s)<!-- (\w+) -->.*?<!-- end -->", replace, page.read_text()))
+def read_table(text: str, name: str) -> list[list[str]]:
+    """Return the cells of the table that follows the comment `<!-- name -->`."""
+    lines = text.split(f"<!-- {name} -->")[1].strip().split("\n\n")[0].splitlines()
+    return [[cell.strip() for cell in line.strip("|").split("|")] for line in lines[2:]]
 
 
 if __name__ == "__main__":
     saved = load_results(Path(sys.argv[1]))
-    draw_chart(saved, DOCS / "images" / "speed.png")
-    replace_tables(
-        DOCS / "benchmarks.md",
-        {"means": report.means_table(saved), "results": report.results_table(saved)},
-    )
+    groups = report.split_by(saved, lambda result: result.group)
+    # Start-up is in the main table, so its rows are not listed again as lost.
+    speeds = {name: members for name, members in groups.items() if "start-up" not in name}
+    lost = {r.name for r in saved if r.ratio() < 1 and "start-up" not in r.group}
+    tables = {
+        "main": report.ratios_table(groups),
+        "lost": report.ratios_table(report.split_by(saved, lambda r: r.name * (r.name in lost))),
+    }
+    PAGE.write_text(replace_tables(PAGE.read_text(), tables))
+    write_csv(saved, DOCS / "benchmarks.csv")
+    draw_chart(read_table(PAGE.read_text(), "quality"), speeds, DOCS / "images" / "overview.png")

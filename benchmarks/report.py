@@ -1,7 +1,7 @@
 """Results as Markdown tables."""
 
-from collections.abc import Sequence
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from statistics import geometric_mean
 
 from benchmarks.harness import Result
@@ -20,8 +20,7 @@ def describe_number(value: float) -> str:
 
 def describe_row(result: Result) -> str:
     def peer_name(peer: str) -> str:
-        is_sampled = any(note.startswith(f"{peer}: ") for note in result.notes)
-        return peer + "†" * is_sampled
+        return peer + "†" * result.is_sampled(peer)
 
     targets = [f"{result.target:.3g}×"] + [
         f"{goal:g}× {peer_name(peer)} ({describe_number(result.ratio(peer))}×)"
@@ -48,22 +47,33 @@ def results_table(results: Sequence[Result]) -> str:
     return "\n".join([header + "|", *map(describe_row, sorted(results, key=Result.ratio))])
 
 
-def means_table(results: Sequence[Result]) -> str:
-    """Give each group's geometric mean against the fastest peer, and each peer that ran it all."""
+def split_by(results: Iterable[Result], key: Callable[[Result], str]) -> dict[str, list[Result]]:
+    """Return the results of each key, in order of first appearance. An empty key is left out."""
+    parts = defaultdict(list)
+    for result in results:
+        if key(result):
+            parts[key(result)].append(result)
+    return parts
 
-    def key(result: Result) -> tuple[str, int]:
-        return result.group, result.threads
 
-    lines = ["| Group | Threads | Workloads | Fastest peer | Each peer |", "|---" * 5 + "|"]
-    for (group, threads), grouped in groupby(sorted(results, key=key), key):
-        if not group:
-            continue
-        members = list(grouped)
-        peers = [p for p in members[0].peer_seconds if all(p in r.peer_seconds for r in members)]
-        means = {
-            peer: describe_number(geometric_mean(result.ratio(peer) for result in members))
-            for peer in (None, *peers)
-        }
-        each = ", ".join(f"{peer} {means[peer]}×" for peer in peers)
-        lines.append(f"| {group} | {threads} | {len(members)} | {means[None]}× | {each} |")
-    return "\n".join(lines)
+def ratios_table(parts: dict[str, list[Result]]) -> str:
+    """Give each part's fastest peers, and for each thread count its mean and its lowest ratio."""
+    counts = sorted({result.threads for members in parts.values() for result in members})
+    header = ["Workload", "Fastest peers", *(f"{n} thread{'s' * (n > 1)}" for n in counts)]
+    lines = [header, ["---"] * len(header)]
+    for name, members in parts.items():
+        size = len({result.name for result in members})
+        peers = {r.best_peer.split(",")[0] + "†" * r.is_sampled(r.best_peer) for r in members}
+        ratios = ([r.ratio() for r in members if r.threads == count] for count in counts)
+        title = f"{name} ({size})" if size > 1 else name
+        lines.append([title, ", ".join(sorted(peers)), *map(_describe_ratios, ratios)])
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _describe_ratios(ratios: Sequence[float]) -> str:
+    mean = describe_ratio(geometric_mean(ratios)) if ratios else ""
+    return f"{mean} ({describe_ratio(min(ratios))})" if len(ratios) > 1 else mean
+
+
+def describe_ratio(ratio: float) -> str:
+    return f"{ratio:,.0f}×" if ratio >= 10 else f"{ratio:.{1 if ratio >= 1 else 2}f}×"

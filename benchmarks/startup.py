@@ -20,9 +20,9 @@ X = pd.DataFrame(X, columns=list("abcd")).round({{"a": 0}}).astype({{"a": str}})
 RATINGS = """import numpy as np
 X = np.delete(np.argwhere(np.ones((15, 10))), 9, axis=0); y = X[:, 1] // 2 + 1.0"""
 
-ONE_HOT_TREE = """from sklearn.tree import DecisionTreeClassifier
-X = pd.get_dummies(X)
-print(*DecisionTreeClassifier().fit(X, y).predict(X))"""
+# skmini's default tree is pruned, so the peer's is too.
+PRUNED_TREE = """from sklearn.tree import DecisionTreeClassifier
+print(*DecisionTreeClassifier(ccp_alpha=0.02, random_state=0).fit(X, y).predict(X))"""
 RECOMMEND = """from skmini import UserCFRecommender
 print(*UserCFRecommender().fit(X, y).recommend(0, n=1)["item"])"""
 RECOMMEND_BY_HAND = """from sklearn.neighbors import NearestNeighbors
@@ -39,19 +39,20 @@ class Job(NamedTuple):
     theirs: str
 
 
-def predicting(data: str, ours: str, module: str, theirs: str) -> Job:
-    script = "from {0} import {1}; print(*{1}().fit(X, y).predict(X))"
-    return Job(data, script.format("skmini", ours), script.format(f"sklearn.{module}", theirs))
+def predicting(module: str, name: str) -> str:
+    return f"from {module} import {name}; print(*{name}().fit(X, y).predict(X))"
 
 
-TREE = predicting(IRIS, "ID3Classifier", "tree", "DecisionTreeClassifier")
+KNN, ID3, USER_CF = (
+    predicting("skmini", name) for name in ("KNNClassifier", "ID3Classifier", "UserCFRecommender")
+)
 JOBS = {
-    "KNNClassifier": predicting(IRIS, "KNNClassifier", "neighbors", "KNeighborsClassifier"),
-    "ID3Classifier": TREE,
-    "ID3Classifier with text": Job(IRIS_WITH_TEXT, TREE.ours, ONE_HOT_TREE),
+    "KNNClassifier": Job(IRIS, KNN, predicting("sklearn.neighbors", "KNeighborsClassifier")),
+    "ID3Classifier": Job(IRIS, ID3, PRUNED_TREE),
+    "ID3Classifier with text": Job(IRIS_WITH_TEXT, ID3, f"X = pd.get_dummies(X)\n{PRUNED_TREE}"),
     # scikit-learn has no recommender, so its nearest relatives stand in.
-    "UserCFRecommender": predicting(
-        RATINGS, "UserCFRecommender", "neighbors", "KNeighborsRegressor"
+    "UserCFRecommender": Job(
+        RATINGS, USER_CF, predicting("sklearn.neighbors", "KNeighborsRegressor")
     ),
     "UserCFRecommender.recommend": Job(RATINGS, RECOMMEND, RECOMMEND_BY_HAND),
 }
@@ -75,5 +76,6 @@ def contest(job: Job, empty_cache: bool) -> Contest:
 
 def workloads() -> Iterator[Workload]:
     for name, job in JOBS.items():
-        yield Workload(f"start-up, {name}, warm cache", partial(contest, job, False), 1 / 1.5)
-        yield Workload(f"start-up, {name}, first run ever", partial(contest, job, True), 1 / 6)
+        for group, target in (("start-up, warm cache", 1 / 1.5), ("start-up, first run", 1 / 6)):
+            build = partial(contest, job, empty_cache=group.endswith("first run"))
+            yield Workload(f"{group}, {name}", build, target, group=group)
