@@ -1,5 +1,6 @@
 """What all the estimators share: holding training rows, and finding the nearest of them."""
 
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple, Self
@@ -18,7 +19,7 @@ from skmini._core.parallel import Executor
 from skmini._core.validation.feature_names import check_columns
 from skmini._core.validation.parameters import check_choice, check_count, check_flag, check_n_jobs
 from skmini._core.validation.targets import read_sample_weight
-from skmini.neighbors._distances.registry import ALGORITHMS, Metric, resolve_metric
+from skmini.neighbors._distances.registry import ALGORITHMS, NOT_DEFINITE, Metric, resolve_metric
 from skmini.neighbors._gower import GowerEncoder, side_by_side, weights_by_position
 from skmini.neighbors._prediction.weights import check_weighting, distance_weights, weight_needed
 from skmini.neighbors._primitives.top_k import Neighbors
@@ -29,6 +30,7 @@ from skmini.neighbors._training import TrainingData, TrainingSet
 from skmini.neighbors._validation import (
     check_enough,
     check_training_rows,
+    has_negative_squares,
     read_positions,
     read_rows,
     wrap,
@@ -176,6 +178,8 @@ class NeighborsBase(Estimator):
         else:
             rows = read_rows(X, metric, executor)
         check_training_rows(rows, metric)
+        if has_negative_squares(rows, metric):
+            raise ValueError(NOT_DEFINITE)
         self.effective_metric_, self.effective_metric_params_ = metric
         self.n_samples_fit_ = n_rows = rows.shape[0]
         targets, outputs = self._learn_targets(y, n_rows)
@@ -241,6 +245,8 @@ class NeighborsBase(Estimator):
         if rows.shape != (self.n_samples_fit_, self.n_features_in_):
             raise ValueError(f"its rows have shape {rows.shape}, unlike its attributes.")
         check_training_rows(rows, metric)
+        if has_negative_squares(rows, metric):  # earlier releases fitted such a model
+            warnings.warn(f"{NOT_DEFINITE} This saved model takes them for 0.", stacklevel=4)
         schema = Schema(**saved["schema"]) if metric.name == "gower" else None
         if schema is not None:
             schema.check(rows.shape[1])

@@ -13,7 +13,7 @@ from skmini._core.jit import kernel
 from skmini._core.memory import as_readonly
 from skmini._core.parallel import Executor
 from skmini._core.validation.targets import read_target_columns
-from skmini.neighbors._distances.registry import Metric, check_definite
+from skmini.neighbors._distances.registry import Metric, check_definite, read_precision
 from skmini.neighbors._primitives.rows import rows_per_chunk
 
 _ROWS_FOR_SQUARES = 100
@@ -99,26 +99,22 @@ def check_training_rows(rows: Any, metric: Metric) -> None:
             f"training rows; got shape {rows.shape}."
         )
     check_definite(metric, rows.shape[1])
-    if metric.name == "mahalanobis" and isinstance(rows, np.ndarray) and metric.spec is not None:
-        _check_squares(rows, metric.spec.read_params(metric, rows.shape[1])["VI"])
 
 
-def _check_squares(rows: np.ndarray, precision: np.ndarray) -> None:
-    """Refuse a Mahalanobis matrix under which some of the rows are less than 0 apart.
+def has_negative_squares(rows: Any, metric: Metric) -> bool:
+    """Tell whether a Mahalanobis matrix gives a sample of the rows squared distances below 0.
 
     The "inverse" of a singular matrix is so large that its eigenvalues can hide this.
     """
+    if metric.name != "mahalanobis" or not isinstance(rows, np.ndarray):
+        return False
+    precision = read_precision(metric, rows.shape[1])["VI"]
     sample = rows[:: -(-len(rows) // _ROWS_FOR_SQUARES)].astype(np.float64)
     left, right = np.triu_indices(len(sample))
     with np.errstate(all="ignore"):  # the index refuses values that overflow
         gaps = sample[left] - sample[right]
         squares = ((gaps @ precision) * gaps).sum(axis=1)
-    if squares.min() < -1e-6 * max(1, squares.max()):
-        raise ValueError(
-            "metric='mahalanobis' needs a positive semi-definite matrix, but some rows' squared "
-            "distances are negative, as with the inverse of a singular covariance matrix V. Pass "
-            "{'VI': numpy.linalg.pinv(V)}."
-        )
+    return bool(squares.min() < -1e-6 * max(1, squares.max()))
 
 
 def read_numeric_targets(y: Any, n_rows: int) -> np.ndarray:

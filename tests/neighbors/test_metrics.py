@@ -12,7 +12,6 @@ from skmini import KNNClassifier
 from skmini._core.jit import kernel, vector
 from skmini._core.jit.vector import WIDTH
 from skmini.neighbors._distances.accumulators import rough_power, rough_power_error
-from skmini.neighbors._distances.registry import METRICS
 from tests.neighbors.data import COMPILED, make
 from tests.reference import neighbors as reference
 
@@ -251,9 +250,3 @@ def test_rough_powers_stay_within_their_bound():
     for p in (0.01, 0.5, 1.5, 3.0, 100.0):
         raise_all(values, p, powers)
         assert np.abs(np.log2(powers) - p * np.log2(values)).max() < rough_power_error(p)
-
-
-def test_negative_squares_that_are_no_rounding_of_zero_are_refused():
-    precision = 1e17 * np.ones((2, 2)) - 64 * np.eye(2)  # as from inverting a singular matrix
-    with pytest.raises(ValueError, match="semi-definite"):
-        METRICS["mahalanobis"].matrix(np.zeros((1, 2)), np.array([[1.0, -1]]), VI=precision)

@@ -1,9 +1,11 @@
 """Saved states and public attributes that disagree get an error, and never reach a kernel."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 from skmini import KNNClassifier, KNNRegressor, NearestNeighbors
 from tests.neighbors.data import make
@@ -49,19 +51,32 @@ def test_a_damaged_state_is_refused(model, changes, message):
         load(model.fit(X, y), **changes)
 
 
-@pytest.mark.parametrize("size", [1, 1e13])
-def test_the_inverse_of_a_singular_matrix_is_refused_by_load_as_by_fit(size):
-    rng = np.random.default_rng(0)
-    rows = rng.normal(size=(30, 3))
+def test_the_inverse_of_a_singular_matrix_is_refused_unless_a_release_fitted_it():
+    rows = np.random.default_rng(0).normal(size=(30, 3))
     rows[:, 2] = rows[:, 0] + rows[:, 1]
     # Such an "inverse" is huge along the direction in which no rows differ, and noise elsewhere.
-    across = np.array([1, 1, -1.0])
-    params = {"VI": size * np.outer(across, across) - np.eye(3)}
-    with pytest.raises(ValueError, match="semi-definite"):
-        KNNClassifier(metric="mahalanobis", metric_params=params).fit(rows, y)
+    across = np.outer([1, 1, -1.0], [1, 1, -1.0])
+    plain, hidden = ({"VI": size * across - np.eye(3)} for size in (1, 1e13))
+    for params in (plain, hidden):
+        with pytest.raises(ValueError, match="semi-definite"):
+            KNNClassifier(metric="mahalanobis", metric_params=params).fit(rows, y)
     model = KNNClassifier(metric="mahalanobis", metric_params={"VI": np.eye(3)}).fit(rows, y)
     with pytest.raises(ValueError, match="semi-definite"):
-        load(model, effective_metric_params_=lambda _: params)
+        load(model, effective_metric_params_=lambda _: plain)
+    with pytest.warns(UserWarning, match="semi-definite"):
+        loaded = load(model, effective_metric_params_=lambda _: hidden)
+    asked = np.vstack([rows, rows + 1])
+    expected = np.sort(np.fmax(cdist(asked, rows, "mahalanobis", **hidden), 0))
+    assert_array_equal(loaded.kneighbors(asked, 30)[0], expected)
+
+
+@pytest.mark.parametrize("labels", [np.array([b"n", b"y", b"?"])[y], pd.cut(y, 3)])
+def test_classes_that_format_1_held_as_text_take_their_first_labels(labels):
+    texts = [each.decode() if isinstance(each, bytes) else str(each) for each in labels]
+    model, twin = (KNNClassifier().fit(X, texts) for _ in range(2))
+    assert model.score(X, labels) == model.score(X, texts)
+    model.partial_fit(X, labels, classes=labels[:2])
+    assert_array_equal(model.predict(X), twin.partial_fit(X, texts).predict(X))
 
 
 @pytest.mark.parametrize(

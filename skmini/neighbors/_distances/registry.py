@@ -11,6 +11,11 @@ from skmini.neighbors._distances.metrics import DistanceMetric, Ratio
 from skmini.neighbors._primitives.rows import largest_magnitude
 
 ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
+NOT_DEFINITE = (
+    "metric='mahalanobis' needs a positive semi-definite matrix, but under metric_params' some "
+    "squared distances are negative, as with the inverse of a singular covariance matrix V. Pass "
+    "{'VI': numpy.linalg.pinv(V)}."
+)
 
 _MAX_POWER = 10_000
 _NAMED_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
@@ -69,20 +74,12 @@ def check_definite(metric: Metric, n_columns: int) -> None:
     """Refuse a Mahalanobis matrix that makes some squared distance negative, beyond rounding."""
     if metric.name != "mahalanobis":
         return
-    precision = _read_precision(metric, n_columns)["VI"]
+    precision = read_precision(metric, n_columns)["VI"]
     diagonal = np.abs(np.diag(precision))
     scales = np.sqrt(diagonal + 1e-9 * (diagonal.max() or 1))
     scaled = precision / scales / scales[:, None]
     if np.linalg.eigvalsh(scaled + scaled.T)[0] < -1e-5 * n_columns:
-        raise _not_definite()
-
-
-def _not_definite() -> ValueError:
-    return ValueError(
-        "metric='mahalanobis' needs a positive semi-definite matrix, but under metric_params' "
-        "some squared distances would be negative. Pass {'VI': numpy.linalg.pinv(V)} for a "
-        "covariance matrix V, such as numpy.cov(X, rowvar=False)."
-    )
+        raise ValueError(NOT_DEFINITE)
 
 
 def _read_array(metric: Metric, key: str, *shape: int) -> np.ndarray:
@@ -112,7 +109,8 @@ def _read_variances(metric: Metric, n_columns: int) -> Params:
     return {"w": 1 / _read_array(metric, "V", n_columns)}
 
 
-def _read_precision(metric: Metric, n_columns: int) -> Params:
+def read_precision(metric: Metric, n_columns: int) -> Params:
+    """Return Mahalanobis' `VI`, checked, whether it or its inverse `V` was given."""
     if metric.params.get("V") is None:
         return {"VI": _read_array(metric, "VI", n_columns, n_columns)}
     try:
@@ -143,16 +141,8 @@ def _mahalanobis_matrix(queries: np.ndarray, rows: np.ndarray, VI: np.ndarray) -
 
     distances = cdist(queries, rows, "mahalanobis", VI=VI)
     largest = max(largest_magnitude(queries), largest_magnitude(rows))
-    if largest * float(np.abs(VI).sum()) ** 0.5 > 1e150:  # a NaN may be an overflow
-        return distances
-    query, row = np.argwhere(np.isnan(distances))[:1000].T
-    gaps = np.abs(queries[query] - rows[row])
-    noise = (gaps @ np.abs(VI) * gaps).sum(axis=1).max(initial=0) * 2.0**-52
-    if noise > 1e-6 * max(
-        1, np.nanmax(distances, initial=0) ** 2
-    ):  # as from inverting a singular V
-        raise _not_definite()
-    return np.fmax(distances, 0, out=distances)
+    may_overflow = largest * float(np.abs(VI).sum()) ** 0.5 > 1e150
+    return distances if may_overflow else np.fmax(distances, 0, out=distances)
 
 
 class MetricSpec(NamedTuple):
@@ -190,7 +180,7 @@ _SPECS = (
         with_params=metrics.Mahalanobis.if_well_conditioned,
         matrix=_mahalanobis_matrix,
         keys=("V", "VI"),
-        read_params=_read_precision,
+        read_params=read_precision,
     ),
     MetricSpec(
         "manhattan",
