@@ -90,11 +90,11 @@ class Search:
             advance(stop - start)
             return used
 
+        for index in indexes:
+            index.expect(self.n_queries, k, executor)
         with executor.progress(self.n_queries, "Searching") as advance:
             for first, batch in self._batches:  # noqa: B007 - `run` reads them
                 size = self.n_queries if batch is None else batch.shape[0]
-                for index in indexes:
-                    index.expect(size, executor)
                 order = indexes[0].arrange(batch, executor)
                 step = 1 if size == 1 else min(i.chunk_size(k, size, executor) for i in indexes)
                 results += chain(*executor.map(run, size, step))

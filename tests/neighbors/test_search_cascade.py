@@ -29,9 +29,8 @@ def points_of(X):
 def forced(request, monkeypatch):
     """Make the quantized filter a cascade with short windows, however little that pays."""
     monkeypatch.setattr(projection, "_best_width", lambda *_: (0, request.param))
-    for name in ("_FEWEST_ROWS", "_FEWEST_COLUMNS"):
-        monkeypatch.setattr(projection, name, 0)
-    monkeypatch.setattr(projection, "_least_cost", lambda _: 0)
+    monkeypatch.setattr(projection, "suits_cascade", lambda *_: True)
+    monkeypatch.setattr(planner, "_VALUES_FOR_CASCADE", 0)
     monkeypatch.setattr(cascade, "_BYTES_PER_WINDOW", 0)
 
 
@@ -108,9 +107,10 @@ def test_a_projection_stretches_no_distance_beyond_its_gain(is_orthogonal):
     assert (after > 0.98 * mapping.gain * before).any() or not is_orthogonal
 
 
-@pytest.mark.parametrize("n_columns", [100, 400] if COMPILED else [100])
+@pytest.mark.parametrize("n_columns", [100, 400, 500] if COMPILED else [100])
 def test_rows_of_low_rank_are_projected(n_columns, monkeypatch):
-    monkeypatch.setattr(projection, "_least_cost", lambda _: 0)
+    monkeypatch.setattr(projection, "suits_cascade", lambda *_: True)
+    monkeypatch.setattr(planner, "_VALUES_FOR_CASCADE", 0)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(6000 if COMPILED else 1500, 12)) @ rng.normal(size=(12, n_columns))
     held = rng.normal(size=(256, 12)) @ rng.normal(size=(12, n_columns))
@@ -127,4 +127,23 @@ def test_large_inputs_sorted_by_cluster(metric):
     centres = rng.normal(size=(50, 200)).repeat(400, axis=0)
     rows = (centres + rng.normal(size=centres.shape) * np.geomspace(3, 0.03, 200)).astype("f4")
     X, queries = rows[1:], rows[::3000] + np.float32(0.1)
-    assert_exact(index_of(X, metric=metric), queries, reference.distances(queries, X, metric), 10)
+    index = index_of(X, metric=metric)
+    index.expect(10**6, 10, Executor(2))
+    assert isinstance(index._plan.method, cascade.Cascade)
+    assert_exact(index, queries, reference.distances(queries, X, metric), 10)
+
+
+def test_only_batches_that_repay_a_cascade_wait_for_one(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 6)) @ rng.normal(size=(6, 48))
+    for module in (planner, projection):
+        monkeypatch.setattr(module, "suits_cascade", lambda *_: True)
+    monkeypatch.setattr(projection, "_best_width", lambda *_: (0, 16))
+    monkeypatch.setattr(planner, "pair_cost", lambda _: 1)
+    index = index_of(X, "brute")
+    for n_queries, k in [(63, 1)] * 1000 + [(10**6, 400), (64, 1)]:
+        index.expect(n_queries, k, Executor(1))
+    assert type(index._plan.method) is QuantizedFilter
+    index.expect(10**6, 1, Executor(1))
+    assert type(index._plan.method) is cascade.Cascade
+    assert_exact(index, X[:2] + 1, reference.distances(X[:2] + 1, X), 3)

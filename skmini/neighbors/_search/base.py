@@ -30,8 +30,8 @@ class Index:
         """Return a copy of the rows with these indices, active or not."""
         raise NotImplementedError
 
-    def expect(self, n_queries: int, executor: Executor) -> None:
-        """Build whatever this many more queries would repay."""
+    def expect(self, n_queries: int, k: int, executor: Executor) -> None:
+        """Build whatever this many more queries for k rows would repay."""
 
     def query_cost(self, k: int) -> float:
         """Return about how many nanoseconds a query takes."""

@@ -20,11 +20,12 @@ from skmini.neighbors._primitives.rows import (
 )
 from skmini.neighbors._primitives.top_k import Cutoff, Found, Neighbors
 from skmini.neighbors._search.base import Index, as_dense
+from skmini.neighbors._search.dense import planner
 from skmini.neighbors._search.dense.kd_tree import KDTree, kd_order
-from skmini.neighbors._search.dense.planner import best_plan, building_cost, first_plan
 from skmini.neighbors._search.dense.points import FEW_VALUES, Points
 
 _VALUES_IN_CACHE, _VALUES_PER_BATCH = 1 << 17, 1 << 20
+_LEAST_BATCH = 64  # a smaller call never waits for a cascade
 _FEW_QUERIES = 4096  # not worth putting in order
 _QUERIES_PER_READING = 3  # brute force reads the rows in about the time of this many queries
 
@@ -33,7 +34,7 @@ class DenseIndex(Index):
     """Searches under a `DistanceMetric`. The choice of method never changes an answer.
 
     A few megabytes of rows are searched by brute force until that has cost as much as building
-    something better.
+    something better. In the same way, batches of queries pay for a cascade over some more.
     """
 
     def __init__(
@@ -47,25 +48,33 @@ class DenseIndex(Index):
         self._metric, self._n_columns = metric, rows.shape[1]
         points = Points(kernel_rows(self._checked(rows), executor), active, metric)
         self._points: Points | None = points
-        self._plan, self._lock = first_plan(points), Lock()
-        self._budget = building_cost(points)  # nanoseconds of brute force before building
+        self._plan, self._lock = planner.first_plan(points), Lock()
+        # The nanoseconds that queries may still lose before each is built.
+        self._budget, self._cascade_budget = planner.building_cost(points), np.inf
         if algorithm != "auto" or rows.size > FEW_VALUES:
             self._build(points, algorithm, executor)
         if self._points is not None and np.may_share_memory(points.rows, rows):
             points.rows = copy_rows(rows, executor)
 
     def _build(self, points: Points, algorithm: str, executor: Executor) -> None:
-        self._plan, self._budget = best_plan(points, algorithm, executor), np.inf
+        self._plan, self._budget = planner.best_plan(points, algorithm, executor), np.inf
+        if self._plan.cascade_saving(1):
+            self._cascade_budget = planner.cascade_cost(points)
         if isinstance(self._plan.method, KDTree) and self._metric.transform is None:
             self._points = None  # the tree has the rows
 
-    def expect(self, n_queries: int, executor: Executor) -> None:
-        if self._budget == np.inf:
-            return
-        with self._lock:
-            self._budget -= (n_queries + _QUERIES_PER_READING) * self._plan.query_cost(1)
-            if self._budget < 0 and self._points is not None:
-                self._build(self._points, "auto", executor)
+    def expect(self, n_queries: int, k: int, executor: Executor) -> None:
+        if self._budget < np.inf:
+            with self._lock:
+                self._budget -= (n_queries + _QUERIES_PER_READING) * self._plan.query_cost(1)
+                if self._budget < 0 and self._points is not None:
+                    self._build(self._points, "auto", executor)
+        if n_queries >= _LEAST_BATCH and self._cascade_budget < np.inf:
+            with self._lock:
+                self._cascade_budget -= n_queries * self._plan.cascade_saving(k)
+                if self._cascade_budget < 0 and self._points is not None:
+                    self._plan = planner.with_cascade(self._plan, self._points, executor)
+                    self._cascade_budget = np.inf
 
     def take(self, indices: np.ndarray) -> np.ndarray:
         if (points := self._points) is not None:

@@ -90,8 +90,7 @@ def fit_projection(
     Return None if that would not clearly beat a filter that takes `rival_cost` nanoseconds a query.
     """
     n_rows, n_columns = len(points.active), len(quantizer.centre)
-    is_large = n_rows >= _FEWEST_ROWS and _FEWEST_COLUMNS <= n_columns <= _MOST_COLUMNS
-    if not is_large or rival_cost < _least_cost(n_columns):
+    if not suits_cascade(n_rows, n_columns, rival_cost):
         return None
     n_held = min(max(n_rows // (4 * _USUAL_K), 256), 4096)
     drawn = points.sample(min(n_rows // 12, 8192) + 256 + n_held)
@@ -111,9 +110,15 @@ def fit_projection(
     return Quantizer(centre, quantizer.scale), projection
 
 
-def _least_cost(n_columns: int) -> float:
-    """Return the nanoseconds a query below which a cascade would not repay its building."""
-    return 4000 + 24 * n_columns
+def suits_cascade(n_rows: int, n_columns: int, rival_cost: float) -> bool:
+    """Tell whether a cascade could repay its building, against a filter of this cost a query."""
+    is_large = n_rows >= _FEWEST_ROWS and _FEWEST_COLUMNS <= n_columns <= _MOST_COLUMNS
+    return is_large and rival_cost >= 4000 + 24 * n_columns
+
+
+def pair_cost(n_columns: int) -> float:
+    """Return about how many nanoseconds the fine stage takes for each row that reaches it."""
+    return 8 + scan_cost(4, n_columns, False)
 
 
 @cache
@@ -138,7 +143,7 @@ def _best_width(held: np.ndarray, directions: np.ndarray, n_rows: int) -> tuple[
         n_passed = weight * (np.count_nonzero(squares <= (nearest + error) ** 2) - len(squares))
         coarse_cost = scan_cost(n_rows, width, HAS_BYTE_PRODUCTS) + n_rows / 40
         coarse_cost += scan_cost(5 * width, n_columns, False) * (width < n_columns)  # to project
-        return coarse_cost + n_passed * (8 + scan_cost(4, n_columns, False)), width
+        return coarse_cost + n_passed * pair_cost(n_columns), width
 
     best = cost(n_columns, squares, _clipping_point(held[:64]))
     partial, width, energy = np.zeros_like(squares), 0, 0.0
@@ -171,13 +176,18 @@ def _principal_directions(sample: np.ndarray, n_rows: int) -> np.ndarray:
     There are as many as can be found in about the time that it takes to copy `n_rows` rows.
     """
     count = min(int(1.5 * math.sqrt(n_rows)), _MOST_DIRECTIONS, len(sample))
-    if 4 * count >= 3 * sample.shape[1]:
-        return _principal_axes(sample)
-    # One step of power iteration from some of the rows, and then the axes within that span.
-    span, _ = linalg.qr(sample.T @ (sample @ sample[:count].T), mode="economic")
-    return span @ _principal_axes(sample @ span)
+    if (n_columns := sample.shape[1]) > 4 * count:
+        # One step of power iteration from some of the rows, and then the axes within that span.
+        span, _ = linalg.qr(sample.T @ (sample @ sample[:count].T), mode="economic")
+        within = sample @ span
+        return span @ _eigenvectors(within.T @ within)
+    scatter = sample.T @ sample
+    if 4 * count >= 3 * n_columns:
+        return _eigenvectors(scatter)
+    span, _ = linalg.qr(scatter @ sample[:count].T, mode="economic")  # the same, in fewer products
+    return span @ _eigenvectors(span.T @ scatter @ span)
 
 
-def _principal_axes(sample: np.ndarray) -> np.ndarray:
+def _eigenvectors(scatter: np.ndarray) -> np.ndarray:
     # Unlike NumPy, SciPy stays in float32.
-    return linalg.eigh(sample.T @ sample, driver="evd")[1][:, ::-1].copy()
+    return linalg.eigh(scatter, driver="evd")[1][:, ::-1].copy()
