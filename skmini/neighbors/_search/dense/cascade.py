@@ -19,7 +19,7 @@ from skmini._core.jit import inline, kernel, masks, signed, subroutine, unsigned
 from skmini._core.jit import integer_dot as tiles
 from skmini._core.jit.integer_dot import HAS_BYTE_PRODUCTS, PAIRS_AT_ONCE, TILE_QUERIES, TILE_ROWS
 from skmini._core.jit.masks import WIDE
-from skmini._core.jit.vector import WIDTH
+from skmini._core.jit.vector import WIDTH, prefetch
 from skmini._core.locks import lazy_property
 from skmini._core.parallel import Executor
 from skmini.neighbors._primitives.rows import first_indices
@@ -33,6 +33,7 @@ from skmini.neighbors._search.dense.quantizer import OUTSIDE, Quantizer
 
 _BYTES_PER_WINDOW = 1 << 18
 _MANY_QUERIES = 16  # from here on, a scan is bound by arithmetic and not by memory
+_QUERIES_FOR_PREFETCH = 128
 
 
 class _Coarse(NamedTuple):
@@ -135,6 +136,9 @@ def _scan_cascade(
     Each query's first limit comes from the rows of the first window with the best coarse scores.
     """
     end, n_passed, n_queries = 0, 0, len(queries.limits)
+    # A large batch needs most of the next window's fine rows, so each tile fetches its share.
+    n_lines = TILE_ROWS * fine.rows.shape[1] // WIDTH * TILE_QUERIES // n_queries + 1
+    n_lines = n_lines if k and n_queries >= _QUERIES_FOR_PREFETCH else 0
     scans.open_queries(queries, radius, rows.error)
     for query in range(n_queries):
         if k:
@@ -148,8 +152,12 @@ def _scan_cascade(
         _follow_limit(coarse, queries, query)
     for start in range(0, len(rows.starts), window):
         stop = min(start + window, len(rows.starts))
+        ahead = stop * fine.rows.shape[1]
         for first in range(0, n_queries, TILE_QUERIES):
             for row in range(start, stop, TILE_ROWS):
+                for _ in range(n_lines):
+                    prefetch(fine.rows, ahead)
+                    ahead += WIDTH
                 tile = tile_scores(rows.words, rows.starts, row // TILE_ROWS, coarse.words, first)
                 position = (row - start) // WIDTH * TILE_QUERIES
                 tiles.store_masks(flags, position, tile, coarse.limits, first)
