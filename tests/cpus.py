@@ -11,9 +11,11 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skmini import ID3Classifier, KNNClassifier, UserCFRecommender
+from skmini.neighbors._search.dense import planner
 
 
 def neighbors(rng):
+    planner._VALUES_FOR_CASCADE = 0  # emulation is too slow for a table that gets one at once
     factors = rng.integers(-99, 99, (10_000, 12)) @ rng.integers(-9, 9, (12, 250))
     wide = (factors + rng.integers(-50, 50, factors.shape)) / 7
     for name, rows, algorithm in [

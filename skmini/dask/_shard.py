@@ -13,8 +13,8 @@ from skmini._core.validation.targets import encode_classes, read_target_columns
 from skmini.dask._collections import as_dask_array, partitions
 from skmini.neighbors._prediction.voting import VotingRule, compact, count_votes, new_results
 from skmini.neighbors._prediction.weights import distance_weights
+from skmini.neighbors._primitives.neighborhoods import Neighborhoods, merge
 from skmini.neighbors._queries import Queries, Search
-from skmini.neighbors._search.neighborhoods import Neighborhoods, merge
 from skmini.neighbors._search.searcher import SearchSettings
 from skmini.neighbors._training import TrainingData, TrainingSet
 from skmini.neighbors._validation import read_rows, wrap

@@ -22,9 +22,9 @@ from skmini._core.validation.targets import read_sample_weight
 from skmini.neighbors._distances.registry import ALGORITHMS, NOT_DEFINITE, Metric, resolve_metric
 from skmini.neighbors._gower import GowerEncoder, side_by_side, weights_by_position
 from skmini.neighbors._prediction.weights import check_weighting, distance_weights, weight_needed
+from skmini.neighbors._primitives.neighborhoods import Neighborhoods
 from skmini.neighbors._primitives.top_k import Neighbors
-from skmini.neighbors._queries import Search, in_batches
-from skmini.neighbors._search.neighborhoods import Neighborhoods
+from skmini.neighbors._queries import Queries, Search, in_batches
 from skmini.neighbors._search.searcher import SearchSettings
 from skmini.neighbors._training import TrainingData, TrainingSet
 from skmini.neighbors._validation import (
@@ -152,7 +152,10 @@ class NeighborsBase(Estimator):
                 return encoder.encode(part, executor)
             return read_rows(part, training.settings.metric, executor)
 
-        return Search(training, in_batches(self._wrap_like_training(X), read), executor)
+        X = self._wrap_like_training(X)
+        is_graph = training.settings.metric.name == "precomputed" and sparse.issparse(X)
+        queries = Queries(X.shape[0], [(0, read(X))]) if is_graph else in_batches(X, read)
+        return Search(training, queries, executor)
 
     def _wrap_like_training(self, X: Any) -> Any:
         training = self._runtime.training

@@ -10,10 +10,11 @@ from skmini._core.data.sparse import read_stored
 from skmini._core.data.tables import Table
 from skmini._core.parallel import Executor
 from skmini.neighbors._prediction.voting import compact
+from skmini.neighbors._primitives import ordering
+from skmini.neighbors._primitives.neighborhoods import Neighborhoods, concatenate, too_few_listed
 from skmini.neighbors._primitives.top_k import Neighbors
-from skmini.neighbors._search import ordering
 from skmini.neighbors._search.duplicates import take_rows
-from skmini.neighbors._search.neighborhoods import Neighborhoods, concatenate, too_few_listed
+from skmini.neighbors._search.pairwise import MatrixIndex
 from skmini.neighbors._search.searcher import Pieces
 from skmini.neighbors._training import TrainingSet
 
@@ -102,8 +103,14 @@ class Search:
 
     def nearest(self, k: int, with_distances: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """Return queries x k distances, if wanted, and positions. Ties come in row order."""
+        index = self.training.segments[0].searcher.index
+        with_distances |= isinstance(index, MatrixIndex)
         distances = np.empty((self.n_queries, k if with_distances else 0))
         indices = np.empty((self.n_queries, k), np.intp)
+        if isinstance(index, MatrixIndex) and isinstance(self._batches, list):
+            ((_, queries),) = self._batches
+            if index.copy_nearest(queries, distances, indices):
+                return distances, indices
 
         def write(positions: np.ndarray, near: Neighborhoods) -> None:
             if (near.indptr[1:] - near.indptr[:-1]).min() < k:

@@ -16,7 +16,7 @@ from skmini._core.locks import lazy_property
 from skmini._core.parallel import Executor
 from skmini.neighbors._distances.metrics import GowerColumns
 from skmini.neighbors._prediction.targets import Targets
-from skmini.neighbors._search.neighborhoods import NEARLY, Neighborhoods, merge
+from skmini.neighbors._primitives.neighborhoods import NEARLY, Neighborhoods, merge
 from skmini.neighbors._search.pairwise import RatioIndex
 from skmini.neighbors._search.searcher import Pieces, Searcher, SearchSettings
 

@@ -9,7 +9,7 @@ from skmini._core.csr import row_indices
 from skmini._core.data.arrays import as_array
 from skmini._core.data.sparse import read_sparse, read_stored
 from skmini._core.data.tables import Table, check_shape, read_table
-from skmini._core.jit import kernel
+from skmini._core.jit import kernel, unsigned
 from skmini._core.memory import as_readonly
 from skmini._core.parallel import Executor
 from skmini._core.validation.targets import read_target_columns
@@ -30,7 +30,7 @@ def wrap(X: Any, metric: Metric) -> Any:
 
 
 def read_rows(X: Any, metric: Metric, executor: Executor) -> Any:
-    """Return a wrapped X as a checked 2-D array, which may be the user's own, or a CSR array."""
+    """Return a wrapped X as a checked 2-D or CSR array. A 2-D one, or a graph, may be X's own."""
     if not isinstance(X, Table):
         rows = _read_graph(X) if metric.name == "precomputed" else read_sparse(X)
         if (bad := _bad_cells(rows.data, metric)) is not None:
@@ -51,10 +51,10 @@ def read_rows(X: Any, metric: Metric, executor: Executor) -> Any:
 
 def _read_graph(X: Any) -> sparse.csr_array:
     """Unlike in a table, a stored zero is a distance, and a cell that is not stored is unknown."""
-    graph = sparse.csr_array(read_stored(X).astype(np.float64))
+    graph = sparse.csr_array(read_stored(X).astype(np.float64, copy=False))
     indptr, columns = as_readonly(graph.indptr, np.intp), as_readonly(graph.indices, np.int32)
     if _repeats_a_cell(indptr, columns, np.zeros(graph.shape[1], np.int32)):
-        graph.sum_duplicates()  # which sorts every row, and takes longer than the search
+        (graph := graph.copy()).sum_duplicates()  # which sorts every row, and so is slow
     return graph
 
 
@@ -62,10 +62,10 @@ def _read_graph(X: Any) -> sparse.csr_array:
 def _repeats_a_cell(indptr: np.ndarray, columns: np.ndarray, last_rows: np.ndarray) -> bool:
     """Tell whether a CSR row lists a column twice. `last_rows` is zeros, one for each column."""
     for row in range(len(indptr) - 1):
-        for cell in range(indptr[row], indptr[row + 1]):
-            if last_rows[columns[cell]] == row + 1:
+        for cell in range(unsigned(indptr[row]), unsigned(indptr[row + 1])):
+            if last_rows[unsigned(columns[cell])] == row + 1:
                 return True
-            last_rows[columns[cell]] = row + 1
+            last_rows[unsigned(columns[cell])] = row + 1
     return False
 
 

@@ -1,13 +1,16 @@
-"""Seeded rows that are hard on one search or another."""
+"""Seeded rows that are hard on one search or another, and checks of what a search finds."""
 
 import numba
 import numpy as np
+from numpy.testing import assert_array_equal
 
 from skmini._core.parallel import Executor
 from skmini.neighbors._distances.registry import resolve_metric
-from skmini.neighbors._search.factory import build_index
+from skmini.neighbors._search.searcher import build_index
+from tests.reference import neighbors as reference
 
 COMPILED = not numba.config.DISABLE_JIT
+ALGORITHMS = ("auto", "kd_tree", "brute")  # on few rows: brute force, tree and filter
 
 
 def _with_outliers(rng, shape):
@@ -41,6 +44,20 @@ def make(kind, n_rows, n_columns, n_queries=12, seed=0):
     return X, rng.integers(3, size=n_rows), queries
 
 
+def mixed_rows(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    columns = [
+        rng.choice(["red", "green", "blue", f"only in {seed}"], n_rows).tolist(),
+        rng.normal(size=n_rows).tolist(),
+        rng.integers(0, 5, n_rows).tolist(),
+        (rng.random(n_rows) < 0.5).tolist(),
+        [7 + seed] * n_rows,
+    ]
+    return [
+        [None if rng.random() < 0.3 else cell for cell in row] for row in zip(*columns, strict=True)
+    ]
+
+
 def index_of(X, algorithm="auto", metric="euclidean", **parameters):
     """Return an index of all the rows."""
     active, resolved = np.arange(X.shape[0], dtype=np.int32), resolve_metric(metric, **parameters)
@@ -56,3 +73,17 @@ def as_matrix(found, n_queries, n_rows):
         asked.extend(which)
     assert sorted(asked) == list(range(n_queries))
     return matrix
+
+
+def kinds(methods):
+    return {type(method) for method in methods}
+
+
+def assert_exact(model, X, y, queries, matrix):
+    k = model.n_neighbors
+    model.fit(X, y)
+    for actual, expected in zip(
+        model.kneighbors(queries), reference.nearest(matrix, k), strict=True
+    ):
+        assert_array_equal(actual, expected)
+    assert_array_equal(model.predict_proba(queries), reference.probabilities(matrix, y, k))

@@ -18,8 +18,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from skmini import KNNClassifier
 from skmini.neighbors import _queries, _validation
 from skmini.neighbors._distances.registry import resolve_metric
-from tests.neighbors.data import make
-from tests.neighbors.test_metrics import mixed_rows
+from tests.neighbors.data import make, mixed_rows
 
 
 def test_the_textbook_example():

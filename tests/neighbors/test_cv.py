@@ -16,9 +16,8 @@ from sklearn.pipeline import make_pipeline
 
 from skmini import KNNClassifier, KNNClassifierCV
 from skmini.neighbors import plot_k_scores
-from tests.neighbors.data import make
-from tests.neighbors.test_metrics import mixed_rows
-from tests.neighbors.test_voting import softly
+from tests.neighbors.data import make, mixed_rows
+from tests.neighbors.prediction.test_voting import softly
 
 GRID = {"n_neighbors": [1, 4, 9], "weights": ["uniform", "distance", "gaussian", softly]}
 X, y, queries = make("ties", 45, 3)

@@ -9,7 +9,7 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from skmini import KNNClassifier, KNNRegressor
 from tests.neighbors.data import make
-from tests.neighbors.test_voting import WEIGHTINGS, softly
+from tests.neighbors.prediction.test_voting import WEIGHTINGS, softly
 
 
 @pytest.mark.parametrize("weights", ["uniform", "distance", softly])

@@ -6,9 +6,9 @@ from skmini._core.csr import row_indices
 from skmini._core.jit import kernel
 from skmini._core.locks import lazy_property
 from skmini._core.parallel import Executor
+from skmini.neighbors._primitives.neighborhoods import Neighborhoods, merge
 from skmini.neighbors._primitives.top_k import Neighbors, keep_entries
 from skmini.neighbors._search.duplicates import Groups, repeat_entries
-from skmini.neighbors._search.neighborhoods import Neighborhoods, merge
 from skmini.neighbors._search.searcher import Searcher
 
 

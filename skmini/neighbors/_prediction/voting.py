@@ -9,7 +9,7 @@ import numpy as np
 
 from skmini._core.csr import counts_to_indptr
 from skmini._core.jit import kernel, signed, unsigned
-from skmini.neighbors._search.neighborhoods import NEARLY, Neighborhoods, too_few_listed
+from skmini.neighbors._primitives.neighborhoods import NEARLY, Neighborhoods, too_few_listed
 
 _NO_WINNERS, _NO_PROBABILITIES = np.empty(0, np.int32), np.empty((0, 0))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from skmini._core.csr import counts_to_indptr, ranges, row_indices
 from skmini._core.validation.targets import read_class_weight
-from skmini.neighbors._search.neighborhoods import NEARLY, Neighborhoods, too_few_listed
+from skmini.neighbors._primitives.neighborhoods import NEARLY, Neighborhoods, too_few_listed
 
 # Each takes distances as shares of the (k + 1)-th, and k.
 _KERNELS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {

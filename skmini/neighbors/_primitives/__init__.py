@@ -1,1 +1,1 @@
-"""Top-k selection and row layouts that every index uses."""
+"""What searches and predictions share: row layouts, top-k selection and neighbourhoods."""

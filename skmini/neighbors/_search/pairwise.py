@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skmini._core.csr import CSR, from_scipy
+from skmini._core.jit import kernel, signed, unsigned
 from skmini._core.memory import as_readonly
 from skmini._core.parallel import Executor
 from skmini.neighbors._distances.metrics import Gower, GowerColumns, Ratio
@@ -101,9 +103,19 @@ class MatrixIndex(_ScanIndex):
     def __init__(self, rows: Any, active: np.ndarray, executor: Executor) -> None:
         n_listed = rows.nnz / rows.shape[0] + 1 if sparse.issparse(rows) else None
         pair_cost = 1 if n_listed is None else 20 * n_listed / len(active)
-        super().__init__(rows, active, pair_cost, executor)
+        super().__init__(rows if n_listed is None else rows.copy(), active, pair_cost, executor)
         self._is_active = np.zeros(rows.shape[0], bool)
         self._is_active[active] = True
+
+    def copy_nearest(self, queries: Any, distances: np.ndarray, indices: np.ndarray) -> bool:
+        """Fill queries x k arrays from a graph that lists them first, or else return False.
+
+        None stands for the training rows, each without itself.
+        """
+        graph = self._rows if queries is None else queries
+        if not sparse.issparse(graph) or len(self._active) < len(self._is_active):
+            return False
+        return _copy_nearest(from_scipy(graph), queries is None, distances, indices)
 
     def _search(self, queries: Any, cutoff: Cutoff) -> Found:
         if not sparse.issparse(queries):
@@ -118,6 +130,31 @@ class MatrixIndex(_ScanIndex):
     def _distances(self, queries: np.ndarray, part: slice) -> np.ndarray:
         has_all = len(self._active) == queries.shape[1]
         return queries[:, part if has_all else self._active[part]]
+
+
+@kernel
+def _copy_nearest(graph: CSR, skips_own: bool, distances: np.ndarray, indices: np.ndarray) -> bool:
+    """Copy each row's first k entries, ties in row order; fail if it is short or not sorted."""
+    k = indices.shape[1]
+    for query in range(len(indices)):
+        n_copied, last = 0, 0.0
+        for entry in range(graph.indptr[query], graph.indptr[query + 1]):
+            distance, row = graph.data[entry], signed(graph.indices[entry])
+            if (n_copied == k and distance > last) or (skips_own and row == query):
+                continue
+            if distance < last:
+                return False
+            at, n_copied, last = n_copied, min(n_copied + 1, k), distance
+            distances[query, unsigned(n_copied - 1)] = distance
+            while at and distances[query, at - 1] == distance and indices[query, at - 1] > row:
+                at -= 1
+                if at + 1 < k:
+                    indices[query, at + 1] = indices[query, at]
+            if at < k:
+                indices[query, unsigned(at)] = row
+        if n_copied < k:
+            return False
+    return True
 
 
 def call_on_pairs(function: Callable[[Any, Any], float], queries: Any, rows: Any) -> np.ndarray:

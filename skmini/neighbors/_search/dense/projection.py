@@ -147,7 +147,7 @@ def _best_width(held: np.ndarray, directions: np.ndarray, n_rows: int) -> tuple[
 
     best = cost(n_columns, squares, _clipping_point(held[:64]))
     partial, width, energy = np.zeros_like(squares), 0, 0.0
-    while (stop := width + max(16, width // 48 * 8)) < min(directions.shape[1] + 1, n_columns):
+    while (stop := width + (16 if width < 128 else 32)) < min(directions.shape[1] + 1, n_columns):
         if scan_cost(n_rows, stop, HAS_BYTE_PRODUCTS) > best[0]:
             break
         coordinates, width = held @ directions[:, width:stop], stop

@@ -5,14 +5,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from sklearn.neighbors import VALID_METRICS, KNeighborsClassifier, KNeighborsTransformer
-from sklearn.pipeline import make_pipeline
+from sklearn.neighbors import VALID_METRICS, KNeighborsClassifier
 
 from skmini import KNNClassifier
 from skmini._core.jit import kernel, vector
 from skmini._core.jit.vector import WIDTH
 from skmini.neighbors._distances.accumulators import rough_power, rough_power_error
-from tests.neighbors.data import COMPILED, make
+from tests.neighbors.data import COMPILED, make, mixed_rows
 from tests.reference import neighbors as reference
 
 BOOLEAN = {
@@ -141,58 +140,6 @@ def test_bad_metrics(settings, message):
 def test_metrics_that_need_dense_rows(metric):
     with pytest.raises((ValueError, TypeError), match=r"sparse X.*toarray"):
         KNNClassifier(metric=metric).fit(sparse.eye_array(3), [0, 1, 2])
-
-
-def test_precomputed_distances():
-    X, y, queries = make("ties", 40, 3)
-    repeats = np.arange(40) % 3
-    direct = KNNClassifier(weights="distance").fit(X, y, repeats)
-    model = KNNClassifier(weights="distance", metric="precomputed").fit(cdist(X, X), y, repeats)
-    assert_array_equal(model.predict_proba(cdist(queries, X)), direct.predict_proba(queries))
-    assert_array_equal(model.kneighbors(), direct.kneighbors())
-    assert not hasattr(model, "partial_fit")
-    with pytest.raises(ValueError, match="Negative values"):
-        model.predict(-cdist(queries, X))
-    with pytest.raises(ValueError, match="square"):
-        model.fit(cdist(X, queries), y)
-
-
-def test_a_precomputed_graph():
-    X, y, queries = make("normal", 40, 3)
-    model = KNNClassifier(weights="distance", metric="precomputed")
-    pipeline = make_pipeline(KNeighborsTransformer(n_neighbors=6, algorithm="kd_tree"), model)
-    direct = KNNClassifier(weights="distance").fit(X, y)
-    assert_allclose(pipeline.fit(X, y).predict_proba(queries), direct.predict_proba(queries))
-    assert_array_equal(model.kneighbors()[1], direct.kneighbors()[1])
-    for call in (
-        lambda: model.kneighbors(None, 9),
-        lambda: model.predict(sparse.csr_array((1, 40))),
-    ):
-        with pytest.raises(ValueError, match="recompute the graph"):
-            call()
-    with pytest.raises(ValueError, match="recompute the graph"):
-        pipeline.set_params(knnclassifier__n_neighbors=9).predict(queries)
-
-
-def test_a_graph_that_lists_a_cell_twice_holds_their_sum():
-    model = KNNClassifier(2, metric="precomputed").fit(1 - np.eye(2), [0, 1])
-    graph = sparse.csr_array(([1.0, 3, 4], [1, 0, 1], [0, 3]), (1, 2))
-    assert_array_equal(model.kneighbors(graph), [[[3, 5]], [[0, 1]]])
-    assert graph.nnz == 3
-
-
-def mixed_rows(n_rows, seed):
-    rng = np.random.default_rng(seed)
-    columns = [
-        rng.choice(["red", "green", "blue", f"only in {seed}"], n_rows).tolist(),
-        rng.normal(size=n_rows).tolist(),
-        rng.integers(0, 5, n_rows).tolist(),
-        (rng.random(n_rows) < 0.5).tolist(),
-        [7 + seed] * n_rows,
-    ]
-    return [
-        [None if rng.random() < 0.3 else cell for cell in row] for row in zip(*columns, strict=True)
-    ]
 
 
 @pytest.mark.parametrize("library", ["list", "pandas", "polars"])

@@ -3,8 +3,8 @@
 import numpy as np
 
 from skmini._core.jit import kernel, masks, unsigned
+from skmini.neighbors._primitives.neighborhoods import Neighborhoods
 from skmini.neighbors._primitives.top_k import Neighbors, select
-from skmini.neighbors._search.neighborhoods import Neighborhoods
 
 
 def ties_in_row_order(near: Neighborhoods) -> np.ndarray:
