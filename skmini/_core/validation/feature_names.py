@@ -17,8 +17,9 @@ def check_columns(estimator: Any, X: Any, *, reset: bool) -> None:
     source, headers, names = (
         (X.source, X.headers, X.names) if isinstance(X, Table) else (X, [], None)
     )
+    others = [] if names else list(map(_as_plain_data, headers))
     fitted = [] if reset else column_names(estimator) or []
-    if not reset and headers == fitted and X.shape[1] == estimator.n_features_in_:
+    if not reset and (names or others) == fitted and X.shape[1] == estimator.n_features_in_:
         return  # `validate_data` would take as long as the rest of a one-row prediction
 
     is_structured = bool(names) and isinstance(source, np.ndarray)
@@ -27,7 +28,6 @@ def check_columns(estimator: Any, X: Any, *, reset: bool) -> None:
     source = np.broadcast_to(0, X.shape) if is_structured else source
     validate_data(estimator, source, reset=reset, skip_check_array=True)
 
-    others = [] if names else list(map(_as_plain_data, headers))
     if reset:
         vars(estimator).pop("_headers", None)
         if names:
