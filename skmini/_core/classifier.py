@@ -6,7 +6,7 @@ import numpy as np
 from sklearn import base
 
 from skmini._core.data.encoding import Vocabulary
-from skmini._core.validation.targets import read_target_columns
+from skmini._core.validation.targets import encode_labels, read_sample_weight, read_target_columns
 
 
 class ClassifierMixin(base.ClassifierMixin):
@@ -14,12 +14,11 @@ class ClassifierMixin(base.ClassifierMixin):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows, by `sample_weight`, whose every label is predicted right."""
-        from sklearn.metrics import accuracy_score  # slow to import
-
         predicted = self.predict(X)
-        if predicted.ndim > 1 or predicted.dtype.kind in "biuf":
-            return accuracy_score(y, predicted, sample_weight=sample_weight)
-        (ours,), (theirs,) = (read_target_columns(each, len(predicted)) for each in (predicted, y))
-        vocabulary, codes = Vocabulary.learn(ours)
-        is_right = vocabulary.encode(theirs) == codes
-        return accuracy_score(np.ones_like(is_right), is_right, sample_weight=sample_weight)
+        classes, _ = Vocabulary.learn(*read_target_columns(self.classes_, len(self.classes_)))
+        ours, theirs = (
+            encode_labels(*read_target_columns(each, len(predicted)), classes)
+            for each in (predicted, y)
+        )
+        weights = read_sample_weight(sample_weight, len(predicted))
+        return float(np.average(ours == theirs, weights=weights))

@@ -350,7 +350,7 @@ def test_score_is_the_weighted_accuracy(labels):
 
 def test_score_refuses_labels_of_another_kind():
     model = ID3Classifier().fit(column(0, 1), [0, 1])
-    for y, message in (([0.5, 1], "continuous"), (["0", "1"], "string")):
+    for y, message in (([0.5, 1], "continuous"), (["0", "1"], "same type")):
         with pytest.raises(ValueError, match=message):
             model.score(column(0, 1), y)
 

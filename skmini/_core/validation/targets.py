@@ -12,7 +12,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from skmini._core.data.arrays import as_array, object_array
 from skmini._core.data.cells import normalize
-from skmini._core.data.columns import Column
+from skmini._core.data.columns import Column, from_objects
 from skmini._core.data.containers import read_column
 from skmini._core.data.encoding import Vocabulary
 from skmini._core.data.sparse import read_sparse
@@ -77,6 +77,23 @@ def joint_dtype(classes: Sequence[np.ndarray]) -> np.dtype:
     """Return the dtype of a matrix of several outputs' labels, in which each keeps its kind."""
     same_kind = len({output.dtype.kind for output in classes}) == 1
     return np.result_type(*classes) if same_kind else np.dtype(object)
+
+
+def encode_labels(column: Column, classes: Vocabulary) -> np.ndarray:
+    """Return the class codes of true labels, negative for a class that `fit` did not see."""
+    codes = classes.encode(column := like_classes(column, classes))
+    if codes.min() < 0:
+        encode_classes(column)  # refuses continuous values
+    return codes
+
+
+def like_classes(column: Column, classes: Vocabulary) -> Column:
+    """Return bytes and intervals as text if the classes are, as format 1 saved them."""
+    is_object = column.kinds == {"bytes"} or (column.declared and column.kinds - {"text", "number"})
+    if not (is_object and column.levels is not None and isinstance(classes.values[0], str)):
+        return column
+    texts = [each.decode() if isinstance(each, bytes) else str(each) for each in column.levels]
+    return from_objects(texts, column.values, column.label)
 
 
 def read_sample_weight(
