@@ -150,17 +150,16 @@ class Feature:
 
     def _encode_times(self, column: Column) -> np.ndarray:
         kind, values = "datetime" if self.kind == "date" else self.kind, column.values
-        if column.levels is None and values.dtype.kind == {"datetime": "M", "duration": "m"}.get(
-            kind
-        ):
-            whole = values.astype(f"{values.dtype.kind}8[us]").view(np.int64)
-            numbers = np.where(column.missing(), np.nan, whole)
-            days = values.astype(f"{values.dtype.kind}8[D]").view(np.int64)  # which cannot overflow
+        numpy_kind = {"datetime": "M", "duration": "m"}.get(kind)
+        if column.levels is None and values.dtype.kind == numpy_kind:
+            days = values.astype(f"{numpy_kind}8[D]").view(np.int64)  # which cannot overflow
             if (is_far := ~column.missing() & ((days < _FIRST_DAY) | (days > _LAST_DAY))).any():
                 raise ValueError(
                     f"Row {is_far.argmax()} of {column.label} holds {values[is_far.argmax()]}, "
                     "which is thousands of years off. Correct the cell, or leave it empty."
                 )
+            whole = values.astype(f"{numpy_kind}8[us]").view(np.int64)
+            numbers = np.where(column.missing(), np.nan, whole)
         else:
             read = partial(cells.to_microseconds, kind=kind)
             numbers = column.convert(read, _EXPECTED[kind], _ADVICE).to_numbers()
