@@ -78,6 +78,18 @@ def beside_twin(name: str, make: Callable[[], Problem], settings: dict[str, Any]
     return Contest(job(getattr(skmini, estimator)), peers, agree)
 
 
+def from_a_graph() -> Contest:
+    """Ask a fitted model for the neighbours that a sparse graph lists."""
+    X, _, queries = problems.gaussian(50_000, 4, 20_000)
+    linker = skmini.KNeighborsTransformer(n_neighbors=30)
+    graph, asked = linker.fit_transform(X), linker.transform(queries)
+    ours, twin = (
+        library.NearestNeighbors(n_neighbors=30, metric="precomputed").fit(graph).kneighbors
+        for library in (skmini, theirs)
+    )
+    return Contest(partial(ours, asked), {"scikit-learn": partial(twin, asked)}, np.array_equal)
+
+
 def stream(make: Callable[[], Problem], settings: dict[str, Any], forgets: bool) -> Contest:
     """Update and then ask, one row at a time. The peer is the same model, only asked."""
     X, y, queries = make()
@@ -108,6 +120,7 @@ def workloads() -> Iterator[Workload]:
             build = partial(beside_twin, name, make, settings)
             group = name.split(",")[0]
             yield Workload(f"{name}, {data}", build, group=group, headline=data == "letter")
+    yield Workload("NearestNeighbors, precomputed graph", from_a_graph, group="NearestNeighbors")
     for data, make, settings in [
         ("Gaussian 100,000 × 64", partial(problems.gaussian, 100_000, 64), {}),
         ("Gaussian 500,000 × 3", partial(problems.gaussian, 500_000, 3), {}),

@@ -156,12 +156,14 @@ def workloads() -> Iterator[Workload]:
         "Gaussian 100,000 × 64": partial(problems.gaussian, 100_000, 64),
         "sparse text": partial(problems.text, 15_000, 20),
     }.items():
-        yield Workload(f"k-NN one row at a time, {name}", partial(one_row, make), target=3)
+        group = "k-NN one row at a time"
+        yield Workload(f"{group}, {name}", partial(one_row, make), target=3, group=group)
     yield Workload("KNNClassifierCV, k = 1..50, letter", tuned_by_cv, target=50, headline=True)
     yield Workload("KNNClassifierCV, leave-one-out", tuned_by_leave_one_out)
-    yield Workload("k-NN methods, pandas", from_pandas)
-    yield Workload("k-NN methods, polars", partial(same_job, JOBS["predict_proba"], as_polars))
-    for name, job in JOBS.items():
-        yield Workload(f"k-NN methods, {name}", partial(same_job, job))
-    for name, pair in BEYOND.items():
-        yield Workload(f"k-NN methods, {name}", partial(beyond, *pair))
+    for name, build in {
+        "pandas": from_pandas,
+        "polars": partial(same_job, JOBS["predict_proba"], as_polars),
+        **{name: partial(same_job, job) for name, job in JOBS.items()},
+        **{name: partial(beyond, *pair) for name, pair in BEYOND.items()},
+    }.items():
+        yield Workload(f"k-NN methods, {name}", build, group="k-NN methods")

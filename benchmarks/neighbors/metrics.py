@@ -123,5 +123,6 @@ OTHERS = {
 def workloads() -> Iterator[Workload]:
     for cases, target in ((TUNED, 2), (OTHERS, 1)):
         for name, (make, settings) in cases.items():
-            yield Workload(f"k-NN metrics, {name}", partial(contest, make, settings), target)
-    yield Workload("k-NN metrics, gower on adult", gower)
+            build = partial(contest, make, settings)
+            yield Workload(f"k-NN metrics, {name}", build, target, group="k-NN metrics")
+    yield Workload("k-NN metrics, gower on adult", gower, group="k-NN metrics")

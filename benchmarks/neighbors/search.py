@@ -25,6 +25,7 @@ TABLES: dict[str, Callable[[], Problem]] = {
 }
 OTHER_SHAPES: dict[str, Callable[[], Problem]] = {
     "Gaussian 3,000 × 1,001": partial(problems.gaussian, 3000, 1001),
+    "Gaussian 20,000 × 384, 20 queries": partial(problems.gaussian, 20_000, 384, 20),
     "Gaussian 300,000 × 40, 50 queries": partial(problems.gaussian, 300_000, 40, 50),
     "Gaussian 200 × 50, 10,000 queries": partial(problems.gaussian, 200, 50, 10_000),
 }
@@ -64,7 +65,7 @@ def workloads() -> Iterator[Workload]:
         label, headline = f"k-NN fit + predict, {name}", name in ("letter", "covertype-50k")
         yield Workload(label, partial(against_all, make), 2.5, {}, "k-NN fit + predict", headline)
     for name, make in OTHER_SHAPES.items():
-        yield Workload(f"k-NN other shapes, {name}", partial(against_all, make))
+        yield Workload(f"k-NN other shapes, {name}", partial(against_all, make), group="k-NN other shapes")
     for name, n_rows, metric in [
         ("minilm", 50_000, "cosine"),
         ("minilm", 50_000, "euclidean"),
@@ -73,6 +74,8 @@ def workloads() -> Iterator[Workload]:
     ]:
         label = f"k-NN embeddings, {name} {n_rows:,}, {metric}"
         build = partial(embeddings, name, n_rows, metric)
-        yield Workload(label, build, 4, headline=(n_rows, metric) == (50_000, "cosine"))
+        headline = (n_rows, metric) == (50_000, "cosine")
+        yield Workload(label, build, 4, group="k-NN embeddings", headline=headline)
         if metric == "cosine":
-            yield Workload(f"{label}, one at a time", partial(build, one_at_a_time=True), 4)
+            build, group = partial(build, one_at_a_time=True), "k-NN embeddings, one at a time"
+            yield Workload(f"{label}, one at a time", build, 4, group=group)

@@ -138,10 +138,14 @@ class NeighborsBase(Estimator):
     def _default_k(self) -> int:
         return self.n_neighbors
 
+    def _fitted(self) -> Runtime:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)  # builds the tags, which is slow beside a one-row call
+        return self._runtime
+
     def _search(self, X: Any) -> Search:
         """Return the search for some queries, or with None for the training rows."""
-        check_is_fitted(self)
-        training, encoder, _ = self._runtime
+        training, encoder, _ = self._fitted()
         holds_gil = training.segments[0].searcher.index.holds_gil
         executor = Executor(1 if holds_gil else self.n_jobs, self.verbose)
         if X is None:
@@ -298,7 +302,6 @@ class UpdatableNeighbors(NeighborsBase):
         self
             The estimator.
         """
-        check_is_fitted(self)
         training, encoder, _ = self._updatable()
         if not len(positions := read_positions(rows, training.n_rows)):
             return self
@@ -321,7 +324,7 @@ class UpdatableNeighbors(NeighborsBase):
         return self._update(_with_ranges(training, encoder).add(data, executor), encoder, outputs)
 
     def _updatable(self) -> Runtime:
-        if self._runtime.training.settings.metric.name == "precomputed":
+        if self._fitted().training.settings.metric.name == "precomputed":
             raise ValueError("The rows of precomputed distances cannot change. Call fit instead.")
         return self._runtime
 
