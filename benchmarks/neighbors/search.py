@@ -65,7 +65,9 @@ def workloads() -> Iterator[Workload]:
         label, headline = f"k-NN fit + predict, {name}", name in ("letter", "covertype-50k")
         yield Workload(label, partial(against_all, make), 2.5, {}, "k-NN fit + predict", headline)
     for name, make in OTHER_SHAPES.items():
-        yield Workload(f"k-NN other shapes, {name}", partial(against_all, make), group="k-NN other shapes")
+        yield Workload(
+            f"k-NN other shapes, {name}", partial(against_all, make), group="k-NN other shapes"
+        )
     for name, n_rows, metric in [
         ("minilm", 50_000, "cosine"),
         ("minilm", 50_000, "euclidean"),

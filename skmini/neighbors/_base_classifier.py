@@ -12,6 +12,7 @@ from skmini._core.base import reads_model
 from skmini._core.data.columns import Column
 from skmini._core.validation.targets import (
     encode_classes,
+    encode_labels,
     joint_dtype,
     read_sample_weight,
     read_target_columns,
@@ -106,7 +107,7 @@ class BaseKNNClassifier(MultiOutputMixin, ClassifierMixin, SupervisedNeighbors):
     def _encode_labels(self, y: Any, n_rows: int) -> list[np.ndarray]:
         """Return each output's class codes, negative for classes that fit did not see."""
         columns = zip(self._runtime.outputs, self._read_outputs(y, n_rows), strict=True)
-        return [classes.encode(column) for classes, column in columns]
+        return [encode_labels(column, classes.vocabulary) for classes, column in columns]
 
     def _read_outputs(self, y: Any, n_rows: int) -> list[Column]:
         columns = read_target_columns(y, n_rows, multi_output=True)

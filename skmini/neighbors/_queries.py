@@ -107,7 +107,7 @@ class Search:
         with_distances |= isinstance(index, MatrixIndex)
         distances = np.empty((self.n_queries, k if with_distances else 0))
         indices = np.empty((self.n_queries, k), np.intp)
-        if isinstance(index, MatrixIndex) and isinstance(self._batches, list):
+        if isinstance(index, MatrixIndex) and isinstance(self._batches, list):  # read whole
             ((_, queries),) = self._batches
             if index.copy_nearest(queries, distances, indices):
                 return distances, indices

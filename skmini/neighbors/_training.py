@@ -21,10 +21,11 @@ from skmini.neighbors._search.pairwise import RatioIndex
 from skmini.neighbors._search.searcher import Pieces, Searcher, SearchSettings
 
 # Rough nanoseconds, which never affect an answer.
-_SEGMENT_COST = 50_000  # that one more segment adds to a call
+_SEGMENT_COST = 50_000  # what one more segment adds to a call
 _SEGMENT_COST_PER_QUERY = 300
 _LEAST_CREDIT = 10_000
-_ROWS_PER_FORGOTTEN = 32  # that each pays for: queries must look past them, so they stay few
+# Forgetting a row earns the cost of indexing this many, so that queries have few to skip.
+_ROWS_PER_FORGOTTEN = 32
 
 
 class TrainingData(NamedTuple):

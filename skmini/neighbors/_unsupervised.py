@@ -166,16 +166,13 @@ class NearestNeighbors(_Unsupervised):
             In CSR format; an array if scikit-learn's `sparse_interface` is "sparray".
         """
         check_choice(mode, "mode", GRAPH_MODES)
-        positions, parts = zip(
-            *self._within(X, radius, mode == "distance", sort_results), strict=True
-        )
+        pieces = self._within(X, radius, mode == "distance", sort_results)
+        positions, parts = zip(*pieces, strict=True)
         indptrs, distances, indices = zip(*parts, strict=True)
         indptr = counts_to_indptr(np.concatenate([np.diff(each) for each in indptrs]))
         found = Neighbors(indptr, np.concatenate(distances), np.concatenate(indices))
-        graph, order = (
-            as_graph(found, mode, self._runtime.training.n_rows),
-            np.concatenate(positions),
-        )
+        graph = as_graph(found, mode, self._runtime.training.n_rows)
+        order = np.concatenate(positions)
         return graph if (order[1:] > order[:-1]).all() else graph[order.argsort()]
 
     def _within(

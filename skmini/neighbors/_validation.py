@@ -124,9 +124,8 @@ def read_numeric_targets(y: Any, n_rows: int) -> np.ndarray:
     if len(getattr(y, "shape", ())) < 2:
         targets = read_target_columns(y, n_rows)[0].to_numbers(advice)
     else:
-        targets = read_table(read_sparse(y).toarray() if sparse.issparse(y) else y).to_matrix(
-            advice
-        )
+        table = read_table(read_sparse(y).toarray() if sparse.issparse(y) else y)
+        targets = table.to_matrix(advice)
     if len(targets) != n_rows:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {n_rows} and {len(targets)}."

@@ -5,12 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from skmini._core.data.arrays import EXACT_INTEGERS
-from skmini._core.data.columns import Column, from_objects
+from skmini._core.data.columns import Column
 from skmini._core.data.encoding import Vocabulary
-from skmini._core.validation.targets import encode_classes, read_target_columns
+from skmini._core.validation.targets import encode_classes, like_classes, read_target_columns
 from skmini.neighbors._primitives.codebook import Codebook
-
-_PLAIN_KINDS = {"text", "number"}
 
 
 class Classes(NamedTuple):
@@ -28,16 +26,10 @@ class Classes(NamedTuple):
             raise ValueError("classes_ must be sorted and distinct.")
         return cls(labels.copy(), vocabulary, Codebook.of(codes, len(labels)))
 
-    def encode(self, column: Column) -> np.ndarray:
-        """Return a column's codes, negative for unknown classes."""
-        codes = self.vocabulary.encode(column := self._as_fitted(column))
-        if codes.min() < 0:
-            encode_classes(column)  # refuses continuous values
-        return codes
-
     def extend(self, column: Column) -> tuple["Classes", np.ndarray]:
         """Return the classes with a column's new ones, as yet without rows, and its codes."""
-        vocabulary, moved, codes = self.vocabulary.extend(column := self._as_fitted(column))
+        column = like_classes(column, self.vocabulary)
+        vocabulary, moved, codes = self.vocabulary.extend(column)
         if vocabulary is self.vocabulary:
             return self, codes
         dtype = np.result_type(self.labels, encode_classes(column)[0])
@@ -46,14 +38,6 @@ class Classes(NamedTuple):
         is_rounded = is_rounded and np.abs(vocabulary.values).max() > EXACT_INTEGERS
         labels = vocabulary.values.astype(vocabulary.values.dtype if is_rounded else dtype)
         return Classes(labels, vocabulary, self.codebook.extend(moved, len(labels))), codes
-
-    def _as_fitted(self, column: Column) -> Column:
-        """Return bytes and intervals as text if the classes are, as those of format 1 were."""
-        is_object = column.kinds == {"bytes"} or (column.declared and column.kinds - _PLAIN_KINDS)
-        if not (is_object and column.levels is not None and isinstance(self.labels[0], str)):
-            return column
-        texts = [each.decode() if isinstance(each, bytes) else str(each) for each in column.levels]
-        return from_objects(texts, column.values, column.label)
 
     def add(self, column: Column) -> tuple["Classes", np.ndarray]:
         """Return the classes with more rows, and those rows' ids."""

@@ -59,7 +59,7 @@ class Neighborhoods(NamedTuple):
 
 
 def concatenate(parts: Sequence[Neighborhoods]) -> Neighborhoods:
-    """Return the neighbourhoods of several lots of queries, one after another."""
+    """Return the neighbourhoods of several batches of queries, one after another."""
     indptrs, *fields = zip(*parts, strict=True)
     counts = np.concatenate([np.diff(indptr) for indptr in indptrs])
     return Neighborhoods(counts_to_indptr(counts), *map(np.concatenate, fields))

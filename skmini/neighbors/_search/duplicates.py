@@ -82,10 +82,8 @@ def _group(
     full with the next, so different rows that share a hash only break a group into several.
     """
     n_rows = rows.shape[0]
-    n_bits, chunk_size = (
-        n_rows.bit_length(),
-        1 + _VALUES_PER_CHUNK * n_rows // max(rows.size, n_rows),
-    )
+    n_bits = n_rows.bit_length()
+    chunk_size = 1 + _VALUES_PER_CHUNK * n_rows // max(rows.size, n_rows)
     keys = np.empty(len(numbers), np.uint64)
 
     def write_keys(start: int, stop: int, _: int) -> None:
@@ -134,9 +132,8 @@ def _hash(rows: Any) -> np.ndarray:
         words = _words(rows)
         return words @ _multipliers(1 << words.shape[1].bit_length())[: words.shape[1]]
     terms = rows.indices.astype(np.uint64) + _multipliers(4)[0]
-    for multiplier, bits in zip(
-        _multipliers(4)[1:], (0, rows.data.view(np.uint64), 0), strict=True
-    ):
+    mixed_in = 0, rows.data.view(np.uint64), 0
+    for multiplier, bits in zip(_multipliers(4)[1:], mixed_in, strict=True):
         terms ^= bits
         terms = (terms ^ terms >> 32) * multiplier
     return np.diff(np.insert(terms.cumsum(), 0, 0)[rows.indptr])

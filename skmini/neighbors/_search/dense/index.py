@@ -34,7 +34,7 @@ class DenseIndex(Index):
     """Searches under a `DistanceMetric`. The choice of method never changes an answer.
 
     A few megabytes of rows are searched by brute force until that has cost as much as building
-    something better. In the same way, batches of queries pay for a cascade over some more.
+    something better. A filter of up to some 100 MB of rows gives way to a cascade likewise.
     """
 
     def __init__(
