@@ -1,4 +1,4 @@
-"""Reads a single cell as a number, as text or as a time. A reader that cannot raises ValueError."""
+"""Reads a cell as a number, as text or as a time. A reader that cannot raises ValueError."""
 
 import re
 from datetime import UTC, date, datetime, time, timedelta
@@ -14,6 +14,9 @@ _WORDS = r"? . - -- – — na n/a n.a. <na> nan nat none null \n #n/a #div/0! #
 PLACEHOLDERS = frozenset(["", *_WORDS.split()])
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?", re.ASCII)
+_UTC_LINES = re.compile(
+    r"((?!0000)\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|\+00:00)?)?\n)++", re.ASCII
+)
 _KINDS = {str: "text", bool: "number", int: "number", float: "number", time: "time"}
 
 
@@ -84,6 +87,19 @@ def to_datetime(cell: Any) -> datetime:
     if type(cell).__name__ == "Period":
         return cell.start_time
     raise ValueError("not a date")
+
+
+def to_datetime64(texts: list[str]) -> tuple[np.ndarray, str | None]:
+    """Return the moments in the commonest forms of ISO 8601 text, and "UTC" if any names that zone.
+
+    It agrees with `to_datetime`, which takes more forms, and is several times as quick.
+    """
+    to_datetime(texts[0])  # most text fails here, before all of it is joined
+    lines = "\n".join([*texts, ""])
+    if not _UTC_LINES.fullmatch(lines) or lines.count("\n") > len(texts):
+        raise ValueError("not all plain dates")
+    naive = lines.replace("Z", "").replace("+00:00", "")
+    return np.array(naive.splitlines(), "M8[us]"), None if naive == lines else "UTC"
 
 
 def to_microseconds(cell: Any, kind: str) -> int:

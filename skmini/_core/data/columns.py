@@ -62,6 +62,17 @@ class Column(NamedTuple):
             times = [moment and moment.replace(tzinfo=UTC) for moment in times]
         return from_objects(times, positions, self.label)
 
+    def with_plain_dates(self) -> "Column":
+        """Return text as datetime64 if it is all plain dates, and any other column as it is."""
+        if self.levels is None or self.kinds != {"text"}:
+            return self
+        try:
+            moments, zone = cell_readers.to_datetime64(self.levels.tolist())
+        except ValueError:
+            return self
+        moments = np.append(moments, np.datetime64("NaT", "us"))
+        return Column(self.label, moments[self.values], time_zone=zone)
+
     def convert(self, read: Callable[[Any], Any], expected: str, advice: str) -> "Column":
         """Return the numbers that `read` makes of the cells. A placeholder is missing.
 

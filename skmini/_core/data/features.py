@@ -149,8 +149,9 @@ class Feature:
         return CategoryMatcher(self.levels)
 
     def _encode_times(self, column: Column) -> np.ndarray:
-        kind, values = "datetime" if self.kind == "date" else self.kind, column.values
-        numpy_kind = {"datetime": "M", "duration": "m"}.get(kind)
+        kind = "datetime" if self.kind == "date" else self.kind
+        column = column.with_plain_dates() if kind == "datetime" else column
+        values, numpy_kind = column.values, {"datetime": "M", "duration": "m"}.get(kind)
         if column.levels is None and values.dtype.kind == numpy_kind:
             days = values.astype(f"{numpy_kind}8[D]").view(np.int64)  # which cannot overflow
             if (is_far := ~column.missing() & ((days < _FIRST_DAY) | (days > _LAST_DAY))).any():
@@ -196,8 +197,9 @@ def _infer(column: Column, by_dtype: bool) -> Feature | None:
     levels = column.levels.tolist()
     if _all_read(levels, cells.to_number):
         return Feature("number", from_text=True) if _are_measurements(levels) else None
-    if _all_read(levels, cells.to_datetime):
-        zone = min(filter(None, _time_zones(column)), default=None)
+    dates = column.with_plain_dates()
+    if dates.levels is None or _all_read(levels, cells.to_datetime):
+        zone = min(filter(None, _time_zones(dates)), default=None)
         return Feature("datetime", from_text=column.is_text, time_zone=zone)
     for kind in column.kinds & {"time", "duration"}:
         if _all_read(levels, partial(cells.to_microseconds, kind=kind)):

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
+from skmini._core.data import cells
 from skmini._core.data.columns import MISSING
 from skmini._core.data.encoding import UNSEEN
 from skmini._core.data.schema import Schema
@@ -256,3 +257,24 @@ def test_extending_gives_the_schema_of_all_the_rows():
 def test_a_damaged_schema_is_refused(categories, kinds):
     with pytest.raises(ValueError, match="kind"):
         Schema(categories, kinds).check(1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_plain_dates_are_read_as_they_are_cell_by_cell(seed):
+    rng = np.random.default_rng(seed)
+    parts = [
+        ["2024-02-29", "1969-12-31", "0001-01-01", "9999-12-31", "2023-02-29", "0000-01-01"],
+        ["", " 09:30", "T23:59:59", " 00:00:01.25", "T01:02:03.123456789", " 24:00", " 23:59:60"],
+        ["", "", "Z", "+00:00", "+01:00", "\n2024-01-01"],
+    ]
+    n_read = 0
+    for _ in range(500):
+        texts = ["".join(map(rng.choice, parts)) for _ in range(2)]
+        try:
+            moments, zone = cells.to_datetime64(texts)
+        except ValueError:
+            continue
+        n_read += 1
+        assert moments.view(int).tolist() == [cells.to_microseconds(t, "datetime") for t in texts]
+        assert (zone == "UTC") == any(cells.to_datetime(text).tzinfo for text in texts)
+    assert n_read > 10
