@@ -2,6 +2,7 @@
 
 import os
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -23,6 +24,9 @@ Peer = Callable[..., Predict]
 # A peer is timed on the first queries only if those take this many seconds, or if all would take
 # this many times as long as another peer did.
 LONG_TRIAL, HOPELESS = 0.3, 3
+
+# intelex says this at each call while the queries are split over threads.
+warnings.filterwarnings("ignore", "'Threading' parallel backend")
 
 
 def scikit_learn(X: Any, y: Any, **settings: Any) -> Predict:

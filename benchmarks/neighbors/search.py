@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from benchmarks.harness import Contest, Workload
 from benchmarks.neighbors import peers, problems
@@ -53,9 +54,15 @@ def embeddings(name: str, n_rows: int, metric: str, *, one_at_a_time: bool = Fal
     singles = queries[: 10**6 // n_rows + 2, None]
     model.fit(X)
     search = peers.faiss_unit_rows(X, None)
+    pools = ThreadpoolController()
+
+    def faiss(limit: int | None) -> np.ndarray:
+        with pools.limit(limits=limit):
+            return np.vstack([search(query) for query in singles])
+
     return Contest(
         lambda: np.vstack([model.kneighbors(query, return_distance=False) for query in singles]),
-        {"faiss": lambda: np.vstack([search(query) for query in singles])},
+        {"faiss": partial(faiss, None), "faiss, one thread": partial(faiss, 1)},
         agree,
     )
 
