@@ -8,10 +8,14 @@ Feedback is implicit, and the model gets no other argument but `time_col`.
 - Time cut: the rows before the 0.8 quantile of the times are for training. A hit is any later item
   that is new to the user or, where repeats count, any later item.
 - Shuffled times: a random fifth of the pairs is held out, and the times are dealt out at random.
+
+"Popular lately" is the best, on the test rows, of the last 2, 5, 10 and 20% of the training span.
 """
 
 import sys
 from functools import partial
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,40 +43,70 @@ def steps_from_last(name: str) -> tuple[pd.DataFrame, pd.Series, pd.Series]:
     return log, by_user.cumcount(ascending=False), by_user["item"].transform("size")
 
 
-def score(train, test, time_col, exclude_seen=True) -> float:
-    model = UserCFRecommender(feedback="implicit", time_col=time_col).fit(train)
-    return make_ranking_scorer(exclude_seen=exclude_seen)(model, test)
+class Split(NamedTuple):
+    """Rows to train on and to predict. `queries` are the histories to ask with, if not `train`."""
+
+    train: pd.DataFrame
+    test: pd.DataFrame
+    queries: pd.DataFrame | None = None
+    exclude_seen: bool = True
 
 
-def next_item(name: str, time_col) -> float:
+def next_item(name: str) -> Split:
     log, n_later, sizes = steps_from_last(name)
     is_last = (n_later == 0) & (sizes > 1)
-    return score(log[~is_last], log[is_last], time_col)
+    return Split(log[~is_last], log[is_last])
 
 
-def next_item_as_published(name: str, time_col) -> float:
+def next_item_as_published(name: str) -> Split:
     log, n_later, sizes = steps_from_last(name)
-    train = log[(n_later > 1) | (sizes < 3)]
-    model = UserCFRecommender(feedback="implicit", time_col=time_col).fit(train)
-    test, histories = log[(n_later == 0) & (sizes > 2)], {}
-    for user, item, time in log[(n_later > 0) & (sizes > 2)].to_numpy().tolist():
-        histories.setdefault(user, {})[item] = (1, time) if time_col else 1
-    lists = model.recommend(list(histories.values()))
-    lists["user"] = np.array(list(histories))[lists["user"]]
-    return ndcg(Case(None, None, test.to_numpy(), None), as_lists(lists))
+    is_short = sizes < 3
+    train, test = log[(n_later > 1) | is_short], log[(n_later == 0) & ~is_short]
+    return Split(train, test, log[(n_later > 0) & ~is_short])
 
 
-def time_cut(name: str, time_col, exclude_seen=True) -> float:
+def time_cut(name: str, exclude_seen=True) -> Split:
     log = read_log(name)
     train, test = next(TimeSplit().split(log))
-    return score(log.iloc[train], log.iloc[test], time_col, exclude_seen)
+    return Split(log.iloc[train], log.iloc[test], None, exclude_seen)
 
 
-def shuffled_times(name: str, time_col) -> float:
+def shuffled_times(name: str) -> Split:
     log, rng = read_log(name).drop_duplicates(["user", "item"]), np.random.default_rng(0)
     held_out = rng.random(len(log)) < 0.2
     log = log.assign(timestamp=rng.permutation(log["timestamp"]))
-    return score(log[~held_out], log[held_out], time_col)
+    return Split(log[~held_out], log[held_out])
+
+
+def our_score(split: Split, time_col) -> float:
+    model = UserCFRecommender(feedback="implicit", time_col=time_col).fit(split.train)
+    if split.queries is None:
+        return make_ranking_scorer(exclude_seen=split.exclude_seen)(model, split.test)
+    histories = {}
+    for user, item, time in split.queries.to_numpy().tolist():
+        histories.setdefault(user, {})[item] = (1, time) if time_col else 1
+    lists = model.recommend(list(histories.values()))
+    lists["user"] = np.array(list(histories))[lists["user"]]
+    return ndcg(Case(None, None, split.test.to_numpy(), None), as_lists(lists))
+
+
+def popular_score(split: Split, shares) -> float:
+    """Score the most chosen items of the last share of the training span, for the best share."""
+    train, test, queries, exclude_seen = split
+    seen = (train if queries is None else queries).groupby("user")["item"].agg(set).to_dict()
+    skipped = seen if exclude_seen else dict.fromkeys(seen, ())
+    pairs = test[["user", "item"]].to_numpy().tolist()
+    hits = [(user, item) for user, item in pairs if user in seen and item not in skipped[user]]
+    case, times, scores = Case(None, None, np.array(hits, object), None), train["timestamp"], []
+    for share in shares:
+        recent = train[times >= times.max() - share * (times.max() - times.min())]
+        ranked = recent["item"].value_counts().index.tolist()
+        lists = {
+            user: list(islice((item for item in ranked if item not in skipped[user]), 10))
+            for user in {user for user, _ in hits}
+        }
+        scores.append(ndcg(case, lists))
+    return max(scores)
 
 
 BEAUTY, MOVIELENS = "amazon-beauty", "ml-latest-small"
@@ -80,7 +114,7 @@ TWEETS, RETAIL = "movietweetings-100k", "online-retail"
 ROWS = {
     **{f"Next item, {name}": partial(next_item, name) for name in (BEAUTY, MOVIELENS, TWEETS)},
     f"Next item, {BEAUTY}, on the paper's terms": partial(next_item_as_published, BEAUTY),
-    **{f"Time cut, {name}": partial(time_cut, name) for name in (TWEETS, RETAIL)},
+    **{f"Time cut, {name}": partial(time_cut, name) for name in (TWEETS, MOVIELENS, RETAIL)},
     f"Time cut, {RETAIL}, repeats count": partial(time_cut, RETAIL, exclude_seen=False),
     **{
         f"Shuffled times, {name}": partial(shuffled_times, name)
@@ -91,10 +125,13 @@ ROWS = {
 
 def main(pattern: str = "") -> None:
     """Print the rows whose names contain `pattern`."""
-    print("| | With `time_col` | Without |\n|---|---|---|")
-    for label, measure in ROWS.items():
+    print("| | With `time_col` | Without | Popular lately | Popular |\n|---|---|---|---|---|")
+    for label, make_split in ROWS.items():
         if pattern in label:
-            print(f"| {label} | {measure('timestamp'):.4f} | {measure(None):.4f} |", flush=True)
+            split = make_split()
+            scores = [our_score(split, time_col) for time_col in ("timestamp", None)]
+            scores += [popular_score(split, shares) for shares in ((0.02, 0.05, 0.1, 0.2), (1,))]
+            print(f"| {label} | {' | '.join(f'{score:.4f}' for score in scores)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -19,20 +19,17 @@ from skmini._core.memory import as_readonly
 from skmini._core.parallel import Executor
 from skmini._core.validation.feature_names import check_columns
 from skmini._core.validation.parameters import check_choice, check_count, check_flag, check_n_jobs
-from skmini._core.validation.targets import read_sample_weight
 from skmini.recommender import _explanation
 from skmini.recommender._data import layout, validation
-from skmini.recommender._data.ids import Ids, Users, find_known
+from skmini.recommender._data.ids import Ids, find_known
 from skmini.recommender._data.interactions import Events, Interactions, build_interactions, renumber
 from skmini.recommender._data.layout import Layout
 from skmini.recommender._data.params import TIME_WEIGHTS, Settings, read_settings
-from skmini.recommender._data.times import read_seconds
-from skmini.recommender._evaluation.hold_out import HeldOut, hold_out_rows
+from skmini.recommender._evaluation.hold_out import HeldOut, hold_out_matrix, hold_out_pairs
 from skmini.recommender._evaluation.metrics import score_rankings, score_ratings
 from skmini.recommender._evaluation.tuning import choose_time_weights
 from skmini.recommender._model import Model
-from skmini.recommender._primitives.lists import Filters
-from skmini.recommender._primitives.queries import Queries
+from skmini.recommender._primitives.filters import read_filters
 from skmini.recommender._similarity.measures import SIMILARITIES
 
 RANK_BY = ("relevance", "rating")
@@ -98,12 +95,15 @@ class UserCFRecommender(RegressorMixin, Estimator):
         With ridge weights, how strongly they are pulled towards 0.
     recency : float or "auto", default="auto"
         With times, the user's n-th latest item has the weight n ** -recency. For this and the next
-        three, 0 is off, and with "auto" `fit` chooses from the latest training rows.
+        four, 0 is off, and with "auto" `fit` chooses from the latest training rows.
     sequence_weight : float or "auto", default="auto"
         With times, how much what the neighbours chose next counts beside all that they chose.
     trend : float or "auto", default="auto"
         With times, a relevance is multiplied by up to (the item's share of the latest events over
         its share of all events) ** trend.
+    popularity_weight : float or "auto", default="auto"
+        With a trend, how much what is popular lately counts beside the neighbours' choices, for a
+        user who is back from a break. It is divided by the length of the user's history.
     repeat_weight : float or "auto", default="auto"
         With times and implicit feedback, how much the user's own items count beside the
         neighbours'. It shows with ``exclude_seen=False``.
@@ -129,7 +129,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
         The sorted ids of its columns.
     ranking_neighbors_ : int
         The number that `ranking_neighbors` came to.
-    recency_, sequence_weight_, trend_, repeat_weight_ : float
+    recency_, sequence_weight_, trend_, popularity_weight_, repeat_weight_ : float
         The numbers that those parameters came to, which are 0 without times.
     n_features_in_ : int
         The number of columns that `fit` saw.
@@ -176,6 +176,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
         recency: float | str = "auto",
         sequence_weight: float | str = "auto",
         trend: float | str = "auto",
+        popularity_weight: float | str = "auto",
         repeat_weight: float | str = "auto",
         user_col: int | str = 0,
         item_col: int | str = 1,
@@ -200,6 +201,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
         self.recency = recency
         self.sequence_weight = sequence_weight
         self.trend = trend
+        self.popularity_weight = popularity_weight
         self.repeat_weight = repeat_weight
         self.user_col = user_col
         self.item_col = item_col
@@ -252,8 +254,8 @@ class UserCFRecommender(RegressorMixin, Estimator):
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add users, items and ratings, as a fit on all the rows would.
 
-        Only, without times a rating of a known pair replaces the earlier one, and what `fit` chose
-        for an "auto" time parameter is kept.
+        There are two exceptions. Without times, a rating of a known pair replaces the earlier one.
+        And what `fit` chose for an "auto" time parameter is kept.
 
         Parameters
         ----------
@@ -271,14 +273,10 @@ class UserCFRecommender(RegressorMixin, Estimator):
             return self.fit(X, y)
         (ids, model), settings = self._runtime, self._check_parameters()
         is_timed = model.interactions.times is not None
-        for name, has_changed in (
-            ("feedback", settings.feedback != model.settings.feedback),
-            ("time_col", is_timed == (self.time_col is None)),
-        ):
-            if has_changed:
-                raise ValueError(
-                    f"{name} has changed to {getattr(self, name)!r} since fit. Fit again."
-                )
+        if settings.feedback != model.settings.feedback:
+            raise ValueError(f"feedback has changed to {self.feedback!r} since fit. Fit again.")
+        if is_timed == (self.time_col is None):
+            raise ValueError(f"time_col has changed to {self.time_col!r} since fit. Fit again.")
         kept = [name for name in TIME_WEIGHTS if getattr(settings, name) == "auto" or not is_timed]
         settings = settings._replace(**{name: getattr(model.settings, name) for name in kept})
         if is_matrix := validation.is_matrix(X, y):
@@ -288,13 +286,13 @@ class UserCFRecommender(RegressorMixin, Estimator):
             named = [Column("the matrix", np.arange(size)) for size in X.shape]
         else:
             table, columns = self._read_table(X, min_rows=0)
-            named = _read_ids(table, columns)
+            named = columns.read_ids(table)
             values = validation.read_values(table, y, settings.is_implicit)
             if y is None:
                 layout.refuse_unused_counts(table, columns)
             if is_timed and columns.time is None:
                 raise ValueError(f"X lacks the column of times, time_col={self.time_col!r}.")
-            times, _ = _read_times(table, columns, ids.are_dates)
+            times, _ = columns.read_times(table, ids.are_dates)
         users, moved_users, user_codes = ids.users.extend(named[0])
         items, moved_items, item_codes = ids.items.extend(named[1])
         shape = len(users), len(items)
@@ -358,8 +356,8 @@ class UserCFRecommender(RegressorMixin, Estimator):
         ndarray of shape (n_pairs,)
             The predictions.
         """
-        model = self._model()
-        rows, items = self._runtime.ids.encode_pairs(*_read_ids(*self._read_table(X)))
+        model, (table, columns) = self._model(), self._read_table(X)
+        rows, items = self._runtime.ids.encode_pairs(*columns.read_ids(table))
         return model.predict(None, rows, items, self._executor())
 
     @reads_model
@@ -407,7 +405,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
         check_flag(exclude_seen, "exclude_seen")
         ids = self._runtime.ids
         asked = ids.read_users(users)
-        filters = _read_filters(ids, asked, bool(exclude_seen), items, exclude)
+        filters = read_filters(ids, asked, bool(exclude_seen), items, exclude)
         lists = model.recommend(asked.histories, asked.rows, n, self._executor(), rank_by, filters)
         columns, ranks, scores, is_fallback = lists.flat()
         return {
@@ -441,11 +439,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
         """
         model = self._model(rank_by)
         check_count(n, "n")
-        ids = self._runtime.ids
-        history, rows, _ = asked = ids.read_users(user)
-        _require_one(asked.rows, "user")
-        neighbors = _explanation.list_neighbors(model, history, rows, n, rank_by)
-        return neighbors | {"user": ids.users.values[neighbors["user"]]}
+        return _explanation.list_neighbors(model, self._runtime.ids, user, n, rank_by)
 
     @reads_model
     def similar_items(self, items: Any, n: int = 10) -> dict[str, np.ndarray]:
@@ -503,32 +497,18 @@ class UserCFRecommender(RegressorMixin, Estimator):
             such an item only as a fallback, with a score of 0.
 
             By user, each neighbour who rated the item has ``user``, ``similarity``, ``weight``,
-            ``rating`` and, for a relevance, their preference from 0 to 1 as ``liking``. By item,
-            each pair's rows have its ``user`` and ``item``, and one of the user's own items as
-            ``because``.
+            ``rating`` and, for a relevance, their preference from 0 to 1 as ``liking``. What
+            `popularity_weight` adds is a row with no user or rating. By item, each pair's rows
+            have its ``user`` and ``item``, and one of the user's own items as ``because``.
 
             A rating also has ``source``, which is "neighbor" or "item" but for a "baseline" row
             and, where the training range cut the prediction short, a "clipping" row. Those have
             None for the neighbour or own item.
         """
-        model, ids = self._model(rank_by), self._runtime.ids
+        model = self._model(rank_by)
         check_choice(by, "by", ("user", "item"))
-        history, rows, user_ids = ids.read_users(user)
-        columns, item_ids = ids.read_named_items(item)
-        if by == "item":
-            if len(rows) != len(columns) and 1 not in (len(rows), len(columns)):
-                raise ValueError(f"Cannot pair {len(rows)} users with {len(columns)} items.")
-            pairs = [*map(np.array, np.broadcast_arrays(rows, columns, user_ids, item_ids))]
-            parts = _explanation.explain_by_item(model, history, pairs[0], pairs[1], rank_by)
-            asked, because = parts.pop("pair"), _decode(ids.items, parts["because"])
-            return {"user": pairs[2][asked], "item": pairs[3][asked], **parts, "because": because}
-        _require_one(rows, "user", " To explain many pairs, pass by='item'.")
-        _require_one(columns, "item", " To explain many pairs, pass by='item'.")
-        if rank_by == "relevance":
-            parts = _explanation.explain_relevance(model, history, rows, columns)
-        else:
-            parts = _explanation.explain_rating(model, history, rows, columns)
-        return parts | {"user": _decode(ids.users, parts["user"])}
+        explain = _explanation.explain_by_item if by == "item" else _explanation.explain_by_user
+        return explain(model, self._runtime.ids, user, item, rank_by)
 
     @reads_model
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -538,7 +518,7 @@ class UserCFRecommender(RegressorMixin, Estimator):
         ----------
         X : table of shape (n_ratings, n_columns), or sparse matrix of shape (n_users, n_items)
             Held-out rows. Those whose pair was in training are left out, unless that is all of
-            them. Or, without y, users' histories: each is dealt into five fixed parts, and each
+            them. Or, without y, users' histories: each is split into five fixed parts, and each
             part is predicted from the other four. A history that equals a training user's is taken
             for that user's, and the part is left out of the model too.
         y : array-like of shape (n_ratings,), default=None
@@ -599,9 +579,8 @@ class UserCFRecommender(RegressorMixin, Estimator):
         settings = read_settings(self._settings, SIMILARITIES)
         if "auto" in (getattr(settings, name) for name in TIME_WEIGHTS):
             raise ValueError("its time parameters have not been chosen.")
-        if (self.times_ is None) != (self._has_dates is None) or self._from_matrix == bool(
-            self._layout
-        ):
+        is_timed, has_layout = self.times_ is not None, bool(self._layout)
+        if is_timed == (self._has_dates is None) or self._from_matrix == has_layout:
             raise ValueError("its attributes disagree about what it was fitted on.")
         validation.check_saved(
             self.users_, self.items_, self.ratings_, self.times_, settings.is_implicit
@@ -640,8 +619,8 @@ class UserCFRecommender(RegressorMixin, Estimator):
                 layout.refuse_dense_matrix(table, columns)
             layout.refuse_unused_counts(table, columns)
         self._layout = tuple(columns)
-        (users, user_codes), (items, item_codes) = map(Vocabulary.learn, _read_ids(table, columns))
-        times, self._has_dates = _read_times(table, columns, None)
+        (users, user_codes), (items, item_codes) = map(Vocabulary.learn, columns.read_ids(table))
+        times, self._has_dates = columns.read_times(table, None)
         return users, items, Events(user_codes, item_codes, values, times)
 
     def _read_table(self, X: Any, min_rows: int = 1) -> tuple[Table, Layout]:
@@ -673,61 +652,9 @@ class UserCFRecommender(RegressorMixin, Estimator):
         """Read the ratings that `score` and the scorers test the model on."""
         ids, model = self._runtime
         if validation.is_matrix(X, y):
-            matrix = model.without_zero_counts(ids.read_new_users(X)).matrix
-            weights = _read_weights(sample_weight, matrix.n_rows)
-            if not weights[matrix.row_sizes() > 0].any():
-                raise ValueError(f"The matrix X, of shape {X.shape}, stores no rating to score.")
-            parts = hold_out_rows(model, matrix, weights)
-            return (part._replace(exclude_seen=exclude_seen) for part in parts)
+            return hold_out_matrix(model, ids.read_new_users(X), sample_weight, exclude_seen)
         table, columns = self._read_table(X)
         are_clicks = model.settings.is_implicit or (y is None and not needs_values)
         values = validation.read_values(table, y, are_clicks)
-        weights = _read_weights(sample_weight, table.n_rows)
-        users, items = _read_ids(table, columns)
-        rows, codes = ids.encode_pairs(users, items)
-        codes = np.where(codes >= 0, codes, -1 - Vocabulary.learn(items)[1])
-        part = HeldOut(model, None, rows, codes, values, weights, exclude_seen).keep(weights > 0)
-        return [part.without_training_pairs() if exclude_seen else part]
-
-
-def _read_ids(table: Table, columns: Layout) -> list[Column]:
-    return [validation.check_ids(table.column(at)) for at in (columns.user, columns.item)]
-
-
-def _read_times(table: Table, columns: Layout, are_dates: bool | None) -> tuple[Any, bool | None]:
-    """Return a table's times and whether they are dates, or None for both if it has none."""
-    if columns.time is None:
-        return None, None
-    return read_seconds(table.column(columns.time), are_dates)
-
-
-def _read_filters(ids: Ids, users: Users, exclude_seen: bool, items: Any, exclude: Any) -> Filters:
-    """Read the arguments of `recommend` that limit the items."""
-    allowed, by_user = None, {}
-    for label, given in (("items", items), ("exclude", exclude)):
-        if given is None:
-            continue
-        if (sets := ids.read_item_sets(given, users, label)) is not None:
-            by_user[label] = Queries(*sets, False)
-            continue
-        codes, is_named = ids.read_items(given, label), np.zeros(len(ids.items), bool)
-        is_named[codes[codes >= 0]] = True
-        mask = is_named if label == "items" else ~is_named
-        allowed = mask if allowed is None else allowed & mask
-    return Filters(exclude_seen, allowed, by_user.get("items"), by_user.get("exclude"))
-
-
-def _read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    weights = read_sample_weight(sample_weight, n_rows)
-    return np.ones(n_rows) if weights is None else weights
-
-
-def _require_one(codes: np.ndarray, kind: str, advice: str = "") -> None:
-    if len(codes) != 1:
-        raise ValueError(f"Expected one {kind}; got {len(codes)}.{advice}")
-
-
-def _decode(known: Vocabulary, codes: np.ndarray) -> np.ndarray:
-    """Return the ids of some codes, with None for a negative one."""
-    ids = known.values[np.maximum(codes, 0)]
-    return ids if (codes >= 0).all() else np.where(codes >= 0, ids.astype(object), np.array(None))
+        pairs = columns.read_ids(table)
+        return [hold_out_pairs(model, ids, pairs, values, sample_weight, exclude_seen)]

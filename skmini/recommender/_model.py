@@ -6,7 +6,8 @@ from skmini._core.locks import lazy_property
 from skmini._core.parallel import Executor
 from skmini.recommender._data.interactions import Interactions, renumber
 from skmini.recommender._data.params import Settings
-from skmini.recommender._primitives.lists import Filters, TopLists, list_pairs
+from skmini.recommender._primitives.filters import Filters
+from skmini.recommender._primitives.lists import TopLists, list_pairs
 from skmini.recommender._ranking.preferences import Histories, PreferenceIndex, build_histories
 from skmini.recommender._ranking.ranker import Ranker
 from skmini.recommender._rating.predictor import Profiles, RatingPredictor

@@ -1,10 +1,12 @@
+import math
+
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skmini import UserCFRecommender
 from skmini.datasets import make_ratings
 from tests.reference.recommender import best, to_profiles
-from tests.reference.recommender_ranking import Relevance
+from tests.reference.recommender_ranking import Relevance, rounding_step
 
 TEXTBOOK = {"n_neighbors": None, "center": None, "damping": 0, "shrinkage": 0}
 
@@ -77,23 +79,26 @@ def fit_both(X, y, **parameters):
 def check_neighbors(model, plain, user):
     """Check a user's neighbours, and return their similarities and weights as the model has them.
 
-    Weights are rounded to 15 bits, so near ties may fall either way. Ridge weights are solved for
-    until their error, measured by the penalties, is 4%.
+    The reference rounds weights as documented, so similarities and similarity weights are exact.
     """
     found, expected = model.similar_users(user, 10**9), plain.similarities(user)
-    users, largest = found["user"].tolist(), max(expected.values(), default=0)
+    users = found["user"].tolist()
     similarities, weights = (
         dict(zip(users, found[c], strict=True)) for c in ("similarity", "weight")
     )
-    assert_allclose(found["similarity"], list(expected.values()), atol=2e-4 * largest)
+    assert_allclose(found["similarity"], list(expected.values()), rtol=1e-12)
     for other in expected.keys() & similarities.keys():
-        assert abs(similarities[other] - expected[other]) <= 2e-4 * largest
+        assert math.isclose(similarities[other], expected[other], rel_tol=1e-12)
     exact = np.array(list(plain.weights(user, similarities).values()))
-    if model.ranking_weights == "ridge":
-        penalties = plain.penalties(users)
-        assert penalties @ (found["weight"] - exact) ** 2 <= 0.042**2 * (penalties @ exact**2)
+    if model.ranking_weights == "ridge":  # the documented bound, and half a step of rounding
+        penalties, step = plain.penalties(users), rounding_step(found["weight"])
+        error, size, rounding = (
+            np.sqrt(np.sum(penalties * each**2))
+            for each in (found["weight"] - exact, found["weight"], step / 2)
+        )
+        assert error <= 0.04 * size + rounding
     else:
-        assert_allclose(found["weight"], exact, atol=1e-4 * exact.max(initial=0))
+        assert_allclose(found["weight"], exact, rtol=1e-12)
     return similarities, weights
 
 
@@ -110,14 +115,10 @@ def check_lists(model, plain, users, n=8, exclude_seen=True, items=None):
             if item not in skipped and (items is None or item in items)
         }
         expected = [scores[item] for item in best(scores, n)]
-        tolerance = 1e-3 if model.repeat_weight_ else 1e-9  # repeats go by the rounded own weights
-        assert_allclose(lists["score"][rows], expected, rtol=tolerance, atol=1e-15)
-        assert_allclose([scores[item] for item in found], expected, rtol=tolerance, atol=1e-15)
+        assert_allclose(lists["score"][rows], expected, rtol=1e-9, atol=1e-15)
+        assert_allclose([scores[item] for item in found], expected, rtol=1e-9, atol=1e-15)
         assert_array_equal(is_fallback, lists["score"][rows] == 0)
         assert_array_equal(lists["rank"][rows], range(1, len(expected) + 1))
-        rest = sorted(
-            set(scores) - set(found[~is_fallback]),
-            key=lambda item: (-round(plain.lately[item], 10), -plain.popularity[item], item),
-        )
+        rest = plain.by_popularity(set(scores) - set(found[~is_fallback]))
         assert found[is_fallback].tolist() == rest[: is_fallback.sum()]
         assert len(set(found)) == len(found)

@@ -295,4 +295,4 @@ def test_quality_on_real_ratings(real_data, name, best_peer_rmse, lenskit_ndcg, 
     assert -make_rating_scorer("rmse")(model, *test) <= 0.975 * best_peer_rmse
     assert make_ranking_scorer("ndcg")(model, *test) >= ridge_gain * lenskit_ndcg
     model.set_params(ranking_weights="similarity").fit(*train)
-    assert make_ranking_scorer("ndcg")(model, *test) >= 0.98 * lenskit_ndcg  # the quicker option
+    assert make_ranking_scorer("ndcg")(model, *test) >= lenskit_ndcg

@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose
 from skmini import UserCFRecommender
 from tests.recommender.helpers import fit_both, fit_profiles, log, random_pairs, ratings
 
-TIMED = {"recency": 0.5, "sequence_weight": 2, "trend": 1, "repeat_weight": 0.5}
+TIMED = {"recency": 0.5, "sequence_weight": 2, "trend": 1}
+TIMED |= {"popularity_weight": 3, "repeat_weight": 0.5}
 MODELS = {
     "ridge": {},
     "similarity": {"ranking_weights": "similarity"},
@@ -29,6 +30,9 @@ def test_neighbors_add_up_to_the_score(both, user):
         parts = pd.DataFrame(model.explain(user, item))
         assert parts["contribution"].sum() == pytest.approx(score, rel=1e-12)
         assert (np.diff(np.abs(parts["contribution"])) <= 0).all()
+        popular, parts = parts[parts["rating"].isna()], parts[parts["rating"].notna()]
+        has_popularity = plain.time_weights(user)[2] * plain.lately[item] > 0
+        assert popular["user"].tolist() == [None] * has_popularity
         own, others = parts[parts["weight"].isna()], parts[parts["weight"].notna()]
         is_repeat = model.feedback == "implicit" and item in plain.profile(user)
         assert own["user"].tolist() == [None if isinstance(user, dict) else user] * is_repeat

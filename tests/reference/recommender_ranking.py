@@ -22,7 +22,20 @@ def step_weight(steps):
     if not -8 <= steps <= 16:
         return 0
     skipped = max(abs(steps) - 1, 0)
-    return (0.7**skipped + 0.2 * 0.95**skipped) * (1 if steps > 0 else 0.25 if steps else 0.5)
+    return (0.65**skipped + 0.25 * 0.9**skipped) * (1 if steps > 0 else 0.2 if steps else 0.5)
+
+
+def rounding_step(values):
+    """The least power of 2 in whose multiples each value fits 15 bits, and their sum 24."""
+    values = np.abs(list(values))
+    total = len(values) ** 0.5 * math.hypot(*values)
+    least = max(values.max(initial=0) / (2**15 - 1), total / 2**24)
+    return 2.0 ** math.frexp(max(least, 2.0**-100))[1]
+
+
+def rounded(weights):
+    step = rounding_step(weights.values())
+    return {key: round(weight / step) * step for key, weight in weights.items()}
 
 
 class Relevance:
@@ -38,15 +51,15 @@ class Relevance:
         self.n_users = sum(map(bool, self.profiles.values()))
         ratings = [rating for profile in self.profiles.values() for rating in profile.values()]
         self.mean, self.spread = mean(ratings), pstdev(ratings) or math.inf
-        self.lately, self.totals = Counter(), Counter()
+        self.faded, self.lately, self.totals = Counter(), Counter(), Counter()
         if model.trend_:
             self.measure_trend()
 
     def measure_trend(self):
         events = [(self.times[u][i], i) for u, profile in self.profiles.items() for i in profile]
         times, n = sorted((time for time, _ in events), reverse=True), len(events)
-        n_half = max(int(0.02 * n), min(50, n // 4), 1)
-        self.now, start = times[0], times[min(10 * n_half, n) - 1]
+        n_half = max(int(0.025 * n), min(50, n // 4), 1)
+        self.now, start = times[0], times[min(8 * n_half, n) - 1]
         self.horizon, half_life = self.now - start, self.now - times[min(n_half, n - 1)]
         for profile in self.profiles.values():
             for item, count in profile.items():
@@ -54,7 +67,8 @@ class Relevance:
         for time, item in events:
             if time >= start:
                 age = self.now - time
-                self.lately[item] += 2 ** (-age / half_life) if half_life else age == 0
+                self.faded[item] += 2 ** (-age / half_life) if half_life else age == 0
+                self.lately[item] += 4 ** (-age / half_life) if half_life else age == 0
 
     def positive(self, profile):
         is_explicit, known = self.feedback == "explicit", set(self.items)
@@ -91,10 +105,13 @@ class Relevance:
             for item, rating in own.items():
                 z = (rating - center) / self.spread
                 weights[item] = max(min(1 + 0.3 * z, 2 + 1.25 * z), -0.25)
+        if self.ranking_weights == "similarity":
+            for item in own:
+                weights[item] *= (1 + self.popularity[item] / 10) ** -0.3
         if self.times:
             for item, age in ages(self.own_times(user)).items():
                 weights[item] *= min(age, 1000) ** -self.model.recency_
-        return weights
+        return rounded(weights)
 
     def similarities(self, user):
         own, found = self.own_weights(user), {}
@@ -111,13 +128,15 @@ class Relevance:
         if s and self.ranking_weights == "ridge":
             return dict(zip(s, np.linalg.solve(*self.ridge_system(user, s)), strict=True))
         origin = 0.75 * min(s.values()) if len(s) == self.k else 0
-        total = sum((value - origin) ** 1.5 for value in s.values())
-        return {other: (value - origin) ** 1.5 / total for other, value in s.items()}
+        size = len(self.profile(user)) ** 0.3  # which is applied after the rounding
+        weights = rounded({other: ((value - origin) * size) ** 1.5 for other, value in s.items()})
+        total = sum(weights.values())
+        return {other: weight / total for other, weight in weights.items()}
 
     def penalties(self, neighbors):
         return (
             self.ridge_penalty
-            * (1 + 2.5 * self.model.trend_)
+            * (1 + self.model.trend_)
             * np.array([len(self.profiles[v]) + 40 for v in neighbors])
         )
 
@@ -142,10 +161,14 @@ class Relevance:
                 scores[item] += weight * preference
         if self.times and weights:
             total = sum(max(weight, 0) * len(self.profiles[v]) for v, weight in weights.items())
+            _, sequence_weight, popularity_weight, _ = self.time_weights(user)
             for item, share in self.next_items(user, s).items():
-                scores[item] += self.model.sequence_weight_ * total * share
+                scores[item] += sequence_weight * total * share
+            for item in self.by_popularity(self.lately)[:100]:
+                share = self.lately[item] / self.lately.total()
+                scores[item] += popularity_weight * total * share / self.trend_factor(user, item)
             own = {i: x * self.profile(user)[i] for i, x in self.own_weights(user).items()}
-            total *= self.model.repeat_weight_ * (1 + self.model.sequence_weight_)
+            total *= self.model.repeat_weight_ * (1 + sequence_weight)
             for item, value in own.items() if self.feedback == "implicit" else ():
                 scores[item] += total * value / sum(own.values()) * self.rise(item) ** -0.6
         return {item: score * self.scale(user, item) for item, score in scores.items() if score}
@@ -153,10 +176,12 @@ class Relevance:
     def next_items(self, user, s):
         own_ages, own, anchors = ages(self.own_times(user)), self.prefer(self.profile(user)), []
         for age in sorted({age for age in own_ages.values() if age <= 32}):
-            if len(anchors) < 50 + self.k // 2:
-                latest = [item for item in own if own_ages[item] == age and own[item]]
-                pairs = [(v, i) for v in s for i in latest if i in self.profiles[v]]
-                anchors += [(v, i, s[v] * own[i] / age) for v, i in pairs]
+            if len(anchors) < 50 + self.k // 4:
+                for item in (item for item in own if own_ages[item] == age and own[item]):
+                    others = [v for v in s if item in self.profiles[v]]
+                    near = {v: s[v] ** 0.5 * self.nearness(user, v, item) for v in others}
+                    crowd = sum(near.values()) ** 0.25
+                    anchors += [(v, item, near[v] * own[item] / age**1.25 / crowd) for v in others]
         total = sum(weight for *_, weight in anchors) * sum(map(step_weight, range(-8, 17)))
         shares, all_ages = Counter(), {v: ages(self.own_times(v)) for v in s}
         for other, anchor, weight in anchors:
@@ -168,6 +193,29 @@ class Relevance:
                     shares[item] += weight / total * step * self.preferences[other][item]
         return shares
 
+    def nearness(self, user, other, item):
+        if not self.model.trend_:
+            return 1
+        gap = self.times[other][item] - min(self.own_times(user)[item], self.now)
+        return 1 / (1 + abs(gap) * self.time_weights(user)[3])
+
+    def time_weights(self, user):
+        """How much the trend, the sequences and popularity count, and the anchors' time penalty."""
+        weight, size = self.model.sequence_weight_, len(self.profile(user))
+        if not self.model.trend_:
+            return 0, weight, 0, 0
+        gap = max(self.now - max(self.own_times(user).values()), 0)
+        absence = gap / self.horizon if self.horizon else 1e9 * (gap > 0)
+        had_break, is_active = absence / (absence + 0.001), 1 / (1 + (absence / 0.65) ** 3)
+        least = 1 / (1 + weight**2)
+        trend = least + (1 - least) * is_active
+        return (
+            trend,
+            weight / (1 + had_break * is_active * weight * size / 20),
+            self.model.popularity_weight_ * had_break * trend / size,
+            self.horizon and (1 - had_break * is_active) * 2 / self.horizon,
+        )
+
     def scale(self, user, item):
         share, n = self.popularity[item] / self.n_users, self.popularity.total()
         scale = 1 / (1 + self.popularity_discount * share)
@@ -176,18 +224,19 @@ class Relevance:
             if density > 0.25:
                 usual = fmean(row[item] for row in self.preferences.values() if item in row)
                 scale = (share**3 / max(usual, 2 / 3)) ** min(4 * density - 1, 1)
-        if not self.model.trend_:
-            return scale
-        least = 1 / (1 + self.model.sequence_weight_**2)
-        idle = max(self.now - max(self.own_times(user).values()), 0)
-        fading = 1 / (1 + (idle / self.horizon) ** 3) if self.horizon else idle == 0
-        return scale * (1 + (least + (1 - least) * fading) * (self.rise(item) - 1))
+        return scale * self.trend_factor(user, item)
+
+    def trend_factor(self, user, item):
+        return 1 + self.time_weights(user)[0] * (self.rise(item) - 1)
 
     def rise(self, item):
         if not self.model.trend_:
             return 1
-        expected = self.lately[item] * self.totals.total() / self.lately.total()
+        expected = self.faded[item] * self.totals.total() / self.faded.total()
         return ((expected + 20) / (self.totals[item] + 20)) ** self.model.trend_
+
+    def by_popularity(self, items):
+        return sorted(items, key=lambda i: (-round(self.lately[i], 10), -self.popularity[i], i))
 
     def similar_items(self, item):
         columns = {

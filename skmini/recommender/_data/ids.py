@@ -119,10 +119,8 @@ class Ids(NamedTuple):
 
     def _is_indexed_by_item(self, users: Any) -> bool:
         """Tell a pandas Series or frame of one user's ratings from a Series of user ids."""
-        index, name = (
-            getattr(getattr(users, "index", 0), "name", None),
-            getattr(users, "name", None),
-        )
+        index = getattr(getattr(users, "index", None), "name", None)
+        name = getattr(users, "name", None)
         if index is None or (name is not None and name == self.names[0]):
             return False
         return index == self.names[1] or name in ("rating", "count") or "item" in str(index).lower()
@@ -178,7 +176,7 @@ class Ids(NamedTuple):
 
 
 def find_known(ids: Any, label: str, known: Vocabulary) -> np.ndarray:
-    """Return a mask of the known ids that are among some, or among none for None."""
+    """Return a mask of the `known` ids that are in `ids`. None stands for no ids."""
     mask = np.zeros(len(known), bool)
     if ids is not None:
         codes = known.encode(_read_known(ids, label, known))

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skmini._core.data.columns import ColumnTypeError
+from skmini._core.data.columns import Column, ColumnTypeError
 from skmini._core.data.tables import Table
-from skmini.recommender._data.times import holds_times
-from skmini.recommender._data.validation import HOW_TO_PASS
+from skmini.recommender._data.times import holds_times, read_seconds
+from skmini.recommender._data.validation import HOW_TO_PASS, check_ids
 
 _COUNT_NAMES = re.compile(
     r"(.*[ _])?(count|counts|plays|clicks|views|listens|quantity|qty|weight|frequency)|playcount"
@@ -22,8 +22,15 @@ class Layout(NamedTuple):
     item: int
     time: int | None = None
 
-    def used(self) -> list[int]:
-        return [position for position in self if position is not None]
+    def read_ids(self, table: Table) -> list[Column]:
+        """Return a table's checked columns of users and of items."""
+        return [check_ids(table.column(at)) for at in (self.user, self.item)]
+
+    def read_times(self, table: Table, are_dates: bool | None) -> tuple[Any, bool | None]:
+        """Return a table's times and whether they are dates, or None for both if it has none."""
+        if self.time is None:
+            return None, None
+        return read_seconds(table.column(self.time), are_dates)
 
 
 def find_layout(table: Table, user_col: Any, item_col: Any, time_col: Any = None) -> Layout:
@@ -58,7 +65,7 @@ def match_layout(
 
 def refuse_dense_matrix(table: Table, layout: Layout) -> None:
     """Refuse clicks that look less like (user, item) rows than like a users × items array."""
-    if table.n_columns > 2 and _looks_like_matrix(table, layout.used()):
+    if table.n_columns > 2 and _looks_like_matrix(table, [layout.user, layout.item]):
         raise ValueError(
             f"X, of shape {table.shape}, looks like a dense users × items matrix. {HOW_TO_PASS} "
             "If X is a table of clicks after all, pass only its user and item columns."

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from skmini._core.csr import CSR
 from skmini._core.validation.parameters import check_choice, check_count, check_number
 
-TIME_WEIGHTS = ("recency", "sequence_weight", "trend", "repeat_weight")
+TIME_WEIGHTS = ("recency", "sequence_weight", "trend", "popularity_weight", "repeat_weight")
 CENTERS = ("baseline", "mean", "zscore", None)
 
 _RIDGE_ENTRIES = 40_000  # about so many ratings in a neighbourhood
@@ -33,6 +33,7 @@ class Settings(NamedTuple):
     recency: Any
     sequence_weight: Any
     trend: Any
+    popularity_weight: Any
     repeat_weight: Any
 
     @property
@@ -99,5 +100,6 @@ _NUMBERS = {
     "recency": (0, 10),
     "sequence_weight": (0, 1e6),
     "trend": (0, 10),
+    "popularity_weight": (0, 1e6),
     "repeat_weight": (0, 1e6),
 }

@@ -6,6 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skmini._core.csr import CSR
+from skmini._core.data.columns import Column
+from skmini._core.data.encoding import Vocabulary
+from skmini._core.validation.targets import read_sample_weight
+from skmini.recommender._data.ids import Ids
 from skmini.recommender._data.interactions import Interactions, find_entries
 from skmini.recommender._model import Model
 
@@ -38,28 +42,56 @@ class HeldOut(NamedTuple):
         return self._replace(exclude_seen=False) if is_known[counts].all() else self.keep(~is_known)
 
 
-def hold_out_rows(model: Model, matrix: CSR, weights: np.ndarray) -> Iterator[HeldOut]:
-    """Deal each row's ratings into N_PARTS parts, and hold out one part at a time.
+def hold_out_pairs(
+    model: Model,
+    ids: Ids,
+    pairs: list[Column],
+    values: np.ndarray,
+    sample_weight: Any,
+    exclude_seen: bool,
+) -> HeldOut:
+    """Hold out the rows of a table, given its columns of users and items."""
+    weights, (rows, items) = _read_weights(sample_weight, len(values)), ids.encode_pairs(*pairs)
+    items = np.where(items >= 0, items, -1 - Vocabulary.learn(pairs[1])[1])
+    part = HeldOut(model, None, rows, items, values, weights, exclude_seen).keep(weights > 0)
+    return part.without_training_pairs() if exclude_seen else part
+
+
+def hold_out_matrix(
+    model: Model, histories: Interactions, sample_weight: Any, exclude_seen: bool
+) -> Iterator[HeldOut]:
+    """Split each row's ratings into N_PARTS parts, and hold out one part at a time.
 
     A row that equals one of the model's users is taken for that user. Its ratings are then in the
     model too, as a neighbour's and in the items' biases, and must be taken out of there.
     """
+    matrix = model.without_zero_counts(histories).matrix
+    weights = _read_weights(sample_weight, matrix.n_rows)
+    if not weights[matrix.row_sizes() > 0].any():
+        raise ValueError(f"The matrix X, of shape {matrix.shape}, stores no rating to score.")
     duplicates = _find_equal_rows(matrix, model.positive.matrix)
     is_new = duplicates < 0
-    for held, *ratings in _deal(matrix, weights * is_new, staggered=False):
-        yield HeldOut(model, Interactions(matrix.keep(~held)), *ratings)
+    for held, *ratings in _split_rows(matrix, weights * is_new, staggered=False):
+        part = HeldOut(model, Interactions(matrix.keep(~held)), *ratings)
+        yield part._replace(exclude_seen=exclude_seen)
 
     training_weights = np.bincount(
         duplicates[~is_new], weights[~is_new], model.positive.matrix.n_rows
     )
     # Staggered, or an item that comes first in every history would lose all its ratings at once.
-    for held, *ratings in _deal(model.positive.matrix, training_weights, staggered=True):
+    for held, *ratings in _split_rows(model.positive.matrix, training_weights, staggered=True):
         if held.all():
             raise ValueError("X holds the model's own users, who have too few ratings to split.")
-        yield HeldOut(Model(model.positive.keep(~held), model.settings), None, *ratings)
+        part = HeldOut(Model(model.positive.keep(~held), model.settings), None, *ratings)
+        yield part._replace(exclude_seen=exclude_seen)
 
 
-def _deal(matrix: CSR, weights: np.ndarray, staggered: bool) -> Iterator[tuple[Any, ...]]:
+def _read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    weights = read_sample_weight(sample_weight, n_rows)
+    return np.ones(n_rows) if weights is None else weights
+
+
+def _split_rows(matrix: CSR, weights: np.ndarray, staggered: bool) -> Iterator[tuple[Any, ...]]:
     """Yield each part of the rows with a weight: its mask, rows, items, values and weights."""
     if not weights.any():
         return

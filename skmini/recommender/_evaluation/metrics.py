@@ -8,7 +8,8 @@ from skmini._core.data.columns import Column
 from skmini._core.data.encoding import Vocabulary
 from skmini._core.parallel import Executor
 from skmini.recommender._evaluation.hold_out import HeldOut
-from skmini.recommender._primitives.lists import Filters, TopLists
+from skmini.recommender._primitives.filters import Filters
+from skmini.recommender._primitives.lists import TopLists
 
 
 def _r2(truth: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> float:

@@ -11,12 +11,9 @@ from sklearn.utils import check_random_state
 from skmini._core.data.encoding import Vocabulary
 from skmini._core.data.tables import Table, read_table
 from skmini._core.validation.parameters import check_count, check_flag, check_number
-from skmini.recommender._data.interactions import (
-    sort_pairs,
-)
+from skmini.recommender._data.interactions import sort_pairs
 from skmini.recommender._data.layout import find_layout
 from skmini.recommender._data.times import find_time_column, read_times
-from skmini.recommender._data.validation import check_ids
 from skmini.recommender._primitives.queries import stable_order
 
 Split = tuple[np.ndarray, np.ndarray]
@@ -52,7 +49,7 @@ class UserKFold(_Splitter):
     n_splits : int, default=5
         The number of folds, at least 2.
     shuffle : bool, default=True
-        Deal each user's ratings in random order, instead of by item id.
+        Assign each user's ratings in random order, instead of by item id.
     random_state : int, RandomState or None, default=0
         The seed for `shuffle`.
     user_col, item_col : int or str, default=0 and 1
@@ -267,10 +264,8 @@ def _read_table(splitter: Any, X: Any) -> Table:
 
 def _number_pairs(splitter: Any, table: Table) -> tuple[np.ndarray, np.ndarray]:
     """Sort the distinct (user, item) pairs; return each pair's user and each row's pair."""
-    positions = find_layout(table, splitter.user_col, splitter.item_col).used()
-    (users, rows), (items, columns) = (
-        Vocabulary.learn(check_ids(table.column(at))) for at in positions
-    )
+    ids = find_layout(table, splitter.user_col, splitter.item_col).read_ids(table)
+    (users, rows), (items, columns) = map(Vocabulary.learn, ids)
     pairs, is_first = sort_pairs(rows, columns, (len(users), len(items)))
     pair_of_row = np.empty(len(rows), np.intp)
     pair_of_row[pairs.data] = is_first.cumsum() - 1

@@ -1,23 +1,24 @@
 """Chooses how much times count, by predicting the latest training rows from the earlier ones."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from skmini._core.parallel import Executor
 from skmini.recommender._data.interactions import Interactions, renumber
-from skmini.recommender._data.params import Settings
+from skmini.recommender._data.params import TIME_WEIGHTS, Settings
 from skmini.recommender._evaluation.metrics import USER_METRICS, find_hits
 from skmini.recommender._model import Model
-from skmini.recommender._primitives.lists import Filters
+from skmini.recommender._primitives.filters import Filters
 from skmini.recommender._ranking.preferences import Histories, build_histories
 from skmini.recommender._ranking.ranker import Ranker
-from skmini.recommender._ranking.trend import kth_latest, measure_trend
+from skmini.recommender._ranking.trend import kth_highest, measure_trend
 
 # Pairs of recency and sequence_weight. The first ignores order, and the second is the usual one.
-_ORDERS = ((0.0, 0.0), (0.5, 3.0), (0.25, 0.3))
+_ORDERS = ((0.0, 0.0), (0.5, 2.0), (0.25, 0.3))
 _TREND = 1.25
-_REPEAT_WEIGHT = 1.0  # if every pair were repeated
+_POPULARITY_WEIGHT, _CONCENTRATED = 20.0, 0.012  # the weight rises up to this concentration
 
 _USERS_PER_ROUND = 128
 _FEWEST_ROUNDS, _MOST_ROUNDS = 5, 24
@@ -32,14 +33,21 @@ def choose_time_weights(model: Model, executor: Executor) -> Settings:
     """Return the model's settings with a number for each "auto" among the time parameters."""
     settings, (matrix, times) = model.settings, model.positive
     if times is None or not matrix.nnz:
-        return settings._replace(recency=0.0, sequence_weight=0.0, trend=0.0, repeat_weight=0.0)
+        zeros: dict[str, Any] = dict.fromkeys(TIME_WEIGHTS, 0.0)
+        return settings._replace(**zeros)
     if settings.trend == "auto":
         settings = settings._replace(
             trend=_TREND * float(_has_trend(model.positive, settings.is_implicit))
         )
+    if settings.popularity_weight == "auto":
+        share = 0.0
+        if settings.trend and np.count_nonzero(matrix.row_sizes()) >= _FEW_USERS:
+            concentration = measure_trend(model.positive, settings.is_implicit).concentration()
+            share = min(max(concentration / _CONCENTRATED, 0.0), 1.0) ** 2
+        settings = settings._replace(popularity_weight=_POPULARITY_WEIGHT * share)
     if settings.repeat_weight == "auto":
         repeated = float(np.mean(matrix.data > 1)) if settings.is_implicit else 0.0
-        settings = settings._replace(repeat_weight=_REPEAT_WEIGHT * repeated)
+        settings = settings._replace(repeat_weight=repeated)
     given = settings.recency, settings.sequence_weight
     orders = [
         tuple(
@@ -52,15 +60,15 @@ def choose_time_weights(model: Model, executor: Executor) -> Settings:
 
 
 def _has_trend(interactions: Interactions, is_implicit: bool) -> bool:
-    """Tell whether the latest events are about as likely under the trend before them, or more."""
+    """Tell whether the trend of the earlier events predicts the latest, or does no harm."""
     matrix, times = interactions
     assert times is not None
     if _is_order_only(interactions):
         return False
-    is_late = times >= kth_latest(times, 1 + int(_TREND_TEST_SHARE * len(times)))
+    is_late = times >= kth_highest(times, 1 + int(_TREND_TEST_SHARE * len(times)))
     if is_late.all():
         return True
-    totals, _, ratios, *_ = measure_trend(interactions.keep(~is_late), is_implicit)
+    totals, ratios, *_ = measure_trend(interactions.keep(~is_late), is_implicit)
     late = np.bincount(matrix.indices[is_late], minlength=len(totals)) * (totals > 0)
     # The square root hedges, as the few items that fell sharply would outweigh the rest.
     factors = np.sqrt(ratios) / np.average(np.sqrt(ratios), weights=totals)
@@ -68,7 +76,7 @@ def _has_trend(interactions: Interactions, is_implicit: bool) -> bool:
 
 
 def _is_order_only(interactions: Interactions) -> bool:
-    """Tell whether times count each user's events: most users start with one at the same number."""
+    """Tell whether times are positions in each user's history: most start at the same number."""
     matrix, times = interactions
     assert times is not None
     firsts = np.flatnonzero(times == times.min())
@@ -82,12 +90,13 @@ def _choose_order(
 ) -> tuple[float, ...]:
     """Return the order that best predicts users' last items. The first wins unless clearly beaten.
 
-    Users are tried a round at a time, and an order drops out once it is clearly behind.
+    Users are tried a round at a time, and an order drops out once it is clearly behind. If the
+    first does so at once, order matters so much that no more rounds are needed.
     """
     if len(orders) == 1:
         return orders[0]
-    fixed, rankers = model.settings._replace(trend=0.0, repeat_weight=0.0), {}
-    n_neighbors = fixed.count_ranking_neighbors(model.ratings)
+    fixed = model.settings._replace(trend=0.0, popularity_weight=0.0, repeat_weight=0.0)
+    n_neighbors, rankers = fixed.count_ranking_neighbors(model.ratings), {}
     for order in orders:
         settings = fixed._replace(recency=order[0], sequence_weight=order[1])
         rankers[order] = Ranker(model.index, settings, n_neighbors)
@@ -99,7 +108,8 @@ def _choose_order(
             scores[order] = np.append(scores[order], gains)
         best = max(scores.values(), key=np.sum)
         scores = {order: gains for order, gains in scores.items() if not _beats(best, gains, 1.25)}
-        if len(scores) == 1:
+        is_obvious = orders[0] not in scores and len(best) <= _USERS_PER_ROUND
+        if len(scores) == 1 or is_obvious:
             break
     leader, plain, usual = max(scores, key=lambda order: scores[order].sum()), *orders[:2]
     default = usual if len(scores[leader]) < _FEW_USERS or plain not in scores else plain

@@ -67,6 +67,16 @@ def add_rows(
     return n_listed if is_complete else EVERYTHING
 
 
+@inline
+def add_one(accumulator: Accumulator, n_touched: int, position: int, amount: float) -> int:
+    """Add to one sum; return the new number touched."""
+    accumulator.sums[position] += amount
+    if not 0 <= n_touched < len(accumulator.sums):
+        return EVERYTHING
+    accumulator.touched[n_touched] = position
+    return n_touched + 1
+
+
 @subroutine
 def _add_listed(accumulator: Accumulator, n: int) -> None:
     for at in range(unsigned(n)):

@@ -1,4 +1,4 @@
-"""What a request for top lists may choose from, what it gets, and lists made from scored pairs."""
+"""Top lists, and how to make them from scored pairs."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,28 +9,14 @@ from skmini._core.csr import CSR, make_csr
 from skmini._core.jit import kernel, signed, subroutine
 from skmini._core.parallel import Executor
 from skmini.recommender._primitives.accumulator import Accumulator, make_accumulator
+from skmini.recommender._primitives.filters import Filters
 from skmini.recommender._primitives.queries import Queries, chunk_size, history_span
 from skmini.recommender._primitives.top_k import select_best, sort_best
 
 _STEPS_PER_PAIR = 2000  # overstated, so that a chunk is small enough to stay in the cache
-_NOTHING = make_csr(np.zeros(1, np.int32), np.empty(0, np.int32), np.empty(0), 0)
 
 # Takes rows and items; returns each pair's key to sort by, its score, and whether it is a fallback.
 ScorePairs = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
-
-
-class Filters(NamedTuple):
-    """The items that may be listed. A query's own are its history in `included` or `excluded`."""
-
-    exclude_seen: bool = True
-    allowed: np.ndarray | None = None  # a mask, for all queries
-    included: Queries | None = None
-    excluded: Queries | None = None
-
-    def exclusions(self, queries: Queries) -> tuple[Queries, Queries]:
-        """Return the two sets of items that each query must not get."""
-        nothing = Queries(_NOTHING, np.full(len(queries.rows), -1, np.int32), False)
-        return queries if self.exclude_seen else nothing, self.excluded or nothing
 
 
 class TopLists(NamedTuple):

@@ -11,6 +11,7 @@ import numpy as np
 
 from skmini._core.csr import CSR, row_span
 from skmini._core.jit import inline, kernel, signed, subroutine, unsigned
+from skmini._core.jit.codegen import HAS_AVX512
 from skmini._core.jit.dot import combine_rows, dot
 from skmini._core.locks import lazy_property
 from skmini._core.memory import aligned_zeros
@@ -20,14 +21,15 @@ from skmini.recommender._primitives.accumulator import (
     add_rows,
     make_accumulator,
 )
-from skmini.recommender._primitives.queries import BATCH
 
 FULL = 64  # the byte that stands for 1, and the highest in a matrix
+BATCH = 64 if HAS_AVX512 else 32  # as many sums as stay in registers
 
 _MOST_WEIGHT, _MOST_TOTAL = 2.0**15 - 1, 2.0**24  # so that weights fit int16, and products int32
+_TILE = 16  # columns whose products are written together, as a cache line for each vector
 _EXPONENT = 0x7FF << 52
 # Below this a batch saves less time than compiling it takes. Above, its buffers are too large.
-_FEWEST_ENTRIES, _MOST_LINES = 20_000, 1 << 18
+_FEWEST_ENTRIES, _LONGEST_SIDE = 20_000, 1 << 18
 _NO_PRODUCTS = np.empty((0, 0), np.int32)
 
 
@@ -88,18 +90,19 @@ class Multiplier:
     def _gains_from_batches(self, vectors: Vectors) -> bool:
         """Compare the rough times of the two ways, in nanoseconds."""
         matrix = self.matrix
-        if matrix.nnz < _FEWEST_ENTRIES or max(matrix.shape) > _MOST_LINES:
+        if matrix.nnz < _FEWEST_ENTRIES or max(matrix.shape) > _LONGEST_SIDE:
             return False
         n_vectors = len(vectors.sizes)
         some = range(0, n_vectors, BATCH // 2)
         rows = np.concatenate([vectors.indices[at, : vectors.sizes[at]] for at in some])
         alone = (matrix.indptr[1:][rows] - matrix.indptr[rows]).sum() + 3 * len(rows)
-        together = -(-n_vectors // BATCH) * (0.6 * matrix.nnz + 35 * matrix.n_columns)
+        together = -(-n_vectors // BATCH) * BATCH * (matrix.nnz / 55 + matrix.n_columns)
         return together < alone * n_vectors / len(some)
 
     @lazy_property
     def _lanes(self) -> tuple[np.ndarray, np.ndarray]:
-        return aligned_zeros((self.matrix.n_rows, BATCH), np.int16), np.empty(BATCH, np.int32)
+        lanes = aligned_zeros((self.matrix.n_rows, BATCH), np.int16)
+        return lanes, np.empty((_TILE, BATCH), np.int32)
 
 
 @inline
@@ -129,12 +132,15 @@ def _multiply_batch(
     for lane in range(n_lanes):
         for at in range(vectors.sizes[first + lane]):
             lanes[vectors.indices[first + lane, at], lane] = vectors.weights[first + lane, at]
-    for column in range(len(by_column.indptr) - 1):
-        start, stop = row_span(by_column, column)
-        rows, values = by_column.indices[start:stop], by_column.data[start:stop]
-        combine_rows(lanes, 0, rows, values, stop - start, sums, BATCH)
+    n_columns = len(by_column.indptr) - 1
+    for tile in range(0, n_columns, _TILE):
+        for at in range(min(_TILE, n_columns - tile)):
+            start, stop = row_span(by_column, tile + at)
+            rows, values = by_column.indices[start:stop], by_column.data[start:stop]
+            combine_rows(lanes, 0, rows, values, stop - start, sums[at], BATCH)
         for lane in range(n_lanes):
-            products[unsigned(first + lane), column] = sums[lane]
+            for at in range(_TILE):  # past the last column are spare cells
+                products[unsigned(first + lane), unsigned(tile + at)] = sums[at, lane]
     for row in range(len(lanes)):
         for lane in range(BATCH):
             lanes[row, lane] = 0

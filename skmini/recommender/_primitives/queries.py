@@ -8,8 +8,7 @@ from skmini._core.csr import CSR, row_span
 from skmini._core.jit import inline
 from skmini._core.parallel import Executor
 
-BATCH = 32  # so many queries can share a pass over the data
-
+_BATCH = 32  # queries that can share a pass over the data
 _STEP_COST = 0.25  # nanoseconds
 _MOST_PER_CHUNK = 256
 
@@ -67,4 +66,4 @@ def group_pairs(rows: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, Target
 def chunk_size(n_queries: int, steps_per_query: int, executor: Executor) -> int:
     """Return a number of queries that takes milliseconds at worst, and keeps each thread busy."""
     cost = _STEP_COST * steps_per_query
-    return executor.chunk_size(n_queries, cost, most=_MOST_PER_CHUNK, batch=BATCH)
+    return executor.chunk_size(n_queries, cost, most=_MOST_PER_CHUNK, batch=_BATCH)

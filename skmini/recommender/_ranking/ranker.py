@@ -9,9 +9,10 @@ from skmini._core.csr import CSR
 from skmini._core.locks import lazy_property
 from skmini._core.parallel import Executor, ScratchPool
 from skmini.recommender._data.params import Settings
-from skmini.recommender._primitives.lists import Filters, TopLists, list_pairs, make_top_lists
-from skmini.recommender._primitives.products import FULL, Multiplier, Vectors, make_vectors
-from skmini.recommender._primitives.queries import BATCH, Queries, group_pairs, stable_order
+from skmini.recommender._primitives.filters import Filters
+from skmini.recommender._primitives.lists import TopLists, list_pairs, make_top_lists
+from skmini.recommender._primitives.products import BATCH, FULL, Multiplier, Vectors, make_vectors
+from skmini.recommender._primitives.queries import Queries, group_pairs, stable_order
 from skmini.recommender._ranking import weights
 from skmini.recommender._ranking.preferences import Histories, PreferenceIndex
 from skmini.recommender._ranking.scores import (
@@ -22,14 +23,14 @@ from skmini.recommender._ranking.scores import (
     score_items,
 )
 from skmini.recommender._ranking.sequences import Anchors, SequenceIndex, make_anchors, step_weights
-from skmini.recommender._ranking.trend import measure_freshness, measure_trend
+from skmini.recommender._ranking.trend import TimeWeights, measure_trend, weigh_by_absence
 from skmini.recommender._similarity.overlap import OverlapSearch
 
 _FEW_CELLS = 20_000  # a much smaller matrix never counts as dense
-_TREND_PENALTY = 2.5  # the ridge penalty grows by this share for each unit of trend
 _STEADY_REPEATS = 0.6  # the share of the trend's exponent that repeats are spared
+_N_POPULAR = 100  # the items that `popularity_weight` adds to
 _OLDEST = 1000  # older items weigh as much as one of this age
-_CELLS_PER_CHUNK = 1 << 20
+_MOST_PER_CHUNK, _CELLS_PER_CHUNK = 128, 1 << 20
 
 
 class Workspace(NamedTuple):
@@ -51,35 +52,45 @@ class Ranker:
         self._n_neighbors = n_neighbors
         self._search = OverlapSearch(sizes, settings.ranking_shrinkage, settings.min_overlap)
         self._scale = None if settings.is_implicit else weights.measure_scale(matrix.data)
-        # Ridge holds popular items back, and those are what a trend chooses among.
-        penalty = settings.ridge_penalty * (1 + _TREND_PENALTY * settings.trend)
+        # Ridge discounts popular items, which a trend needs to choose among: so weaken it.
+        penalty = settings.ridge_penalty * (1 + settings.trend)
         self._penalties = penalty * (sizes + weights.RIDGE_SHRINKAGE)
         self._is_ridge = settings.ranking_weights == "ridge"
 
         n_users = max(1, int(np.count_nonzero(sizes)))
-        if self._is_ridge:
-            scales = _scales_for_density(by_item, n_users)
+        if self._is_ridge:  # which discounts popular items by itself
+            scales, self._rarities = _scales_for_density(by_item, n_users), None
         else:
             scales = 1 / (1 + settings.popularity_discount / n_users * popularity)
-        popular, boosts, self._trend = stable_order(-popularity), np.zeros(len(scales)), None
-        self._repeat_scales = np.ones(len(scales))
+            self._rarities = weights.measure_rarities(popularity)
+        popular, self._trend = stable_order(-popularity), None
+        rises, shares = np.ones(len(scales)), np.zeros(len(scales))
         if times is not None and settings.trend and matrix.nnz:
-            self._trend = measure_trend(index.users.interactions, settings.is_implicit)
-            popular = popular[np.argsort(-self._trend.counts[popular], kind="stable")]
-            boosts = scales * (self._trend.ratios**settings.trend - 1)
-            # What people buy again follows fashion less than what they try.
-            self._repeat_scales = self._trend.ratios ** (-_STEADY_REPEATS * settings.trend)
-        self.items = ItemScales(scales, boosts, popular.astype(np.uint32))
+            self._trend = trend = measure_trend(index.users.interactions, settings.is_implicit)
+            popular = popular[np.argsort(-trend.counts[popular], kind="stable")]
+            rises, top = trend.ratios**settings.trend, popular[:_N_POPULAR]
+            shares[top] = trend.counts[top] / trend.counts.sum()
+        self.items = ItemScales(scales, scales * (rises - 1), popular.astype(np.uint32))
 
-        self._sequences = None
+        self._time_terms = None
         if index.users.sequences is not None and index.offsets is not None:
             places = index.users.sequences, by_item.with_data(index.offsets)
-            self._sequences = SequenceIndex(matrix.indptr, *places, step_weights())
+            now = self._trend.now if self._trend else 0.0
+            self._time_terms = partial(
+                TimeTerms,
+                sequences=SequenceIndex(matrix.indptr, *places, step_weights(), now),
+                repeat_weight=settings.repeat_weight * settings.is_implicit,
+                # What people buy again follows fashion less than what they try.
+                repeat_scales=rises**-_STEADY_REPEATS,
+                popular_items=np.flatnonzero(shares),
+                popular_shares=shares,
+                rises=rises,
+            )
             self._age_weights = np.maximum(np.arange(2 * _OLDEST + 1) / 2, 1) ** -settings.recency
         self.workspaces = ScratchPool(partial(_make_workspace, index, self._n_neighbors))
         # About the worst time of a query, in nanoseconds, and the cells that it takes.
         self._cost = min(matrix.nnz, 50 * matrix.n_rows) + 50 * self._n_neighbors + matrix.nnz / 16
-        self._most = max(1, min(4 * BATCH, _CELLS_PER_CHUNK // self._n_neighbors))
+        self._most = max(1, min(_MOST_PER_CHUNK, _CELLS_PER_CHUNK // self._n_neighbors))
 
     def recommend(
         self, histories: Histories, rows: np.ndarray, n: int, filters: Filters, executor: Executor
@@ -131,7 +142,7 @@ class Ranker:
             part, out = items[start:stop], lists.part(start, stop)
             with self.workspaces.borrow() as space:
                 queries = Queries(by_item, part, True)
-                users = _weigh(queries, by_item.data, None, None, space.to_users)
+                users = _weigh(queries, by_item, space.to_users)
                 found = self._item_search.find(users, part, k, space.to_items)
             similarities, others = found.similarities(users.sizes), found.neighbors.indices
             order = np.lexsort((others, -similarities))
@@ -146,30 +157,26 @@ class Ranker:
     ) -> tuple[Terms, TimeTerms | None]:
         """Return the weighted neighbourhoods of some rows, with all else that their scores need."""
         queries, sequences, settings = histories.queries(rows), histories.sequences, self._settings
-        recency = times = None
-        if sequences is not None and self._sequences is not None and space.anchors is not None:
+        time_weights, recency, times = TimeWeights(*np.zeros((4, len(rows)))), None, None
+        if sequences is not None and self._time_terms is not None and space.anchors is not None:
             recency = weights.Recency(sequences.ages, sequences.offsets, self._age_weights)
-            shares = settings.sequence_weight, settings.repeat_weight * settings.is_implicit
-            times = TimeTerms(
-                queries, sequences, self._sequences, *shares, self._repeat_scales, space.anchors
-            )
+            times = self._time_terms(queries, sequences, anchors=space.anchors)
+            time_weights.sequence[:] = settings.sequence_weight
+            time_weights.popularity[:] = settings.popularity_weight
+            if trend := self._trend:
+                weigh_by_absence(queries, sequences.times, trend.now, trend.horizon, time_weights)
         own_items = _weigh(
-            queries, histories.preferences.data, self._scale, recency, space.to_items
+            queries, histories.preferences, space.to_items, self._scale, self._rarities, recency
         )
         own_rows = rows if histories.are_training_users else np.full_like(rows, -1)
         found = self._search.find(own_items, own_rows, self._n_neighbors, space.to_users)
         if self._is_ridge:
-            scales, head = self._search.scales, self.index.head
-            weights.weigh_by_ridge(found, scales, self._penalties, head, space.solver)
+            system = self._search.scales, self._penalties, self.index.head
+            weights.weigh_by_ridge(found, *system, weights.RIDGE_TOLERANCE, space.solver)
         else:
             weights.weigh_by_similarity(found, space.solver.vectors[0])
         products = space.to_items.multiply_in_batches(found.neighbors)
-        freshness = np.ones(len(rows))
-        if self._trend is not None and histories.interactions.times is not None:
-            # Where order matters, an absent user's latest items say more than today's fashion.
-            least, (*_, now, horizon) = 1 / (1 + settings.sequence_weight**2), self._trend
-            measure_freshness(queries, histories.interactions.times, now, horizon, least, freshness)
-        return Terms(self.index.by_user, own_items, found, products, freshness), times
+        return Terms(self.index.by_user, own_items, found, products, time_weights), times
 
     def _score_for_lists(
         self, histories: Histories, rows: np.ndarray, items: np.ndarray
@@ -196,7 +203,8 @@ class Ranker:
 def _scales_for_density(by_item: CSR, n_users: int) -> np.ndarray:
     """Return each item's factor for ridge scores, which is 1 unless users have most of the items.
 
-    Ridge explains away what everyone has in common. In so full a matrix, that is the best guide.
+    Ridge explains away what everyone has in common. In a matrix this full, popularity is the best
+    guide, so it is put back.
     """
     popularity = by_item.row_sizes()
     density = by_item.nnz / (n_users * np.count_nonzero(popularity) + _FEW_CELLS)
@@ -209,15 +217,17 @@ def _scales_for_density(by_item: CSR, n_users: int) -> np.ndarray:
 
 def _weigh(
     queries: Queries,
-    preferences: np.ndarray,
-    scale: weights.RatingScale | None,
-    recency: weights.Recency | None,
+    preferences: CSR,
     space: Multiplier,
+    scale: weights.RatingScale | None = None,
+    rarities: np.ndarray | None = None,
+    recency: weights.Recency | None = None,
 ) -> Vectors:
     """Return the queries' histories as weighted vectors."""
     indptr, rows = queries.histories.indptr, np.maximum(queries.rows, 0)
     vectors = make_vectors(len(rows), (indptr[rows + 1] - indptr[rows]).max())
-    weights.weigh_histories(queries, preferences, scale, recency, space.accumulator.scores, vectors)
+    scratch = space.accumulator.scores
+    weights.weigh_histories(queries, preferences.data, scale, rarities, recency, scratch, vectors)
     return vectors
 
 

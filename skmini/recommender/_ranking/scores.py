@@ -8,8 +8,8 @@ from skmini._core.csr import CSR
 from skmini._core.jit import kernel, signed, subroutine
 from skmini.recommender._data.interactions import row_size
 from skmini.recommender._primitives.accumulator import (
-    EVERYTHING,
     Accumulator,
+    add_one,
     clear_accumulator,
     take_best,
 )
@@ -25,6 +25,7 @@ from skmini.recommender._ranking.sequences import (
     add_next_items,
     find_anchors,
 )
+from skmini.recommender._ranking.trend import TimeWeights
 from skmini.recommender._similarity.overlap import Neighborhoods
 
 
@@ -35,23 +36,25 @@ class Terms(NamedTuple):
     own_items: Vectors
     found: Neighborhoods
     products: np.ndarray  # see `add_product`
-    freshness: np.ndarray  # how much each query counts the items' boosts
+    time_weights: TimeWeights
 
 
 class TimeTerms(NamedTuple):
-    """What times add to that."""
+    """What the terms that depend on times are summed from."""
 
     queries: Queries
     own_sequences: Sequences
     sequences: SequenceIndex
-    sequence_weight: float
     repeat_weight: float
     repeat_scales: np.ndarray  # by item
+    popular_items: np.ndarray  # those with a share
+    popular_shares: np.ndarray  # by item
+    rises: np.ndarray  # by item: the trend's whole factor
     anchors: Anchors
 
 
 class ItemScales(NamedTuple):
-    """An item's sum is multiplied by `scales + freshness * boosts`."""
+    """An item's sum is multiplied by `scales + boosts * the query's weight of the trend`."""
 
     scales: np.ndarray
     boosts: np.ndarray
@@ -74,7 +77,8 @@ def list_best_items(
         n_touched = _sum_terms(terms, times, query, space)
         for history in (seen, excluded):
             fill_history(history, query, sums, zero)
-        size = take_best(space, n_touched, items.scales, items.boosts, terms.freshness[query], n)
+        trend = terms.time_weights.trend[query]
+        size = take_best(space, n_touched, items.scales, items.boosts, trend, n)
         sort_best(best, size)
         for at in range(size):
             lists.items[query, at] = best.ids[at]
@@ -100,14 +104,14 @@ def score_items(
     scores: np.ndarray,
 ) -> None:
     """Write the relevance of each known target at its place."""
-    for query in range(len(terms.freshness)):
+    for query in range(len(terms.own_items.sizes)):
         n_touched = _sum_terms(terms, times, query, space)
         unit = terms.found.neighbors.units[query] / FULL
         for target in range(targets.starts[query], targets.starts[query + 1]):
             place = targets.places[target]
             item = targets.items[place]
             if item >= 0:
-                scale = items.scales[item] + terms.freshness[query] * items.boosts[item]
+                scale = items.scales[item] + terms.time_weights.trend[query] * items.boosts[item]
                 scores[place] = space.sums[item] * scale * unit
         clear_accumulator(space, n_touched)
 
@@ -120,19 +124,21 @@ def list_time_terms(
     sums: np.ndarray,
     by_anchor: np.ndarray,
     repeats: np.ndarray,
+    popularity: np.ndarray,
 ) -> int:
     """Write what each anchor of the only query adds to the sums of `items`; return their number.
 
-    Also writes the `repeats` that each of its own items gets. `sums` is 0 before and after.
+    Also writes the `repeats` that each of its own items gets, and the `popularity` that each of
+    `items` does. `sums` is 0 before and after.
     """
     query, index = signed(0), times.sequences
     total = _total_weight(terms, query)
     _weigh_repeats(terms, times, query, total, repeats)
-    n = _find_anchors(terms, times, query)
+    for at in range(len(items)):
+        popularity[at] = _popularity(terms, times, query, total, items[at])
+    n, sequence_total = _find_anchors(terms, times, query), terms.time_weights.sequence[0] * total
     for anchor in range(n):
-        start, stop = add_next_items(
-            index, times.anchors, anchor, times.sequence_weight * total, sums
-        )
+        start, stop = add_next_items(index, times.anchors, anchor, sequence_total, sums)
         for at in range(len(items)):
             by_anchor[anchor, at] = sums[items[at]]
         for entry in range(start, stop):
@@ -146,21 +152,19 @@ def _sum_terms(terms: Terms, times: TimeTerms | None, query: int, space: Accumul
     n_touched = add_product(terms.by_user, terms.found.neighbors, query, terms.products, space)
     if times is not None:
         total = _total_weight(terms, query)
-        if times.sequence_weight:
+        sequence_total = terms.time_weights.sequence[query] * total
+        if sequence_total:
             n = _find_anchors(terms, times, query)
-            add_all_next_items(
-                times.sequences, times.anchors, n, times.sequence_weight * total, space.sums
-            )
+            add_all_next_items(times.sequences, times.anchors, n, sequence_total, space.sums)
+        if terms.time_weights.popularity[query]:
+            for item in times.popular_items:
+                amount = _popularity(terms, times, query, total, item)
+                n_touched = add_one(space, n_touched, item, amount)
         if times.repeat_weight:
             _weigh_repeats(terms, times, query, total, space.scores)
-            size = terms.own_items.sizes[query]
-            if n_touched + size > len(space.sums):
-                n_touched = EVERYTHING
-            for at in range(size):
-                space.sums[terms.own_items.indices[query, at]] += space.scores[at]
-                if n_touched != EVERYTHING:
-                    space.touched[n_touched] = terms.own_items.indices[query, at]
-                    n_touched += 1
+            for at in range(terms.own_items.sizes[query]):
+                item = terms.own_items.indices[query, at]
+                n_touched = add_one(space, n_touched, item, space.scores[at])
     return n_touched
 
 
@@ -175,10 +179,20 @@ def _total_weight(terms: Terms, query: int) -> float:
 
 
 @subroutine
+def _popularity(terms: Terms, times: TimeTerms, query: int, total: float, item: int) -> float:
+    """Return what an item gets for being popular lately. Without neighbours, it is a fallback."""
+    if not terms.found.neighbors.sizes[query]:
+        return 0.0
+    # The share is already that of now, so this undoes the trend's factor on the whole sum.
+    rise = max(1 + terms.time_weights.trend[query] * (times.rises[item] - 1), 1e-9)
+    return terms.time_weights.popularity[query] * total * FULL * times.popular_shares[item] / rise
+
+
+@subroutine
 def _find_anchors(terms: Terms, times: TimeTerms, query: int) -> int:
     start, stop = history_span(times.queries, query)
-    own = times.own_sequences
-    return find_anchors(times.sequences, own, start, stop, terms.found, query, times.anchors)
+    index, own, penalty = times.sequences, times.own_sequences, terms.time_weights.time_penalty
+    return find_anchors(index, own, start, stop, terms.found, query, penalty[query], times.anchors)
 
 
 @subroutine
@@ -191,7 +205,7 @@ def _weigh_repeats(
     for at in range(stop - start):
         repeats[at] = terms.own_items.weights[query, at] * times.queries.histories.data[start + at]
         own_total += repeats[at]
-    shared = times.repeat_weight * (1 + times.sequence_weight) * total * FULL
+    shared = times.repeat_weight * (1 + terms.time_weights.sequence[query]) * total * FULL
     for at in range(stop - start):
         scale = times.repeat_scales[terms.own_items.indices[query, at]]
         repeats[at] = repeats[at] / own_total * shared * scale if own_total > 0 else 0.0

@@ -18,10 +18,12 @@ from skmini.recommender._similarity.overlap import Neighborhoods
 AFTER, BEFORE = 16, 8  # an anchor reaches so many steps
 OLDEST_ANCHOR = 32  # by age
 
-_NEAR, _FAR, _FAR_SHARE = 0.7, 0.95, 0.2  # how an anchor fades with each step
-_BEFORE_SHARE, _TIED_SHARE = 0.25, 0.5  # of an earlier item and one at the same time
+_NEAR, _FAR, _FAR_SHARE = 0.65, 0.9, 0.25  # how an anchor fades with each step
+_BEFORE_SHARE, _TIED_SHARE = 0.2, 0.5  # of an earlier item and one at the same time
 _MOST_TIED = 2 * BEFORE + 1  # more items at one time than this say nothing of each other
-_FEWEST_ANCHORS = 50  # older items are skipped after so many, plus half of a full neighbourhood
+_FEWEST_ANCHORS = 50  # older items are skipped after so many, plus a quarter of a neighbourhood
+_AGE_POWER = 1.25
+_CROWD_POWER = 0.25  # an item with many anchors is a common one, which says less
 _SORTED_AT_ONCE = 1 << 14
 
 
@@ -33,6 +35,7 @@ class Sequences(NamedTuple):
 
     items: np.ndarray
     preferences: np.ndarray
+    times: np.ndarray
     ages: np.ndarray  # doubled, which makes them whole
     offsets: np.ndarray  # in the matrix's own order: where in its row each entry has gone
 
@@ -54,20 +57,21 @@ class SequenceIndex(NamedTuple):
     sequences: Sequences
     by_item: CSR  # its values are the offsets
     step_weights: np.ndarray  # see `step_weights`
+    now: float
 
 
 def build_sequences(preferences: CSR, times: np.ndarray) -> Sequences:
     """Order each row by the times of its entries."""
-    kinds = np.uint32, np.uint8, np.int32, np.uint32
+    kinds = np.uint32, np.uint8, np.float64, np.int32, np.uint32
     sequences = Sequences(*(np.empty(preferences.nnz, kind) for kind in kinds))
     indptr, sizes = preferences.indptr, preferences.row_sizes()
     cursors = indptr.copy()
-    # One sort for many rows, which a kernel then deals out: that is quicker than sorting each.
+    # One sort for many rows, which a kernel then splits by row: that is quicker than sorting each.
     firsts = indptr.searchsorted(np.arange(0, len(times), _SORTED_AT_ONCE, dtype=np.uint32))
     for start, stop in pairwise([*firsts, len(sizes)]):
         order = times[indptr[start] : indptr[stop]].argsort()
         rows = np.arange(start, stop).repeat(sizes[start:stop])
-        _deal_rows(preferences, times, start, stop, order, rows, cursors, sequences)
+        _sort_rows(preferences, times, start, stop, order, rows, cursors, sequences)
     return Sequences(*map(as_readonly, sequences))
 
 
@@ -91,7 +95,7 @@ def make_anchors(n_neighbors: int, by_item: CSR) -> Anchors:
 
 
 @kernel
-def _deal_rows(
+def _sort_rows(
     matrix: CSR,
     times: np.ndarray,
     first_row: int,
@@ -116,7 +120,7 @@ def _deal_rows(
                 out.offsets[entries[last]] = first - start
                 last += 1
             for at in range(first, last):
-                out.ages[at] = first + last + 1 - 2 * start
+                out.times[at], out.ages[at] = times[entries[at]], first + last + 1 - 2 * start
             order[first - start], first = first, last  # `order` is spent, and holds their cursors
         for entry in range(start, stop):  # so ties go by item, however the sort left them
             at = order[out.offsets[entry]]
@@ -133,38 +137,45 @@ def find_anchors(
     stop: int,
     found: Neighborhoods,
     query: int,
+    time_penalty: float,
     anchors: Anchors,
 ) -> int:
     """List the anchors of the history `own[start:stop]`, with weights that add up to 1.
 
-    Returns their number. A weight goes with the neighbour's similarity, the query's preference
-    for the item, and 1 / its age.
+    Returns their number. A weight rises with the neighbour's similarity and the query's preference
+    for the item. It falls with the item's age, and with the time between the two users' events.
     """
     neighbors = found.neighbors.indices[query, : found.neighbors.sizes[query]]
     for at in range(len(neighbors)):
         anchors.closeness[neighbors[at]] = found.closeness[query, at]
-    n, total, enough = 0, 0.0, found.closeness.shape[1] // 2 + _FEWEST_ANCHORS
+    n, total, enough = 0, 0.0, found.closeness.shape[1] // 4 + _FEWEST_ANCHORS
     for entry in range(start, stop):
         age, first = own.ages[entry], n
         if age > 2 * OLDEST_ANCHOR or (n >= enough and age != own.ages[entry - 1]):
             break
         if not own.preferences[entry]:
             continue
-        item = own.items[entry]
+        item, time, item_total = own.items[entry], min(own.times[entry], index.now), 0.0
         for at in range(index.by_item.indptr[item], index.by_item.indptr[item + 1]):
             anchors.positions[unsigned(n)] = at
             n += anchors.closeness[index.by_item.indices[at]] > 0
         for anchor in range(first, n):
             at = anchors.positions[anchor]
             user = index.by_item.indices[at]
-            anchors.positions[anchor] = index.indptr[user] + index.by_item.data[at]
+            anchors.positions[anchor] = position = index.indptr[user] + index.by_item.data[at]
             anchors.users[anchor], anchors.items[anchor] = user, item
-            anchors.weights[anchor] = anchors.closeness[user] * own.preferences[entry] / age
-            total += anchors.weights[anchor]
+            distance = abs(index.sequences.times[position] - time) * time_penalty
+            anchors.weights[anchor] = np.sqrt(anchors.closeness[user]) / (1 + distance)
+            item_total += anchors.weights[anchor]
+        if item_total > 0:
+            factor = own.preferences[entry] / (age**_AGE_POWER * item_total**_CROWD_POWER)
+            total += factor * item_total
+            for anchor in range(first, n):
+                anchors.weights[anchor] *= factor
     for user in neighbors:
         anchors.closeness[user] = 0
     for anchor in range(n):
-        anchors.weights[anchor] /= total
+        anchors.weights[anchor] /= total or 1.0
     return n
 
 
@@ -174,11 +185,11 @@ def add_all_next_items(
 ) -> None:
     """Call `add_next_items` for the first `n` anchors."""
     for anchor in range(n):
-        soon = signed(anchors.positions[min(anchor + 4, n - 1)])
-        for position in (soon - AFTER, soon):
+        soon = signed(anchors.positions[min(anchor + 8, n - 1)])
+        for position in (soon - AFTER - 1, soon - 4, soon + BEFORE + 1):  # a cache line apart
             prefetch(index.sequences.items, position)
             prefetch(index.sequences.ages, position)
-        prefetch(index.sequences.preferences, soon)
+            prefetch(index.sequences.preferences, position)
         add_next_items(index, anchors, anchor, total, sums)
 
 
@@ -190,7 +201,7 @@ def add_next_items(
 
     Returns the span of the sequences that holds those items.
     """
-    items, preferences, ages, _ = index.sequences
+    items, preferences, _, ages, _ = index.sequences
     user, middle = anchors.users[anchor], signed(anchors.positions[anchor])
     row_start, row_stop = signed(index.indptr[user]), signed(index.indptr[user + 1])
     weight, age = total * anchors.weights[anchor], signed(ages[middle])

@@ -8,21 +8,37 @@ from skmini._core.jit import kernel
 from skmini.recommender._data.interactions import Interactions
 from skmini.recommender._primitives.queries import Queries, history_span
 
-_HALF_LIFE_SHARE = 0.02  # the half-life is the time that this share of the events took
+_HALF_LIFE_SHARE = 0.025  # the half-life is the time that this share of the events took
 _FEWEST_IN_HALF_LIFE = 50  # events, or a quarter of a shorter log
-_N_HALF_LIVES = 10  # older events are left out
+_N_HALF_LIVES = 8  # older events are left out
 _MOST_REPEATS = 10  # a larger count is more likely a quantity than so many events
-_PRIOR = 20.0  # as if each item had so many more events, at a steady rate
+_PRIOR = 20.0  # as if each item had this many more events, at a steady rate
+_SESSION, _LONG_ABSENCE = 0.001, 0.65  # in horizons
+_FADING = 20  # after a break, the sequence weight is at most this over the length of the history
 
 
 class Trend(NamedTuple):
     """The latest events of a log."""
 
     totals: np.ndarray  # by item, of all events
-    counts: np.ndarray  # by item, each event faded by its age
-    ratios: np.ndarray  # by item: its share of those counts over its share of all events
+    ratios: np.ndarray  # by item: its share of the events, faded by age, over its share of all
+    counts: np.ndarray  # by item, of events that fade twice as fast: what is popular lately
     now: float
     horizon: float  # the time that the latest events span
+
+    def concentration(self) -> float:
+        """Return the chance that two of the latest events are of the same item."""
+        # Less each event with itself: the squares of fading weights add up to half their sum.
+        return float(self.counts @ (self.counts - 0.5) / self.counts.sum() ** 2)
+
+
+class TimeWeights(NamedTuple):
+    """How much each effect of times counts, by query."""
+
+    trend: np.ndarray  # from 0 to 1
+    sequence: np.ndarray
+    popularity: np.ndarray
+    time_penalty: np.ndarray  # on an anchor, for each unit of time from the query's own event
 
 
 def measure_trend(interactions: Interactions, is_implicit: bool) -> Trend:
@@ -34,36 +50,41 @@ def measure_trend(interactions: Interactions, is_implicit: bool) -> Trend:
     repeats = np.clip(values, 1, _MOST_REPEATS) if is_implicit and values.max() > 1 else None
     totals, n = np.bincount(items, repeats, n_items), len(times)
     n_half = max(int(_HALF_LIFE_SHARE * n), min(_FEWEST_IN_HALF_LIFE, n // 4), 1)
-    start = kth_latest(times, _N_HALF_LIVES * n_half)
+    start = kth_highest(times, _N_HALF_LIVES * n_half)
     recent = np.flatnonzero(times >= start)
     items, times = items[recent], times[recent]
     now = times.max()
-    half_life = now - kth_latest(times, n_half + 1)
+    half_life = now - kth_highest(times, n_half + 1)
     with np.errstate(over="ignore"):
         weights = np.exp2((times - now) / half_life) if half_life else times == now
-    counts = np.bincount(items, weights, n_items)
-    ratios = (counts * (totals.sum() / counts.sum()) + _PRIOR) / (totals + _PRIOR)
-    return Trend(totals, counts, ratios, now, now - start)
+    faded = np.bincount(items, weights, n_items)
+    ratios = (faded * (totals.sum() / faded.sum()) + _PRIOR) / (totals + _PRIOR)
+    return Trend(totals, ratios, np.bincount(items, weights * weights, n_items), now, now - start)
 
 
-def kth_latest(times: np.ndarray, k: int) -> float:
-    """Return the `k`-th latest time, or the earliest if there are fewer."""
-    at = max(len(times) - k, 0)
-    return np.partition(times, at)[at]
+def kth_highest(values: np.ndarray, k: int) -> float:
+    """Return the `k`-th highest value, or the lowest if there are fewer."""
+    at = max(len(values) - k, 0)
+    return np.partition(values, at)[at]
 
 
 @kernel
-def measure_freshness(
-    queries: Queries, times: np.ndarray, now: float, horizon: float, least: float, out: np.ndarray
+def weigh_by_absence(
+    queries: Queries, times: np.ndarray, now: float, horizon: float, out: TimeWeights
 ) -> None:
-    """Write how much the trend counts for each query.
+    """Adjust each query's weights to the time since its latest event, which is first in `times`.
 
-    That falls from 1 to `least` as the time since the query's latest event passes the horizon.
+    A user who is still in a session goes on from their latest items. One who is back from a break
+    turns to what is popular now. If order matters, the trend says little of one who is long gone.
     """
-    for query in range(len(out)):
+    for query in range(len(queries.rows)):
         start, stop = history_span(queries, query)
-        absence = np.inf
-        for entry in range(start, stop):
-            absence = min(absence, max(now - times[entry], 0.0))
-        fading = 1 / (1 + (absence / horizon) ** 3) if absence < 1e9 * horizon else absence == 0
-        out[query] = least + (1 - least) * fading
+        gap = max(now - times[start], 0.0) if start < stop else 0.0
+        absence = gap / horizon if gap < 1e9 * horizon else 1e9 * (gap > 0)
+        had_break = absence / (absence + _SESSION)
+        is_active = 1 / (1 + (absence / _LONG_ABSENCE) ** 3)
+        least, size = 1 / (1 + out.sequence[query] ** 2), stop - start
+        out.trend[query] = least + (1 - least) * is_active
+        out.sequence[query] /= 1 + had_break * is_active * out.sequence[query] * size / _FADING
+        out.popularity[query] *= had_break * out.trend[query] / max(size, 1)
+        out.time_penalty[query] = (1 - had_break * is_active) * 2 / horizon if horizon else 0.0

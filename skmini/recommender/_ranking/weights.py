@@ -22,10 +22,10 @@ from skmini.recommender._ranking.preferences import BLOCK, MOST_HEAD_ITEMS, Head
 from skmini.recommender._similarity.overlap import Neighborhoods
 
 RIDGE_SHRINKAGE = 40.0  # a neighbour's penalty grows with the length of its history plus this
+RIDGE_TOLERANCE = 0.04  # of the weights' error, relative to their size
 
 _TAPER = 0.75  # in a full neighbourhood, similarities are measured from this share of the lowest
 _MEAN_PRIOR = 3.0  # a user's mean is taken as if they had so many more ratings, all average
-_TOLERANCE = 0.04  # of the ridge weights' error, relative to their size
 _MAX_STEPS = 25
 
 
@@ -61,6 +61,11 @@ def measure_scale(ratings: np.ndarray) -> RatingScale:
     return RatingScale(ratings[0] + mean, 1 / np.sqrt(variance) if variance > 0 else 0.0)
 
 
+def measure_rarities(popularity: np.ndarray) -> np.ndarray:
+    """Return a factor for each item: the fewer users have it, the more sharing it says."""
+    return (1 + popularity / 10) ** -0.3
+
+
 def make_solver(n_neighbors: int) -> Solver:
     """Return room for one query at a time."""
     by_slot = (np.empty(MOST_HEAD_ITEMS, kind) for kind in (np.int32, np.float64, np.int16))
@@ -72,6 +77,7 @@ def weigh_histories(
     queries: Queries,
     preferences: np.ndarray,
     scale: RatingScale | None,
+    rarities: np.ndarray | None,
     recency: Recency | None,
     weights: np.ndarray,
     out: Vectors,
@@ -96,6 +102,9 @@ def weigh_histories(
             for at in range(size):
                 z = weights[at] - total / (size + _MEAN_PRIOR)
                 weights[at] = max(min(1 + 0.3 * z, 2 + 1.25 * z), -0.25)
+        if rarities is not None:
+            for at in range(size):
+                weights[at] *= rarities[out.indices[query, at]]
         if recency is not None:
             for at in range(size):
                 age = recency.ages[start + recency.offsets[start + at]]
@@ -122,7 +131,12 @@ def weigh_by_similarity(found: Neighborhoods, weights: np.ndarray) -> None:
 
 @kernel
 def weigh_by_ridge(
-    found: Neighborhoods, scales: np.ndarray, penalties: np.ndarray, head: Head, space: Solver
+    found: Neighborhoods,
+    scales: np.ndarray,
+    penalties: np.ndarray,
+    head: Head,
+    tolerance: float,
+    space: Solver,
 ) -> None:
     """Give the neighbours their ridge weights. A closeness is L·x times the user's scale."""
     vectors = space.vectors
@@ -138,7 +152,7 @@ def weigh_by_ridge(
         for _ in range(_MAX_STEPS):
             for at in range(size):
                 products[at] = diagonal[at] * weights[at]
-            goal = _TOLERANCE**2 * dot(products, weights, size)
+            goal = tolerance**2 * dot(products, weights, size)
             for at in range(size):
                 products[at] = residuals[at] / diagonal[at]
             last_error, error = error, dot(residuals, products, size)

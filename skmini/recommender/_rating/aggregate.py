@@ -7,9 +7,7 @@ import numpy as np
 from skmini._core.csr import CSR, row_span
 from skmini._core.jit import inline, kernel, subroutine, unsigned
 from skmini._core.memory import aligned_zeros
-from skmini.recommender._data.interactions import (
-    row_size,
-)
+from skmini.recommender._data.interactions import row_size
 from skmini.recommender._primitives.queries import Queries, Targets, history_span
 from skmini.recommender._primitives.top_k import (
     TopK,
@@ -53,9 +51,7 @@ class Workspace(NamedTuple):
     keys: np.ndarray  # those similarities, quantized
     closest: np.ndarray  # the users most similar to the query
     closest_keys: np.ndarray
-    candidate_keys: (
-        np.ndarray
-    )  # the keys of one item's candidates: its raters, or the closest users
+    candidate_keys: np.ndarray  # of one item's candidates: its raters, or the closest users
     chosen: TopK  # the positions of its neighbours among those candidates
 
 
@@ -137,11 +133,8 @@ def aggregate(
                 n, weight, total = _sum_closest(index, dense, item, n_closest, work)
             if n < index.n_neighbors:
                 n, weight, total = _sum_raters(index, item, compares_all, sums, norms, work)
-            aggregates.counts[place], aggregates.weights[place], aggregates.totals[place] = (
-                n,
-                weight,
-                total,
-            )
+            aggregates.counts[place] = n
+            aggregates.weights[place], aggregates.totals[place] = weight, total
         if dense is None:
             clear_query(index.raters, queries.histories, start, stop, n_added, sums)
 

@@ -72,10 +72,8 @@ def _fit_item_effects(ratings: CSR, mean: float, are_biases: bool, penalty: floa
     item_counts = np.maximum(item_counts, 1) + penalty * are_biases
     item_effects = item_sums / item_counts
     if are_biases:
-        user_sums, user_counts = (
-            ratings.row_sums(deviations),
-            np.maximum(ratings.row_sizes(), 1) + penalty,
-        )
+        user_sums = ratings.row_sums(deviations)
+        user_counts = np.maximum(ratings.row_sizes(), 1) + penalty
         for _ in range(_BIAS_SWEEPS - 1):
             raters_biases = np.zeros(ratings.n_columns)
             _sum_user_biases(ratings, user_sums, user_counts, item_effects, raters_biases)

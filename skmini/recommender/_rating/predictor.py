@@ -110,16 +110,10 @@ class RatingPredictor:
 
     def explain(self, profiles: Profiles, row: np.ndarray, item: np.ndarray) -> RatingTerms:
         """Return the parts of the prediction for one row and one item, each in an array."""
+        queries, (_, targets) = profiles.queries(row), group_pairs(row, item)
         aggregates = make_aggregates(1)
         with self._workspaces.borrow() as space:
-            aggregate(
-                self._index,
-                self._dense,
-                profiles.queries(row),
-                group_pairs(row, item)[1],
-                space,
-                aggregates,
-            )
+            aggregate(self._index, self._dense, queries, targets, space, aggregates)
             prediction = self._finish(profiles, row, item, aggregates)
             base, n = prediction.bases[0], aggregates.counts[0] if prediction.is_backed[0] else 0
             raters = self._index.raters
@@ -135,15 +129,9 @@ class RatingPredictor:
     def similarities(self, profiles: Profiles, row: np.ndarray) -> np.ndarray:
         """Return one row's similarity to each user, with 0 for those that are not positive."""
         no_targets = Targets(np.zeros(2, np.int64), np.empty(0, np.int64), np.empty(0, np.int32))
+        queries = profiles.queries(row)
         with self._workspaces.borrow() as space:
-            aggregate(
-                self._index,
-                self._dense,
-                profiles.queries(row),
-                no_targets,
-                space,
-                make_aggregates(0),
-            )
+            aggregate(self._index, self._dense, queries, no_targets, space, make_aggregates(0))
             return space.similarities.copy()
 
     def _finish(

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from skmini import UserCFRecommender
 from skmini.recommender._primitives.products import Multiplier
+from skmini.recommender._ranking import weights as weighting
 from tests.recommender.helpers import (
     SHAPES,
     assert_same_columns,
@@ -145,6 +146,16 @@ def test_long_histories_do_not_overflow():
 @pytest.mark.compiled
 def test_a_full_matrix_favours_popular_items():
     check_lists(*fit_both(*ratings((500, 60, 20_000)), ranking_neighbors=40), [0, 1])
+
+
+@pytest.mark.parametrize("shape", ["small", "sparse", "mixed"])
+def test_ridge_weights_converge_to_the_exact_solution(shape, monkeypatch):
+    monkeypatch.setattr(weighting, "RIDGE_TOLERANCE", 1e-6)
+    model, plain = fit_both(*ratings(shape), ranking_neighbors=30)
+    for user in (4, 5, {1: 2, 3: 5}):
+        similarities, weights = check_neighbors(model, plain, user)
+        exact = list(plain.weights(user, similarities).values())
+        assert_allclose(list(weights.values()), exact, rtol=0, atol=2e-4 * max(exact, default=0))
 
 
 def test_similar_users_are_cut_at_n():

@@ -1,4 +1,5 @@
 from datetime import UTC, datetime, timedelta
+from statistics import fmean
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,10 @@ from scipy import sparse
 from skmini import UserCFRecommender
 from skmini.recommender import LeaveLastOut, TimeSplit
 from tests.recommender.helpers import assert_same_columns, check_lists, fit_both, listed, log
+from tests.reference.recommender import ranking_metric
 
-STRONG = {"recency": 0.7, "sequence_weight": 2, "trend": 1, "repeat_weight": 0.5}
+STRONG = {"recency": 0.7, "sequence_weight": 2, "trend": 1}
+STRONG |= {"popularity_weight": 3, "repeat_weight": 0.5}
 
 
 def clicks(X, **parameters):
@@ -52,6 +55,16 @@ def test_cold_users_get_what_is_popular_lately():
     ]
     assert listed(clicks(X), -1) == ["new", "old"]
     assert listed(clicks(np.array(X, object)[:, :2], time_col=None), -1) == ["old", "new"]
+
+
+def test_a_break_turns_a_short_history_to_what_is_popular_lately():
+    X = [[user, item, user + step / 2] for user in range(100) for step, item in enumerate("ab")]
+    X += [[user, "hit", user] for user in range(100, 400)]
+    model = clicks(X)
+    assert model.popularity_weight_ > 0
+    assert listed(model, {"a": (1, 399)})[0] == "b"
+    assert listed(model, {"a": (1, 390)})[0] == "hit"
+    assert listed(clicks(X, popularity_weight=0), {"a": (1, 390)})[0] == "b"
 
 
 def test_the_latest_rating_wins():
@@ -173,3 +186,18 @@ def test_quality_on_real_logs(real_data, name, splitter, least):
     ]
     train, test = (table.iloc[rows] for rows in next(splitter.split(table)))
     assert clicks(train).score(test) >= least
+
+
+@pytest.mark.compiled
+def test_the_future_of_a_log_of_hits_is_predicted_better_than_by_the_latest_hits(real_data):
+    table, gains = real_data("movietweetings-100k")[["user", "item", "timestamp"]], []
+    for train, test in TimeSplit(3).split(table):
+        train, test = table.iloc[train], table.iloc[test]
+        times = train["timestamp"]
+        hits = train.loc[times > times.max() - 0.05 * (times.max() - times.min()), "item"]
+        ranked, model = hits.value_counts().index[:200].tolist(), clicks(train)
+        seen, wanted = (rows.groupby("user")["item"].agg(set).to_dict() for rows in (train, test))
+        lists = {u: [i for i in ranked if i not in seen[u]] for u in seen.keys() & wanted.keys()}
+        theirs = fmean(ranking_metric("ndcg", lists[u], wanted[u], 10) for u in lists)
+        gains.append(model.score(test) / theirs)
+    assert fmean(gains) >= 1
