@@ -39,7 +39,7 @@ def against_all(make: Callable[[], Problem]) -> Contest:
 def embeddings(name: str, n_rows: int, metric: str, *, one_at_a_time: bool = False) -> Contest:
     """Find the ten nearest rows: in one batch with `fit` included, or singly after it."""
     X, _, queries = problems.embeddings(name, n_rows)
-    model = NearestNeighbors(n_neighbors=10, metric=metric)
+    new = partial(NearestNeighbors, n_neighbors=10, metric=metric)
 
     def agree(ours: np.ndarray, theirs: np.ndarray) -> bool:
         """faiss works in float32, so it may swap near ties."""
@@ -47,12 +47,12 @@ def embeddings(name: str, n_rows: int, metric: str, *, one_at_a_time: bool = Fal
 
     if not one_at_a_time:
         return Contest(
-            lambda: model.fit(X).kneighbors(queries, return_distance=False),
+            lambda: new().fit(X).kneighbors(queries, return_distance=False),
             peers.timed({"faiss": peers.faiss_unit_rows}, X, None, queries),
             agree,
         )
     singles = queries[: 10**6 // n_rows + 2, None]
-    model.fit(X)
+    model = new().fit(X)
     search = peers.faiss_unit_rows(X, None)
     pools = ThreadpoolController()
 

@@ -127,8 +127,8 @@ def best_plan(points: Points, algorithm: str, executor: Executor) -> Plan:
 def with_cascade(plan: Plan, points: Points, executor: Executor) -> Plan:
     """Return a plan with a cascade in place of its filter, if that would be clearly quicker."""
     assert isinstance(plan.method, QuantizedFilter)
-    quantizer, is_bytes = fit_quantizer(_sample(points)), plan.method.quantizer.is_bytes
-    return plan._replace(method=_cascade(points, quantizer, is_bytes, executor) or plan.method)
+    cascade = _cascade(points, np.inf, plan.method.quantizer.is_bytes, executor)
+    return plan._replace(method=cascade or plan.method)
 
 
 def _probe(points: Points) -> tuple[float, float]:
@@ -151,26 +151,30 @@ def _probe(points: Points) -> tuple[float, float]:
 
 def _filter(points: Points, spacing: float, executor: Executor) -> QuantizedFilter | None:
     """Return a filter, unless it could not tell apart rows at the squared distance `spacing`."""
-    sample, n_columns = _sample(points), points.rows.shape[1]
+    sample = _sample(points)
     exact = fit_byte_quantizer(sample, points.rows) if points.metric.transform is None else None
     is_large = cascade_cost(points) == np.inf
-    quantizer = fit_quantizer(sample)
-    if quantizer is not None and 0 < spacing < 16 * n_columns / quantizer.scale**2:
-        quantizer = None
-    if is_large and (cascade := _cascade(points, quantizer, exact is not None, executor)):
+    if is_large and (cascade := _cascade(points, spacing, exact is not None, executor)):
         return cascade
     if exact and (built := QuantizedFilter(points, exact, executor)).is_exact:
         return built
+    quantizer = _quantizer(sample, spacing)
     return quantizer and QuantizedFilter(points, quantizer, executor)
 
 
-def _cascade(
-    points: Points, quantizer: Quantizer | None, is_bytes: bool, executor: Executor
-) -> Cascade | None:
+def _cascade(points: Points, spacing: float, is_bytes: bool, executor: Executor) -> Cascade | None:
     """Return a cascade if it would clearly beat a filter of bytes, or of 16-bit numbers."""
     cost = scan_cost(len(points.active), points.rows.shape[1], is_bytes)
+    quantizer = _quantizer(_sample(points), spacing)
     stages = quantizer and fit_projection(points, quantizer, cost)
     return Cascade(points, *stages, executor) if stages else None
+
+
+def _quantizer(sample: np.ndarray, spacing: float) -> Quantizer | None:
+    """Return a 16-bit quantizer, unless it would blur rows at the squared distance `spacing`."""
+    quantizer = fit_quantizer(sample)
+    is_coarse = quantizer and 0 < spacing < 16 * sample.shape[1] / quantizer.scale**2
+    return None if is_coarse else quantizer
 
 
 def _sample(points: Points) -> np.ndarray:
