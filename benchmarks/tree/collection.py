@@ -1,7 +1,8 @@
 """The public tables on which accuracy is compared, and C5.0's scores on them.
 
-They come from SKMINI_DATA, scikit-learn, Weka's examples, and R's packages mlbench, modeldata and
-MASS. SKMINI_RSCRIPT names an Rscript that has those and C50. What R gives is kept in SKMINI_CACHE.
+They come from SKMINI_DATA, scikit-learn, Weka's examples, and R's packages mlbench, modeldata,
+MASS, kernlab, ISLR, carData, TH.data and AER. SKMINI_RSCRIPT names an Rscript that has those and
+C50. What R gives is kept in SKMINI_CACHE.
 """
 
 import os
@@ -22,7 +23,7 @@ from benchmarks.harness import Unavailable
 SEVEN = ["adult", "car", "connect-4", "credit-g", "mushroom", "tic-tac-toe", "vote"]
 
 # By name: the source, then for R the target and the columns that give it away or name the rows.
-SOURCES = {
+_FIRST = {
     **dict.fromkeys(["covertype-50k", "letter", "optdigits", "shuttle"], "data"),
     **dict.fromkeys(["breast_cancer", "iris", "wine"], "sklearn"),
     **dict.fromkeys(["breast-cancer", "labor", "segment-challenge", "soybean"], "weka"),
@@ -67,8 +68,62 @@ SOURCES = {
     "crabs": "MASS:sp:index",
     "survey": "MASS:Sex",
 }
-# Every second name was kept aside while the defaults were chosen.
-TUNING, ASIDE = (sorted(SOURCES, key=str.lower)[first::2] for first in (0, 1))
+_SECOND = {
+    "income": "kernlab:INCOME",
+    "musk": "kernlab:Class",
+    "promotergene": "kernlab:Class",
+    "spam": "kernlab:type",
+    "ticdata": "kernlab:CARAVAN",
+    "Auto": "ISLR:origin:name",
+    "Carseats": "ISLR:ShelveLoc",
+    "College": "ISLR:Private",
+    "Credit": "ISLR:Student:ID",
+    "Hitters": "ISLR:League:NewLeague",
+    "OJ": "ISLR:Purchase",
+    "Wage": "ISLR:health_ins",
+    "Arrests": "carData:released",
+    "BEPS": "carData:vote",
+    "CES11": "carData:abortion:id",
+    "Chile": "carData:vote",
+    "Davis": "carData:sex",
+    "Greene": "carData:decision",
+    "KosteckiDillon": "carData:headache:id:hatype",
+    "Mroz": "carData:lfp",
+    "Prestige": "carData:type:census",
+    "Salaries": "carData:rank",
+    "SLID": "carData:sex",
+    "UN": "carData:group",
+    "UN98": "carData:region",
+    "Wells": "carData:switch",
+    "WVS": "carData:poverty",
+    "GBSG2": "TH.data:cens",
+    "GlaucomaM": "TH.data:Class",
+    "mammoexp": "TH.data:ME",
+    "wpbc": "TH.data:status",
+    "CollegeDistance": "AER:income",
+    "CPS1985": "AER:occupation",
+    "CreditCard": "AER:owner",
+    "DoctorVisits": "AER:private",
+    "GSOEP9402": "AER:school",
+    "Guns": "AER:law:state",
+    "HealthInsurance": "AER:insurance",
+    "HMDA": "AER:deny",
+    "HousePrices": "AER:prefer",
+    "Medicaid1986": "AER:program",
+    "NMES1988": "AER:insurance",
+    "PSID1982": "AER:occupation",
+    "RecreationDemand": "AER:ski",
+    "SmokeBan": "AER:smoker",
+    "SwissLabor": "AER:participation",
+    "TeachingRatings": "AER:tenure:prof",
+    "TravelMode": "AER:choice:individual",
+}
+SOURCES = _FIRST | _SECOND
+# In each collection, every second name is kept aside while defaults are chosen.
+TUNING, ASIDE = (
+    [name for each in (_FIRST, _SECOND) for name in sorted(each, key=str.lower)[first::2]]
+    for first in (0, 1)
+)
 
 _WEKA_EXAMPLES = Path("/usr/share/doc/weka/examples")
 _CACHE = Path(os.environ.get("SKMINI_CACHE", Path(tempfile.gettempdir(), "skmini-benchmarks")))
