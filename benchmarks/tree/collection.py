@@ -1,11 +1,12 @@
-"""The public tables on which accuracy is compared, and C5.0's scores on them.
+"""The public tables on which accuracy is compared, and C5.0's and J48's scores on them.
 
 They come from SKMINI_DATA, scikit-learn, Weka's examples, and R's packages mlbench, modeldata,
 MASS, kernlab, ISLR, carData, TH.data and AER. SKMINI_RSCRIPT names an Rscript that has those and
-C50. What R gives is kept in SKMINI_CACHE.
+C50. What R and Weka give is kept in SKMINI_CACHE.
 """
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -19,6 +20,7 @@ from sklearn.model_selection import StratifiedKFold
 
 from benchmarks import data
 from benchmarks.harness import Unavailable
+from benchmarks.tree import weka
 
 SEVEN = ["adult", "car", "connect-4", "credit-g", "mushroom", "tic-tac-toe", "vote"]
 
@@ -142,7 +144,7 @@ def load(name: str) -> tuple[pd.DataFrame, pd.Series]:
         cells = [line.split(",") for line in rows.splitlines() if line.strip() and line[0] != "%"]
         table = pd.DataFrame(cells).add_prefix("x").map(lambda cell: cell.strip(" '"))
         table.mask(table == "?").to_csv(path := _cached(f"{name}.csv"), index=False)
-        table = pd.read_csv(path, keep_default_na=False, na_values=[""])
+        table = pd.read_csv(path, keep_default_na=False, na_values=[""], low_memory=False)
     else:
         if not (path := _cached(f"{name}.csv")).exists():
             _run_r("r_tables.R", _CACHE, ":".join([source, name, *columns]))
@@ -168,6 +170,17 @@ def c50(name: str) -> np.ndarray:
             table.loc[test, f"fold_{at // 5}"] = at
         table.to_csv(_cached("c50.csv"), index=False)
         path.write_text(_run_r("c50.R", _cached("c50.csv")))
+    return np.loadtxt(path)
+
+
+def j48(name: str) -> np.ndarray:
+    """Return the accuracy and the leaves of Weka's J48, with its defaults, in each fold."""
+    if not (path := _cached(f"{name}.j48")).exists():
+        X, y = load(name)
+        outputs = [weka.run("J48", X, y, *fold) for fold in folds(y)]
+        patterns = r"Correctly Classified Instances +\d+ +([\d.]+)", r"Number of Leaves\D+(\d+)"
+        scores = [[float(re.findall(each, text)[0]) for each in patterns] for text in outputs]
+        np.savetxt(path, np.divide(scores, [100, 1]))
     return np.loadtxt(path)
 
 

@@ -47,16 +47,22 @@ def workloads() -> Iterator[Workload]:
             partial(one_boosted_tree, name, depth),
             (n_rows, depth) == (10**6, 12),
         )
-        yield Workload(f"id3 fit {name} max_depth={depth}", contest, 2, headline=is_headline)
+        yield Workload(
+            f"id3 fit {name} max_depth={depth}",
+            contest,
+            2,
+            group="ID3 fit beside one LightGBM tree",
+            headline=is_headline,
+        )
     yield Workload("id3 fit adult pruning=None", partial(fit, "adult", {"pruning": None}), 5)
     for name in SHAPES:
-        yield Workload(f"id3 fit {name}", partial(fit, name))
+        yield Workload(f"id3 fit {name}", partial(fit, name), group="ID3 fit on other shapes")
     for name in ("continuous 2000x1000", "sparse 5000x20000"):
         contest = partial(fit, name, DRAWN | {"pruning": None}, DRAWN)
         yield Workload(f"id3 fit {name} {_label(DRAWN)}", contest)
     for options in OPTIONS:
         contest = partial(fit, "letter", options, options)
-        yield Workload(f"id3 fit letter {_label(options)}", contest)
+        yield Workload(f"id3 fit letter {_label(options)}", contest, group="ID3 fit with options")
     yield Workload("id3 fit letter, fractional weights", weighted)
     yield Workload("id3 GridSearchCV credit-g", grid_search, 3)
     yield Workload("id3 cost_complexity_pruning_path letter", pruning_path)

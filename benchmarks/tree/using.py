@@ -24,7 +24,9 @@ SHAPES = ["continuous 20000x400", "one-hot 5000x320", "1000 classes 3000x24"]
 def workloads() -> Iterator[Workload]:
     for name in SETS:
         contest = partial(call, "predict", name)
-        yield Workload(f"id3 predict {name}", contest, 2, headline=name == "adult")
+        yield Workload(
+            f"id3 predict {name}", contest, 2, group="ID3 predict", headline=name == "adult"
+        )
     for container in ("array", "polars"):
         contest = partial(call, "predict", "letter", container=container)
         yield Workload(f"id3 predict letter, {container}", contest, 2)
@@ -33,13 +35,16 @@ def workloads() -> Iterator[Workload]:
     )
     yield Workload("id3 predict one row adult", partial(call, "predict", "adult", 1))
     for name in SHAPES:
-        yield Workload(f"id3 predict {name}", partial(call, "predict", name), 2)
+        yield Workload(
+            f"id3 predict {name}", partial(call, "predict", name), 2, group="ID3 predict"
+        )
     yield Workload("id3 predict sparse", partial(call, "predict", "sparse 10000x30000"))
     for method in ("predict_proba", "decision_path"):
         yield Workload(f"id3 {method} letter", partial(call, method, "letter"), 2)
     yield Workload("id3 explain letter", partial(explain, 1000))
-    for function in ("export_text", "export_rules", "export_dict", "export_graphviz"):
-        yield Workload(f"id3 {function} letter", partial(export, function))
+    for kind in ("text", "rules", "table", "dict", "sql", "graphviz"):
+        contest = partial(export, f"export_{kind}")
+        yield Workload(f"id3 export_{kind} letter", contest, group="ID3 exports")
     yield Workload("id3 plot_tree letter", plot)
     yield Workload("id3 pickle, load and predict one row letter", reload_and_predict)
 
@@ -104,17 +109,19 @@ def explain(n_rows: int) -> Contest:
 
 
 def export(function: str) -> Contest:
-    """scikit-learn's export_text is the nearest that it has to rules and to a dict."""
+    """scikit-learn's export_text is the nearest that it has to the exports that it lacks."""
     _, model, trees = _fitted("letter")
     theirs = getattr(sklearn_tree, function, sklearn_tree.export_text)
     n_leaves = model.get_n_leaves()
 
+    options = {"table": "letters"} if function == "export_sql" else {"max_depth": 100}
+
     def shows_every_leaf(ours: Any, theirs: str) -> bool:
-        n_ours = len(ours["nodes"]) if isinstance(ours, dict) else len(ours.splitlines())
-        return min(n_ours, len(theirs.splitlines())) >= n_leaves
+        items = ours.splitlines() if isinstance(ours, str) else ours.get("nodes", ours.get("rule"))
+        return min(len(items), len(theirs.splitlines())) >= n_leaves
 
     return Contest(
-        partial(getattr(skmini.tree, function), model, max_depth=100),
+        partial(getattr(skmini.tree, function), model, **options),
         {"scikit-learn": partial(theirs, trees["scikit-learn"], max_depth=100)},
         shows_every_leaf,
     )

@@ -22,7 +22,8 @@ def run(tree: str, X: pd.DataFrame, y: pd.Series, train: np.ndarray, test: np.nd
         raise Unavailable("install Debian's weka, or set SKMINI_WEKA_JAR")
     header, cells = _as_arff([*(X[name] for name in X), y.astype(str)])
     with tempfile.TemporaryDirectory() as folder:
-        command = ["java", "-Xmx2g", "-cp", jar, f"weka.classifiers.trees.{tree}", "-v"]
+        command = ["java", "-Xmx2g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]  # start soon
+        command += ["-cp", jar, f"weka.classifiers.trees.{tree}", "-v"]
         for option, rows in (("-t", train), ("-T", test)):
             path = Path(folder, f"{option}{len(command)}.arff")
             path.write_text(header + cells.iloc[rows].to_csv(header=False, index=False, na_rep="?"))
