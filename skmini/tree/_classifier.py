@@ -28,7 +28,8 @@ from skmini.tree._export.description import Description
 from skmini.tree._export.formatting import Formatter
 from skmini.tree._export.svg import to_svg
 from skmini.tree._fitting import fit_tree
-from skmini.tree._model.checking import check_tree
+from skmini.tree._model.checking import check_row_counts, check_tree
+from skmini.tree._model.counts import RowCounts
 from skmini.tree._model.predictor import TreePredictor, find_nodes, make_predictor, trace_paths
 from skmini.tree._model.pruning import cost_complexity_path
 from skmini.tree._model.tree import NO_COLUMN, Tree
@@ -212,10 +213,10 @@ class ID3Classifier(ClassifierMixin, Estimator):
         is_random = self.max_features is not None
         seed = check_random_state(self.random_state).randint(2**31 - 1) if is_random else 0
         weights, parameters = (sample_weight, class_weight), vars(self) | {"seed": seed}
-        tree, self._fitted_smoothing, self._class_scale = fit_tree(
+        tree, self._fitted_smoothing, row_counts = fit_tree(
             features, classes, self.n_classes_, *weights, parameters, executor
         )
-        self.tree_ = tree._asdict()
+        self.tree_, self._row_counts = tree._asdict(), row_counts and tuple(row_counts)
         self._is_whole, self._is_binary = _validation.find_whole_columns(features, tree.column)
         (name,) = getattr(y, "columns", [getattr(y, "name", None)])
         self._target_name = name if isinstance(name, str) and name else None
@@ -399,18 +400,19 @@ class ID3Classifier(ClassifierMixin, Estimator):
         state["max_leaf_nodes"] = None
         if "tree_" in state:
             state["_kinds"] = {}
-            state |= dict.fromkeys(["_target_name", "_class_scale", "_is_whole", "_is_binary"])
+            state |= dict.fromkeys(["_target_name", "_row_counts", "_is_whole", "_is_binary"])
 
     def _check_state(self) -> None:
         n_classes, n_columns = len(self.classes_), len(self.categories_)
         schema = Schema(self.categories_, self._kinds)
         schema.check(self.n_features_in_)
         check_tree(Tree(**self.tree_), schema, n_classes)
+        if self._row_counts is not None:
+            check_row_counts(RowCounts(*self._row_counts), len(self.tree_["parent"]), n_classes)
         check_number(self._fitted_smoothing, "smoothing")
         names, masks = column_names(self), (self._is_whole, self._is_binary)
         if not (
             self.classes_.shape == (self.n_classes_,)
-            and (self._class_scale is None or self._class_scale.shape == (n_classes,))
             and all(each is None or len(each) == n_columns for each in (names, *masks))
         ):
             raise ValueError("its attributes disagree about the number of classes or of columns.")
@@ -427,7 +429,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
             column_names(self),
             self.classes_,
             self._target_name,
-            self._class_scale,
+            self._row_counts and RowCounts(*self._row_counts),
             self._is_whole,
             self._is_binary,
         )

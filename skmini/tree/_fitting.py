@@ -9,10 +9,13 @@ import numpy as np
 from skmini._core.parallel import Executor
 from skmini.tree._growth.assembly import assemble_tree
 from skmini.tree._growth.columns.layout import Features
+from skmini.tree._growth.criterion import CRITERIA
 from skmini.tree._growth.grower import grow_tree
 from skmini.tree._growth.interactions import find_hints
 from skmini.tree._growth.weights import Weights, count_evidence, weigh_rows
 from skmini.tree._model import pruning
+from skmini.tree._model.counts import RowCounts
+from skmini.tree._model.predictor import Queries, find_nodes, make_predictor
 from skmini.tree._model.tree import Tree
 
 TEXTBOOK_ROWS = 50  # up to here, pruning="auto" does not prune
@@ -24,16 +27,15 @@ _PRUNED = {"criterion": "auto", "group_categories": True, "min_samples_leaf": 2}
 # These were chosen on the tables SEVEN and TUNING of `benchmarks.tree.collection`.
 _NOISE_PRICE, _SHORT_NOISE_PRICE, _SHORT_TABLE = 5, 14, 20_000
 _SMOOTHING, _SMOOTHING_PER_ERROR_RATE = 1, 50
-_ROWS_PER_LEAF = 100
 _SPARE_DEPTH = 4  # levels beyond those of a balanced tree of `max_leaf_nodes`
 
 
 class Fitted(NamedTuple):
-    """A tree, and what it takes to read its class weights."""
+    """A tree, its smoothing, and its rows if its own counts are weighted otherwise."""
 
     tree: Tree
     smoothing: float
-    class_scale: np.ndarray | None
+    row_counts: RowCounts | None
 
 
 def fit_tree(
@@ -47,41 +49,50 @@ def fit_tree(
 ) -> Fitted:
     """Return the tree for the estimator's checked `parameters`, and a `seed` among them."""
     kept, weights = weigh_rows(classes, sample_weight, class_weight)
+    used, labels, repeats, row_unit = features, classes, sample_weight, weights.weight_unit
     if kept is not None:
-        features = features._replace(numbers=features.numbers[kept], codes=features.codes[kept])
-        classes = classes[kept]
-        sample_weight = None if sample_weight is None else sample_weight[kept]
-    options = _settle(parameters, features, weights)
+        used = features._replace(numbers=features.numbers[kept], codes=features.codes[kept])
+        labels, repeats = classes[kept], None if repeats is None else repeats[kept]
+    options = _settle(parameters, used, weights)
     if options["pruning"] == "auto":
-        weights = count_evidence(weights, classes, n_classes, sample_weight, TEXTBOOK_ROWS)
+        weights = count_evidence(weights, labels, n_classes, repeats, TEXTBOOK_ROWS)
+    tree = _best_tree(used, labels, n_classes, weights, options, executor)
 
-    def grow(criterion: str) -> Tree:
-        job = features, classes, n_classes, weights, options | {"criterion": criterion}, executor
-        growths = [grow_tree(*job)]
-        if options["pruning"] == "auto":
-            hints = find_hints(growths[0], features, classes, weights, options["max_depth"])
-            growths += [grow_tree(*job, hints)] if len(hints.nodes) else []
-        trees = [
-            _prune(assemble_tree(each, features, classes, weights), options) for each in growths
-        ]
-        return _cheapest(trees, node_price=1)
-
-    first, *others = options["criteria"]
-    tree, max_leaves = grow(first), options["max_leaf_nodes"]
-    if max_leaves and (first != "auto" or np.count_nonzero(tree.column < 0) > max_leaves):
-        cuts = [pruning.prune_to_size(each, max_leaves) for each in (tree, *map(grow, others))]
-        tree = _cheapest(cuts, node_price=0)
     smoothing = options["smoothing"]
     if isinstance(smoothing, str):
         noise = _SMOOTHING_PER_ERROR_RATE * pruning.error_rate(tree)
         smoothing = _SMOOTHING + noise if options["pruning"] == "auto" else 0
-    return Fitted(tree, float(smoothing), weights.class_scale)
+    row_counts = None if row_unit == tree.weight_unit else RowCounts.of_tree(tree, row_unit)
+    if class_weight is not None:
+        predictor = make_predictor(tree, features.schema.is_categorical)
+        nodes = find_nodes(predictor, Queries(features.numbers, features.codes), executor)
+        row_counts = RowCounts.of_rows(nodes, classes, sample_weight)
+    return Fitted(tree, float(smoothing), row_counts)
 
 
-def _cheapest(trees: list[Tree], node_price: float) -> Tree:
+def _best_tree(
+    features: Features,
+    classes: np.ndarray,
+    n_classes: int,
+    weights: Weights,
+    options: Mapping[str, Any],
+    executor: Executor,
+) -> Tree:
+    """Grow and prune a tree for each of the options' criteria, and return the best."""
+    trees = []
+    for criterion in options["criteria"]:
+        settled = {**options, "criterion": criterion}
+        job = features, classes, n_classes, weights, settled, executor
+        growths = [grow_tree(*job)]
+        if options["pruning"] == "auto":
+            hints = find_hints(growths[0], features, classes, weights, options["max_depth"])
+            growths += [grow_tree(*job, hints)] if len(hints.nodes) else []
+        trees += [
+            _prune(assemble_tree(each, features, classes, weights), settled) for each in growths
+        ]
     if len(trees) == 1:
         return trees[0]
-    return min(trees, key=lambda tree: pruning.training_cost(tree) + node_price * len(tree.parent))
+    return min(trees, key=lambda tree: pruning.training_cost(tree) + len(tree.parent))
 
 
 def _settle(parameters: Mapping[str, Any], features: Features, weights: Weights) -> dict[str, Any]:
@@ -98,13 +109,12 @@ def _settle(parameters: Mapping[str, Any], features: Features, weights: Weights)
     # Boosting needs a split even where none is significant, and asks for it by a depth.
     options["keep_root"] = is_auto and max_depth is not None
     # On word counts, a gain ratio would split off one rare word at a time, in a chain.
-    is_text = is_auto and _is_wide_and_sparse(features.numbers)
+    is_text = _is_wide_and_sparse(features.numbers)
     options["least_share_of_best_gain"] = 0.5 * is_text
     options["criteria"] = [options["criterion"]]
     if options["criterion"] == "auto":
         if max_leaves:
-            may_fit = n_rows <= _ROWS_PER_LEAF * max_leaves  # the usual tree may need no cut
-            options["criteria"] = ["auto"] * may_fit + ["entropy", "gini"]
+            options["criteria"] = ["entropy", "gini"]
         elif is_text or n_rows >= LONG_TABLE or (max_depth or math.inf) < math.log2(n_rows):
             options["criteria"] = ["entropy"]  # whose even splits also make the most of a depth
     if max_leaves and is_auto:
@@ -122,12 +132,18 @@ def _is_wide_and_sparse(numbers: Any) -> bool:
 
 def _prune(tree: Tree, options: Mapping[str, Any]) -> Tree:
     if options["pruning"]:
-        keep_gains = options["pruning"] == "auto"
-        is_short = keep_gains and tree.weight[0] < _SHORT_TABLE
-        price = _SHORT_NOISE_PRICE if is_short else _NOISE_PRICE
+        price, bits = float(_NOISE_PRICE), 0.0
+        if options["pruning"] == "auto":
+            price = _SHORT_NOISE_PRICE if tree.weight[0] < _SHORT_TABLE else _NOISE_PRICE
+            # Where no class has half of the rows, those of a leaf less often agree by chance.
+            price *= min(1, 2 * (1 - tree.errors[0] / tree.weight[0]))
+            bit = CRITERIA[options["criterion"]].kind.gain_of_a_bit(tree.impurity, n_classes=2)
+            bits = tree.gain * tree.weight / np.where(tree.gain, bit, 1)
         tree = pruning.prune_pessimistically(
-            tree, options["confidence"], price, keep_gains, options["keep_root"]
+            tree, options["confidence"], price, bits, options["keep_root"]
         )
     if options["ccp_alpha"]:
         tree = pruning.prune_by_cost(tree, options["ccp_alpha"])
+    if options["max_leaf_nodes"]:
+        tree = pruning.prune_to_size(tree, options["max_leaf_nodes"])
     return tree

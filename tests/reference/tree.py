@@ -12,7 +12,7 @@ from itertools import combinations, pairwise
 from statistics import NormalDist
 
 EQUAL = 1e-9
-RATIO_POWERS = {"gain_ratio": 1, "auto": 0.75}
+EXTRA_BITS = {"gain_ratio": 0, "auto": 10}  # of split information, for the ratios
 
 
 @dataclass
@@ -20,6 +20,7 @@ class Node:
     counts: Counter
     column: int | None = None
     gain: float = 0.0
+    bits: float = 0.0  # the gain, as if there were two classes
     tests: list = field(default_factory=list)  # a function of a cell for each child
     children: list = field(default_factory=list)
 
@@ -75,7 +76,8 @@ class ID3:
             self.prune_errors(trial := deepcopy(self.root), 0, 0)
             leaves = [node for node in trial.walk() if not node.children]
             rate = sum(map(errors, leaves)) / sum(leaf.weight for leaf in leaves)
-            price, per_bit = (14, 0.6) if self.pruning == "auto" else (5, 0)
+            majority = 1 - errors(self.root) / self.root.weight
+            price, per_bit = (14 * min(1, 2 * majority), 1.5) if self.pruning == "auto" else (5, 0)
             self.prune_errors(self.root, price * rate * (1 - rate), per_bit)
         if self.ccp_alpha:
             self.prune_cost(self.root)
@@ -141,14 +143,20 @@ class ID3:
         split = self.choose(scored)
         if split and split.gain / self.total >= self.min_impurity_decrease - EQUAL:
             node.column, node.gain, node.tests = split.column, split.gain, split.tests
+            gini_bit = 2 * math.log(2) * self.impurity(rows) / node.weight
+            node.bits = split.gain / (gini_bit if self.criterion == "gini" else 1)
             node.children = [self.grow(part, depth + 1, rates) for part in split.parts]
         return node
 
     def choose(self, scored):
-        if scored and (power := RATIO_POWERS.get(self.criterion)):
+        if scored and self.criterion in EXTRA_BITS:
             mean = sum(gain for gain, _ in scored) / len(scored)
-            scored = [(gain / s.split_info**power, s) for gain, s in scored if gain >= mean - EQUAL]
+            scored = [(self.score(gain, s), s) for gain, s in scored if gain >= mean - EQUAL]
         return first_best(scored)
+
+    def score(self, gain, split):
+        is_ratio = self.criterion in EXTRA_BITS and gain > 0
+        return gain / (split.split_info + EXTRA_BITS[self.criterion]) if is_ratio else gain
 
     def try_split(self, rows, column, tests):
         parts = [[row for row in rows if test(self.X[row][column])] for test in tests]
@@ -198,9 +206,7 @@ class ID3:
                 n_parameters = (len(groups) - 2) * (len(counts) - 1)
                 bits += n_parameters * math.log2(max(counts.total(), 1)) / 2
                 split.penalty = self.gain_of_a_bit(rows) * bits
-                score = split.gain - split.penalty
-                if score > 0:
-                    score /= split.split_info ** RATIO_POWERS.get(self.criterion, 0)
+                score = self.score(split.gain - split.penalty, split)
                 if len(groups) == 2 or self.pruning != "auto":
                     scored.insert(0, (score, split))
             pairs = [(b, a) for a, b in combinations(range(len(groups)), 2)]
@@ -217,7 +223,7 @@ class ID3:
         as_leaf = expected_errors(errors(node), node.weight, self.confidence)
         stayed = 1 - sum(child.weight for child in node.children) / node.weight
         kept = sum(self.prune_errors(child, price, per_bit) for child in node.children)
-        kept += as_leaf * stayed - per_bit * max(node.gain - 15, 0)
+        kept += as_leaf * stayed - per_bit * max(node.bits - 12, 0)
         if node.children and kept < as_leaf + price - EQUAL:
             return kept
         node.make_leaf()

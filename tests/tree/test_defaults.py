@@ -63,6 +63,14 @@ def test_xor_is_found(kind, n_rows):
     assert model.get_n_leaves() == 4 or kind == "numbers"
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("n_values", [3, 4, 6])
+def test_xor_of_groups_of_categories_is_found(n_values, seed):
+    codes = np.random.default_rng(seed).integers(n_values, size=(400, 4))
+    X, y = np.array(list("abcdef"))[codes], (codes[:, 1] % 2) ^ (codes[:, 3] < n_values // 2)
+    assert ID3Classifier().fit(X[:100], y[:100]).score(X[100:], y[100:]) == 1
+
+
 def test_xor_is_found_below_another_split():
     X = np.random.default_rng(0).random((900, 6))
     y = np.where(X[:, 0] > 0.5, 2, (X[:, 3] > 0.5) ^ (X[:, 4] > 0.5))
@@ -95,14 +103,15 @@ def test_boosted_stumps_keep_improving():
 
 
 @pytest.mark.compiled
+@pytest.mark.parametrize("setting", ["auto", "pessimistic", None])
 @pytest.mark.parametrize("criterion", ["auto", "gain_ratio", "gini"])
-def test_word_counts_do_not_give_a_chain(criterion):
+def test_word_counts_do_not_give_a_chain(criterion, setting):
     rng = np.random.default_rng(0)
     cells = np.arange(3000).repeat(30), (5000 ** rng.random(90_000)).astype(int) - 1
     X = sparse.csr_array((np.ones(90_000), cells))
     y = X[:, 10:300] @ rng.normal(size=290) ** 3 > 0
-    chain = ID3Classifier(criterion="gain_ratio", pruning=None).fit(X, y)
-    assert ID3Classifier(criterion=criterion).fit(X, y).get_depth() < chain.get_depth() / 3
+    # A plain gain ratio splits off one word at a time, to a depth of several hundred.
+    assert ID3Classifier(criterion=criterion, pruning=setting).fit(X, y).get_depth() < 100
 
 
 def subtrees(tree, node=0):
@@ -186,6 +195,22 @@ def test_labels_come_back_as_they_were_given(y):
     model = ID3Classifier(class_weight={y[0]: 2, y[1]: 1}).fit([[0], [1]], y)
     assert list(model.predict([[0], [1]])) == list(y)
     assert model.score([[0], [1]], y) == 1
+
+
+@pytest.mark.compiled
+def test_arrow_and_polars_tables_give_the_same_tree():
+    pa, pl = pytest.importorskip("pyarrow"), pytest.importorskip("polars")
+    compute = pytest.importorskip("pyarrow.compute")
+    rng = np.random.default_rng(0)
+    cells = {"^a.*$": rng.choice(["red", "a rather long name", "blue"], 3000).tolist()}
+    cells["ab"] = np.sort(rng.integers(9, size=3000))
+    y = (np.array(cells["^a.*$"]) == "red") & (cells["ab"] > 3)
+    expected = export_rules(ID3Classifier().fit(pd.DataFrame(cells), y))
+    runs = pa.table({name: compute.run_end_encode(pa.array(cells[name])) for name in cells})
+    for X in (pl.DataFrame(cells), pa.table(pl.DataFrame(cells)), runs):
+        model = ID3Classifier().fit(X, y)
+        assert export_rules(model) == expected
+        assert model.score(X, y) == 1
 
 
 def test_other_containers():

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,18 +49,23 @@ class Categories(NamedTuple):
 Condition = Interval | Categories
 
 
+def from_arrays(kind: Any, *fields: np.ndarray) -> list[Any]:
+    """Return a named tuple for each position in its fields' arrays; quicker than `kind._make`."""
+    rows = zip(*(field.tolist() for field in fields), strict=True)
+    return list(map(tuple.__new__, repeat(kind), rows))
+
+
 def branch_conditions(tree: Tree) -> list[Condition]:
     """Return the condition that leads from its parent to each node. The root's means nothing."""
     parent = tree.parent
     is_first, threshold = parent + 1 == np.arange(len(parent)), tree.threshold[parent]
-    fields = (
+    conditions = from_arrays(
+        Interval,
         tree.column[parent],
         np.where(is_first, -np.inf, threshold),
         np.where(is_first, threshold, np.inf),
         tree.missing[parent] == np.where(is_first, LEFT, RIGHT),
     )
-    rows = zip(*(field.tolist() for field in fields), strict=True)
-    conditions: list[Condition] = list(map(Interval._make, rows))
 
     codes_of: dict[int, list[int]] = {}
     for child, code in zip(tree.edge_child.tolist(), tree.edge_code.tolist(), strict=True):
@@ -110,10 +116,9 @@ def unmatched_condition(branches: list[Condition], earlier: Condition | None) ->
 
     `earlier` is what the path to the node requires of the same feature.
     """
-    column = branches[0].column
-    has_missing = (earlier is None or earlier.has_missing) and not any(
-        branch.has_missing for branch in branches
-    )
+    column, has_missing = branches[0].column, earlier is None or earlier.has_missing
+    for branch in branches:
+        has_missing = has_missing and not branch.has_missing
     if isinstance(branches[0], Interval):
         return Interval(column, math.inf, math.inf, True) if has_missing else None
     taken = {code for branch in branches if isinstance(branch, Categories) for code in branch.codes}

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skmini._core.data.schema import Schema
+from skmini.tree._model.counts import RowCounts
 from skmini.tree._model.tree import Tree
 from skmini.tree._model.values import Probabilities
 
@@ -18,7 +19,7 @@ class Description(NamedTuple):
     feature_names: list[Any] | None
     classes: np.ndarray
     target_name: str | None = None
-    class_scale: np.ndarray | None = None  # the factor that class_weight gave each class
+    row_counts: RowCounts | None = None  # None if the tree's own counts are the rows
     is_whole: np.ndarray | None = None  # the numeric features that held only whole numbers
     is_binary: np.ndarray | None = None  # and those that held only 0 and 1
 

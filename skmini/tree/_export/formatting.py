@@ -11,12 +11,13 @@ from skmini._core.data.features import Feature
 from skmini.tree._export.conditions import (
     Condition,
     branch_conditions,
+    from_arrays,
     path_conditions,
     unmatched_condition,
 )
-from skmini.tree._export.counts import ClassCounts
 from skmini.tree._export.description import Description
 from skmini.tree._export.strings import amount, format_condition, percent, quote
+from skmini.tree._model.counts import ClassCounts, RowCounts
 from skmini.tree._model.tree import NO_COLUMN
 
 Names = Sequence[Any] | Mapping[Any, Any] | None
@@ -55,7 +56,9 @@ class Formatter:
             self.n_hidden = (is_cut * (leaves_up_to[whole.end - 1] - leaves_up_to))[self.ids]
         self.is_leaf = self.tree.column == NO_COLUMN
         self.conditions = branch_conditions(self.tree)
-        self.counts = ClassCounts(self.tree, description.class_scale)
+        ended = description.row_counts or RowCounts.of_tree(whole, whole.weight_unit)
+        shown_in = self.ids.searchsorted(ended.nodes, "right") - 1
+        self.counts = ClassCounts(self.tree, ended._replace(nodes=shown_in))
         self._parents = self.tree.parent.tolist()
 
         self.feature_names = _choose_names(
@@ -78,11 +81,11 @@ class Formatter:
         of = self.description.probabilities.of
         return np.concatenate([of(ids)[np.arange(len(ids)), chosen] for ids, chosen in batches])
 
-    def outcomes(self, nodes: np.ndarray) -> Iterator[Outcome]:
-        """Yield what each node predicts."""
+    def outcomes(self, nodes: np.ndarray) -> list[Outcome]:
+        """Return what each node predicts."""
         classes, support = self.predict(nodes), self.counts.reached[nodes]
         confidence = self.counts.of(nodes, classes) / support
-        return map(Outcome, classes.tolist(), support.tolist(), confidence.tolist())
+        return from_arrays(Outcome, classes, support, confidence)
 
     def paths(self, nodes: np.ndarray) -> Iterator[dict[int, Condition]]:
         """Yield what the path to each node, given in rising order, requires of each feature."""

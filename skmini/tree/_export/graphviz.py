@@ -48,4 +48,4 @@ def _paragraphs(texts: list[str]) -> str:
 
 def _join(lines: list[str]) -> str:
     # Graphviz reads backslash escapes even in an HTML label.
-    return "<br/>".join(escape(line, quote=False).replace("\\", "\\\\") for line in lines)
+    return escape("\n".join(lines), quote=False).replace("\\", "\\\\").replace("\n", "<br/>")

@@ -4,6 +4,7 @@ import colorsys
 import heapq
 import math
 import textwrap
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -41,10 +42,14 @@ class Box(NamedTuple):
     def wrap(self, length: int) -> "Box":
         """Return the box with its phrases in lines of about so many characters."""
         branch = [f"{phrase}," for phrase in self.branch[:-1]] + self.branch[-1:]
-        return self._replace(
-            branch=_fill_lines(branch, length, " "),
-            title=_fill_lines(self.title, length, " "),
-            details=_fill_lines(self.details, length, ", "),
+        return Box(
+            self.parent,
+            _fill_lines(branch, length, " "),
+            _fill_lines(self.title, length, " "),
+            _fill_lines(self.details, length, ", "),
+            self.shares,
+            self.fill,
+            self.is_cut,
         )
 
 
@@ -85,7 +90,7 @@ class _Writer:
         self._formatter, self._nodes = formatter, np.arange(len(formatter.ids))
         self._notes: list[str] = []
         self._names = [introduce("class", quote(name, False)) for name in formatter.class_names]
-        self._outcomes = list(formatter.outcomes(self._nodes))
+        self._outcomes = formatter.outcomes(self._nodes)
         self._is_weighted = bool((formatter.counts.reached % 1).any())
 
         self._shares = [
@@ -244,6 +249,7 @@ def _class_colour(class_: int) -> str:
     return "#" + bytes(int(255 * part) for part in parts).hex()
 
 
+@lru_cache(maxsize=1024)
 def _lighten(colour: str, strength: float) -> str:
     parts = bytes.fromhex(colour[1:])
     return "#" + bytes(int(255 - strength * (255 - part)) for part in parts).hex()

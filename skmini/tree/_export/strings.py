@@ -78,11 +78,13 @@ def bound(threshold: float, feature: Feature) -> str:
     return text.removesuffix(" 00:00")
 
 
+@lru_cache(maxsize=1024)
 def amount(rows: float) -> str:
     """Return a number of rows, which weights can make fractional."""
     return f"{rows:,.2f}".rstrip("0").rstrip(".") if rows >= 1 else f"{rows:.2g}"
 
 
+@lru_cache(maxsize=1024)
 def percent(share: float) -> str:
     """Return a share, as 0% or 100% only if it is."""
     shown = share if share in (0, 1) else min(max(share, 0.001), 0.999)

@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -77,16 +78,20 @@ def to_dict(formatter: Formatter) -> dict[str, Any]:
     for node in np.flatnonzero(~formatter.is_leaf).tolist():
         feature = features[tree.column.item(node)]
         records[node] |= {"feature": feature, "gain": tree.gain.item(node), "branches": []}
+    describe = cache(partial(_describe_condition, formatter))
     for node, parent, condition in zip(
         ids[1:], tree.parent[1:].tolist(), formatter.conditions[1:], strict=True
     ):
-        records[parent]["branches"].append(_describe_branch(formatter, node, condition))
+        branch = {"node": node, **describe(condition)}
+        if "values" in branch:
+            branch["values"] = branch["values"].copy()
+        records[parent]["branches"].append(branch)
     return {"features": features, "classes": classes, "nodes": records}
 
 
-def _describe_branch(formatter: Formatter, node: int, condition: Condition) -> dict[str, Any]:
+def _describe_condition(formatter: Formatter, condition: Condition) -> dict[str, Any]:
     text, feature = formatter.condition(condition), formatter.features[condition.column]
-    branch = {"node": node, "text": text, "missing": condition.has_missing}
+    branch: dict[str, Any] = {"text": text, "missing": condition.has_missing}
     if isinstance(condition, Interval) and feature.kind == "ordered":
         condition = condition.to_levels(feature)
     if isinstance(condition, Categories):

@@ -50,18 +50,21 @@ class Gini(NamedTuple):
 
 
 class Scoring(NamedTuple):
-    """A split scores (gain + inherited_rows × its column's gain per row in the ancestors) divided
-    by (split information) ** ratio_power."""
+    """How splits are compared: by their gain, or by gain / (split information + `extra_bits`).
+
+    The gain includes `inherited_rows` × the column's gain per row in the node's ancestors.
+    """
 
     kind: Any
-    ratio_power: float = 0
+    is_ratio: bool = False
+    extra_bits: float = 0  # which keep a split of very few rows from having the best ratio
     inherited_rows: float = 0
 
 
 CRITERIA = {
-    "auto": Scoring(Entropy(), 0.75, 20),
+    "auto": Scoring(Entropy(), is_ratio=True, extra_bits=10, inherited_rows=20),
     "entropy": Scoring(Entropy()),
-    "gain_ratio": Scoring(Entropy(), 1),
+    "gain_ratio": Scoring(Entropy(), is_ratio=True),
     "gini": Scoring(Gini()),
 }
 

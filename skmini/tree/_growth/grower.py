@@ -79,7 +79,7 @@ def grow_tree(
     params, total = make_params(options, weights, n_columns), weights.total_weight
     max_features, is_grouped = int(params["max_features"]), options["group_categories"]
     # Coarse bins find only the best column's gain, and cannot count a node's distinct values.
-    may_coarsen = not params["ratio_power"] and options["pruning"] != "pessimistic"
+    may_coarsen = not params["is_ratio"] and options["pruning"] != "pessimistic"
     forms = not _is_small(features), may_coarsen and max_features == n_columns
     storage = store_columns(features, n_classes, max_features, *forms, executor)
     columns = storage.columns
@@ -222,15 +222,19 @@ class _Grower:
         data, roots = self._data, task.roots
         task.resume(work)
         n_pending, n_rows = len(roots), int(_n_rows(roots).sum())
-        stack, nodes = np.empty(n_rows, PENDING), np.empty(_NODES_PER_STEP, NODE)
-        edges = np.empty(2 * n_rows if work.branches else 0, EDGE)
-        stack[:n_pending] = roots
+        stack, nodes = roots.copy(), np.empty(_NODES_PER_STEP, NODE)
+        n_values = len(work.branches.ranks) if work.branches else 0
+        edges = np.empty(2 * min(n_rows, n_values + _NODES_PER_STEP) * bool(n_values), EDGE)
         forget_histograms(work.builder)
         step = CELLS_PER_STEP
         if len(self._works) > 1:  # the first step ends after the root, so the others start soon
             step = min(step, len(data.classes) * data.row_cells // 2 + 1)
 
         while n_pending and self._n_unfinished > 0:
+            # A split adds a pending node for each edge but one, or one in all for a threshold.
+            if len(stack) < (room := min(n_rows, n_pending + len(nodes) + len(edges))):
+                stack, pending = np.empty(min(n_rows, 2 * room), PENDING), stack[:n_pending]
+                stack[:n_pending] = pending
             n_pending, n_nodes, n_edges = split_many(
                 data, work, stack, n_pending, nodes, edges, step
             )

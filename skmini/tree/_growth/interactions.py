@@ -1,11 +1,12 @@
 """Finds pairs of columns that matter only together, as in XOR, where no single split gains.
 
-Each column is reduced to tests: above its median, or equal to a category. If the product of two
+Each column is reduced to tests: above its median, or among some categories. If the product of two
 tests correlates with a node's majority class, then the class XOR one test depends on the other
 column alone. The node is split as if those were its classes.
 """
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,21 +18,22 @@ from skmini.tree._growth.weights import Weights
 
 _MAX_TESTS = 128
 _MAX_CATEGORIES = 8  # a column with more gives no tests
+_MAX_GROUPED = 6  # and one with more is only tested for single categories
 _LEAST_SHARE = 0.2  # of all rows in a node that is examined, and of errors in its rows
 _MARGIN = 12  # bits of a gain, or units of χ², beyond what chance gives
 _CELLS_PER_CHUNK = 500_000
 
 
 class _Tests(NamedTuple):
-    """Tests of some rows: numbers above a median, and then codes equal to a category."""
+    """Tests of some rows: numbers above a median, and then codes in a set."""
 
     medians: np.ndarray
     code_columns: np.ndarray
-    codes: np.ndarray
+    sets: np.ndarray  # with the bit `code + 1` for each member
 
     def apply(self, features: Features, rows: np.ndarray) -> np.ndarray:
-        is_equal = features.codes[rows][:, self.code_columns] == self.codes
-        return np.hstack([_dense(features.numbers[rows]) > self.medians, is_equal])
+        is_member = self.sets >> (features.codes[rows][:, self.code_columns] + 1) & 1 > 0
+        return np.hstack([_dense(features.numbers[rows]) > self.medians, is_member])
 
 
 def find_hints(
@@ -64,7 +66,7 @@ def _best_test(
 ) -> np.ndarray | None:
     """Return the rows' results in one test of the best pair, or None if no pair is significant."""
     tests = _make_tests(features, rows)
-    n_tests = len(tests.medians) + len(tests.codes)
+    n_tests = len(tests.medians) + len(tests.sets)
     if n_tests < 2 or weights.sum() < _MARGIN:
         return None
     chunks = np.array_split(np.arange(len(rows)), 1 + len(rows) * n_tests // _CELLS_PER_CHUNK)
@@ -94,12 +96,23 @@ def _make_tests(features: Features, rows: np.ndarray) -> _Tests:
         middle = middle[:, 0].astype(np.float64)
         medians[first : first + step] = np.where(goes_up, np.nextafter(middle, -np.inf), middle)
 
-    schema, room = features.schema, max(_MAX_TESTS - len(medians), 0)
-    sizes = np.array([len(each) for each in schema.categories if each is not None], np.intp)
-    sizes = np.where(sizes <= _MAX_CATEGORIES, sizes - (sizes == 2), 0)
-    columns = np.arange(len(sizes)).repeat(sizes)
-    codes = np.arange(len(columns)) - (sizes.cumsum() - sizes)[columns]
-    return _Tests(medians, columns[:room], codes[:room])
+    sizes = [len(each) for each in features.schema.categories if each is not None]
+    tests = sorted(  # the smallest sets first, in case there is no room for all
+        (members.bit_count(), column, members)
+        for column, size in enumerate(sizes)
+        for members in _category_sets(size)
+    )[: max(_MAX_TESTS - len(medians), 0)]
+    _, columns, sets = np.array(tests, np.int32).reshape(-1, 3).T
+    return _Tests(medians, columns, sets << 1)
+
+
+@cache
+def _category_sets(size: int) -> list[int]:
+    """Return the smaller side of each way to divide so many categories in two, as bits."""
+    if size == 1 or size > _MAX_GROUPED:  # a single category may have missing cells beside it
+        return [1 << code for code in range(size)] if size <= _MAX_CATEGORIES else []
+    every = 2**size - 1
+    return [min(side, every - side, key=int.bit_count) for side in range(1, 2**size // 2)]
 
 
 def _dense(cells: np.ndarray | sparse.csr_array) -> np.ndarray:

@@ -94,8 +94,8 @@ def split_many(
 ) -> tuple[int, int, int]:
     """Split pending nodes, depth first, until about `n_cells` are searched or an output is full.
 
-    Returns the numbers of nodes still pending, of nodes written and of edges written. A node has
-    at most one edge a row, and `edges` has room for two.
+    Returns the numbers of nodes still pending, of nodes written and of edges written. A node's
+    edges fill at most half of `edges`.
     """
     n_nodes = n_edges = 0
     while n_pending and n_cells > 0 and n_nodes < len(nodes) and 2 * n_edges <= len(edges):

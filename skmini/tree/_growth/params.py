@@ -21,7 +21,8 @@ def make_params(options: Mapping[str, Any], weights: Weights, n_columns: int) ->
         return min(math.ceil(min(int(wanted), NEVER) * weights.size_unit), NEVER)
 
     params = np.zeros(1, PARAMS)[0]
-    _, params["ratio_power"], params["inherited_rows"] = CRITERIA[options["criterion"]]
+    scoring = CRITERIA[options["criterion"]]
+    _, params["is_ratio"], params["extra_bits"], params["inherited_rows"] = scoring
     params["use_penalty"], params["keep_root"] = bool(options["pruning"]), options["keep_root"]
     params["least_share"] = options["least_share_of_best_gain"]
     params["max_branches"] = min(options["max_leaf_nodes"] or NEVER, NEVER)

@@ -41,8 +41,8 @@ COLUMN = record_type(
 # The hyperparameters, with sizes and weights in their integer units.
 PARAMS = record_type(
     "use_penalty keep_root max_depth max_features max_branches max_groups min_split_size min_size "
-    "min_weight min_errors",
-    "least_share ratio_power inherited_rows min_gain weight_unit",
+    "min_weight min_errors is_ratio",
+    "least_share extra_bits inherited_rows min_gain weight_unit",
 )
 
 # A node that is yet to be split. It owns the positions `start:stop` of `Data.indices`.

@@ -197,11 +197,7 @@ def search_columns(
         if params["inherited_rows"]:
             inherit_gain(work.gain_rates[:, index], split, node, params)
         # Threads may overwrite a higher `best_gain`, which costs only time.
-        elif (
-            split["is_valid"]
-            and not params["ratio_power"]
-            and split["gain"] > progress["best_gain"]
-        ):
+        elif split["is_valid"] and not params["is_ratio"] and split["gain"] > progress["best_gain"]:
             progress["best_gain"] = split["gain"]
             if work.sampler is None and split["gain"] >= node["impurity"]:
                 last_useful = column["position"]  # those to its right could only draw

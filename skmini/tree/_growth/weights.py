@@ -22,7 +22,6 @@ class Weights(NamedTuple):
     size_unit: float
     total_weight: int
     total_size: int
-    class_scale: np.ndarray | None = None  # by class: weight in units, over sample weight
 
 
 def weigh_rows(
@@ -43,16 +42,15 @@ def weigh_rows(
     if (repeats == 1).all() and (factors == 1).all():
         return kept, _unweighted(len(repeats))
 
-    (weights, unit), class_scale = _as_integers(repeats), None
+    weights, unit = _as_integers(repeats)
     if class_weight is not None:
         # Class weights shift the balance between classes, but add no evidence.
         n_repeats = weights.sum() / unit
-        weights, multiplier = _as_integers(repeats * factors)
+        weights, _ = _as_integers(repeats * factors)
         unit = weights.sum() / n_repeats
-        class_scale = np.where(class_weight > 0, class_weight * multiplier / unit, 1)
     sizes, size_unit = _as_integers(np.maximum(repeats, 1))
     totals = int(weights.sum()), int(sizes.sum())
-    return kept, Weights(weights, sizes, float(unit), size_unit, *totals, class_scale)
+    return kept, Weights(weights, sizes, float(unit), size_unit, *totals)
 
 
 def count_evidence(
@@ -78,9 +76,7 @@ def count_evidence(
             repeats = sample_weight
     # Sorted, so that the sum does not depend on the order of the rows.
     squares = np.sort(weights.weights * (weights.weights / repeats))
-    unit = float(squares.sum()) / weights.total_weight
-    scale = np.ones(n_classes) if weights.class_scale is None else weights.class_scale
-    return weights._replace(weight_unit=unit, class_scale=scale * weights.weight_unit / unit)
+    return weights._replace(weight_unit=float(squares.sum()) / weights.total_weight)
 
 
 def _unweighted(n_rows: int) -> Weights:

@@ -73,7 +73,7 @@ def make_workspace(
         builder=None
         if bins is None
         else make_builder(bins, columns, n_classes, is_weighted, not is_random),
-        refiner=make_refiner(storage.coarse, n_rows) if storage.coarse else None,
+        refiner=make_refiner(storage.coarse, n_rows, is_weighted) if storage.coarse else None,
         sparse=make_sparse_reader(storage.sparse, n_classes) if storage.sparse else None,
         sampler=make_sampler(storage.unsorted, columns) if is_random else None,
         branches=make_branches(columns["n_ranks"].max()) if has_categories else None,

@@ -3,6 +3,7 @@
 import numpy as np
 
 from skmini._core.data.schema import Schema
+from skmini.tree._model.counts import RowCounts
 from skmini.tree._model.tree import LOW_BITS, NO_COLUMN, RIGHT, STAY, Tree
 
 # By the array that they are as long as.
@@ -28,6 +29,14 @@ def check_tree(tree: Tree, schema: Schema, n_classes: int) -> None:
     _check_nodes(tree)
     _check_splits(tree, schema)
     _check_counts(tree, n_classes)
+
+
+def check_row_counts(counts: RowCounts, n_nodes: int, n_classes: int) -> None:
+    """Raise ValueError unless the counts are positive, and of these nodes and classes."""
+    nodes, classes, rows = counts
+    _require(nodes.shape == classes.shape == rows.shape and rows.min() > 0, "row counts")
+    _require(np.diff(nodes, prepend=0, append=n_nodes - 1).min() >= 0, "row counts")
+    _require(classes.min() >= 0 and classes.max() < n_classes, "row counts")
 
 
 def _check_nodes(tree: Tree) -> None:

@@ -11,29 +11,29 @@ from skmini.tree._model.tree import NO_COLUMN, Tree
 
 _TOLERANCE = 1e-10  # the share by which two costs may differ and still be equal
 # A split that changes no class may still improve the probabilities. Each bit that it gains, beyond
-# those that chance gives, is worth a part of an error.
-_ERRORS_PER_BIT, _CHANCE_BITS = 0.6, 15
+# those that chance gives, is worth some errors.
+_ERRORS_PER_BIT, _CHANCE_BITS = 1.5, 12
 # What a nat of log loss is worth, in errors, when leaves are few. With two classes, rows are as
 # often ranked by their probability as classified.
-_LOSS_PRICE, _TWO_CLASS_LOSS_PRICE = 0.5, 2.0
+_LOSS_PRICE, _TWO_CLASS_LOSS_PRICE = 0.25, 3.0
 _MAX_EXACT_LEAVES = 1000  # the exact choice of leaves takes time in nodes × leaves
 
 
 def prune_pessimistically(
-    tree: Tree, confidence: float, noise_price: float, keep_gains: bool, keep_root: bool
+    tree: Tree, confidence: float, noise_price: float, bits: np.ndarray | float, keep_root: bool
 ) -> Tree:
     """Make a leaf of each node that is expected to err no more often than its subtree.
 
     That alone leaves many splits that fit noise. So the tree is pruned with a price on each leaf
     that, like Mallows's Cp, grows with the variance of the errors of a tree pruned without one.
+    Each split is credited for the `bits` of information that it gains.
     """
     errors = _expected_errors(tree.errors, tree.weight, confidence)
     as_branch = errors * _staying_share(tree)  # such rows are predicted by the node, at its rate
     is_leaf = _cheapest_leaves(tree, errors, as_branch.copy())
     is_leaf &= tree.find_kept(is_leaf)
     rate = tree.errors[is_leaf].sum() / tree.weight[is_leaf].sum()
-    if keep_gains:
-        as_branch -= _ERRORS_PER_BIT * np.maximum(tree.gain * tree.weight - _CHANCE_BITS, 0)
+    as_branch -= _ERRORS_PER_BIT * np.maximum(bits - _CHANCE_BITS, 0)
     if keep_root:
         as_branch[0] = -np.inf
     return tree.cut(_cheapest_leaves(tree, errors + noise_price * rate * (1 - rate), as_branch))

@@ -38,9 +38,10 @@ class Tree(NamedTuple):
     def children(self, node: int) -> list[int]:
         """Return a node's children, in the order of their branches."""
         children, child = [], node + 1
-        while child < self.end[node]:
+        stop = self.end.item(node)
+        while child < stop:
             children.append(child)
-            child = int(self.end[child])
+            child = self.end.item(child)
         return children
 
     def find_kept(self, becomes_leaf: np.ndarray) -> np.ndarray:

@@ -229,7 +229,7 @@ def test_the_table_of_one_leaf():
     }
 
 
-@pytest.mark.parametrize("class_weight", [{0: 5, 1: 1, 2: 0.3}, "balanced", None], ids=str)
+@pytest.mark.parametrize("class_weight", [{0: 5, 2: 0.3}, {0: 0}, "balanced", None], ids=str)
 @pytest.mark.parametrize("repeats", [1, 3])
 def test_rows_and_shares_are_free_of_class_weights(class_weight, repeats):
     X, y = random_table(3, 200)

@@ -14,7 +14,7 @@ from skmini._core.memory import as_readonly
 from skmini._core.parallel import Executor
 from skmini.tree._growth.columns.binned import BLOCK, MAX_RANKS
 from skmini.tree._growth.columns.sort import Sorter, make_sorter, sort_values
-from skmini.tree._growth.records import Items, Record, make_items, size_of, weight_of
+from skmini.tree._growth.records import Items, Record, size_of, weight_of
 from skmini.tree._model.tree import LOW_BITS, LOW_MASK
 
 MISSING_BIN = MAX_RANKS - 1
@@ -89,9 +89,13 @@ def store_coarse(
     return columns
 
 
-def make_refiner(columns: CoarseColumns, n_rows: int) -> Refiner:
+def make_refiner(columns: CoarseColumns, n_rows: int, is_weighted: bool) -> Refiner:
     """Allocate for nodes of up to all the rows."""
-    return Refiner(columns, np.zeros(MAX_RANKS, bool), make_sorter(n_rows), *make_items(n_rows + 1))
+    # The entries and labels are written after sorting, so they can reuse its scratch memory.
+    scratch, weights = np.empty((3, n_rows + 1), np.int32), np.empty(n_rows + 1, np.int64)
+    entries, labels = scratch[:2].ravel().view(np.int64), scratch[2].view(np.uint32)
+    items = Items(labels, weights, np.empty_like(weights) if is_weighted else weights)
+    return Refiner(columns, np.zeros(MAX_RANKS, bool), make_sorter(n_rows, scratch), entries, items)
 
 
 @inline

@@ -6,12 +6,14 @@ import numpy as np
 
 from skmini._core.jit import inline, signed, unsigned
 from skmini._core.jit.masks import trailing_zeros
+from skmini._core.jit.vector import prefetch
 from skmini.tree._growth.columns.binned import BLOCK, MAX_RANKS
 from skmini.tree._growth.records import BINNED, Data, Items, Record, Search, make_items, weight_of
 from skmini.tree._model.tree import LOW_BITS, LOW_MASK
 
 _ROWS_PER_BIN = 4  # a column with fewer gets no histogram of its own, to bound the memory
 _BLOCK_ROWS = 1024  # in a smaller node, too many of a block's columns are constant
+_CACHED_ROWS, _ROWS_AHEAD = 100_000, 32  # in a longer table, a row's bins are fetched early
 
 
 class Histograms(NamedTuple):
@@ -163,6 +165,8 @@ def _update_histograms(
     for part_start, part_stop in parts:
         members = data.indices[0, part_start:part_stop]
         for position in range(len(members)):
+            if len(data.classes) > _CACHED_ROWS and position + _ROWS_AHEAD < len(members):
+                prefetch(ranks, members[position + _ROWS_AHEAD] * BLOCK)
             row = members[position] & LOW_MASK
             class_, weight = signed(data.classes[row]), sign * weight_of(rows, row)
             _add_row(kept.weights, ranks, offsets, row, n_slots, kept.n_classes, class_, weight)

@@ -21,10 +21,12 @@ class Sorter(NamedTuple):
     large: np.ndarray  # a stack of the starts and stops of buckets to distribute again
 
 
-def make_sorter(n_values: int) -> Sorter:
-    """Allocate for up to `n_values` at a time."""
+def make_sorter(n_values: int, scratch: np.ndarray | None = None) -> Sorter:
+    """Allocate for up to `n_values` at a time, unless given the `scratch` of integers."""
     ordered, values_copy = np.empty((2, n_values))
-    rows_copy, buckets, cursors = np.empty((3, n_values + 1), np.int32)
+    if scratch is None:
+        scratch = np.empty((3, n_values + 1), np.int32)
+    rows_copy, buckets, cursors = scratch
     large = np.empty((n_values // _FEW + 1, 2), np.int64)
     return Sorter(ordered, values_copy, rows_copy, buckets, cursors, large)
 

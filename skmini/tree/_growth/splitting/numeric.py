@@ -27,7 +27,7 @@ def search_thresholds(
 
     Items move one by one from the right branch to the left. If some are missing, which puts them
     last, a second sweep moves those first. Gains below `wanted_gain` are ignored. Unless
-    `shortcuts` is None, a block of items moves at once if a bound params out all its thresholds.
+    `shortcuts` is None, a block of items moves at once if a bound rules out all its thresholds.
     Only its type matters: None leaves that code uncompiled, which shortens a first small fit.
     """
     (node, stats, criterion, params), n_present = search, _count_present(entries, missing_rank)

@@ -18,8 +18,9 @@ def must_pay(node: Record, params: Record) -> bool:
 @inline
 def score_split(gain: float, split_info: float, node: Record, params: Record) -> float:
     """Return a gain as a gain ratio, if the criterion asks for one, but in the units of a gain."""
-    if params["ratio_power"] and gain > 0:
-        return gain * (node["impurity"] / (split_info + node["tolerance"])) ** params["ratio_power"]
+    if params["is_ratio"] and gain > 0:
+        split_info += params["extra_bits"] * node["bit"] + node["tolerance"]
+        return gain * node["impurity"] / split_info
     return gain
 
 
@@ -50,7 +51,7 @@ def choose_split(data: Data, splits: np.ndarray, tried: np.ndarray, node: Record
     at least `least_share` of the highest.
     """
     tolerance, floor, params = node["tolerance"], -np.inf, data.params
-    if params["ratio_power"]:
+    if params["is_ratio"]:
         total, highest, n_valid = 0.0, -np.inf, 0
         for index in tried:
             if splits[index]["is_valid"] > data.columns[index]["is_id"]:

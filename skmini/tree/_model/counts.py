@@ -1,6 +1,7 @@
 """The training rows of each class in any node. A fitted tree stores only where rows ended."""
 
 from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,24 +9,39 @@ from skmini._core.csr import row_indices
 from skmini.tree._model.tree import LOW_BITS, LOW_MASK, Tree
 
 
+class RowCounts(NamedTuple):
+    """The rows of each class that ended in each node, counted by their sample weights alone."""
+
+    nodes: np.ndarray
+    classes: np.ndarray
+    rows: np.ndarray
+
+    @classmethod
+    def of_tree(cls, tree: Tree, weight_unit: float) -> "RowCounts":
+        """Return the counts of a tree that had no class weights."""
+        nodes = row_indices(tree.count_offsets)
+        return cls(nodes, tree.count_class, tree.count_weight / weight_unit)
+
+    @classmethod
+    def of_rows(cls, nodes: np.ndarray, classes: np.ndarray, weights: Any) -> "RowCounts":
+        """Return the counts of rows that ended in `nodes`. `weights` may be None."""
+        keys, inverse = np.unique(nodes << LOW_BITS | classes, return_inverse=True)
+        rows = np.bincount(inverse, weights).astype(np.float64)
+        return cls(keys[rows > 0] >> LOW_BITS, keys[rows > 0] & LOW_MASK, rows[rows > 0])
+
+
 class ClassCounts:
-    """Prefix sums of a tree's counts, sorted by class and node: a subtree's count is one range.
+    """Prefix sums of row counts, sorted by class and node: a subtree's count is one range."""
 
-    Rows count as their sample weights, and `class_scale` takes the class weights out again.
-    """
-
-    def __init__(self, tree: Tree, class_scale: np.ndarray | None) -> None:
-        counts, self._unit = tree.count_weight, tree.weight_unit
-        if class_scale is not None:
-            rows = counts / tree.weight_unit / class_scale[tree.count_class]
-            rows = np.where(np.isclose(rows, rows.round(), rtol=1e-7, atol=0), rows.round(), rows)
-            self._unit = 2.0 ** np.floor(61 - np.log2(rows.sum()))  # sums of integers are exact
-            counts = np.ceil(rows * self._unit).astype(np.int64)
-        keys = tree.count_class.astype(np.int64) << LOW_BITS | row_indices(tree.count_offsets)
+    def __init__(self, tree: Tree, row_counts: RowCounts) -> None:
+        nodes, classes, rows = row_counts  # in the order of the nodes
+        self._unit = 2.0 ** np.floor(61 - np.log2(rows.sum()))  # sums of integers are exact
+        counts = np.ceil(rows * self._unit).astype(np.int64)
+        keys = classes.astype(np.int64) << LOW_BITS | nodes
         order = keys.argsort()
         self._tree, self._keys = tree, keys[order]
         self._rows_before = np.append(0, counts[order].cumsum())
-        before = np.append(0, counts.cumsum())[tree.count_offsets]
+        before = np.append(0, counts.cumsum())[nodes.searchsorted(np.arange(len(tree.end) + 1))]
         self.reached = (before[tree.end] - before[:-1]) / self._unit  # the rows of all classes
 
     def of(self, nodes: np.ndarray, classes: np.ndarray) -> np.ndarray:
