@@ -74,20 +74,10 @@ def _one_hot(n_rows: int, n_columns: int, rng: Any) -> tuple[Any, Any]:
     return X, X @ rng.normal(size=n_columns) + rng.normal(size=n_rows) / 4 > 0
 
 
-def _sparse_one_hot(n_rows: int, n_columns: int, rng: Any) -> tuple[Any, Any]:
-    X, y = _one_hot(n_rows, n_columns, rng)
-    return sparse.csr_array(X), y
-
-
-def _flags(n_rows: int, n_columns: int, rng: Any) -> tuple[Any, Any]:
-    X, y = _one_hot(n_rows, n_columns, rng)
-    return X > 0, y
-
-
 def _dummies(n_rows: int, n_columns: int, rng: Any) -> tuple[Any, Any]:
     """A frame of booleans, as `pandas.get_dummies` makes."""
-    X, y = _flags(n_rows, n_columns, rng)
-    return pd.DataFrame(X).add_prefix("is_"), y
+    X, y = _one_hot(n_rows, n_columns, rng)
+    return pd.DataFrame(X > 0).add_prefix("is_"), y
 
 
 def _postcodes(n_rows: int, n_values: int, rng: Any) -> tuple[Any, Any]:
@@ -102,8 +92,6 @@ _MAKERS = {
     "100 classes": lambda *arguments: _continuous(*arguments, n_classes=100),
     "1000 classes": lambda *arguments: _continuous(*arguments, n_classes=1000),
     "one-hot": _one_hot,
-    "sparse one-hot": _sparse_one_hot,
-    "boolean array": _flags,
     "boolean frame": _dummies,
     "missing": _with_missing,
     "sparse": _words,

@@ -359,9 +359,8 @@ class ID3Classifier(ClassifierMixin, Estimator):
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the total fall in impurity; all 0 if there is none."""
         tree = self._describe().tree
-        totals = np.bincount(tree.column + 1, tree.gain * tree.weight, len(self.categories_) + 1)[
-            1:
-        ]
+        gains = tree.gain * tree.weight
+        totals = np.bincount(tree.column.clip(0), gains, len(self.categories_))  # leaves gain 0
         return totals / (totals.sum() or 1.0)
 
     def __sklearn_tags__(self) -> Tags:
@@ -429,7 +428,7 @@ class ID3Classifier(ClassifierMixin, Estimator):
             column_names(self),
             self.classes_,
             self._target_name,
-            self._row_counts and RowCounts(*self._row_counts),
+            RowCounts(*self._row_counts) if self._row_counts else None,
             self._is_whole,
             self._is_binary,
         )

@@ -12,7 +12,7 @@ from skmini.tree._growth.columns.layout import Features
 from skmini.tree._growth.criterion import CRITERIA
 from skmini.tree._growth.grower import grow_tree
 from skmini.tree._growth.interactions import find_hints
-from skmini.tree._growth.weights import Weights, count_evidence, weigh_rows
+from skmini.tree._growth.weights import Weights, scale_to_effective_size, weigh_rows
 from skmini.tree._model import pruning
 from skmini.tree._model.counts import RowCounts
 from skmini.tree._model.predictor import Queries, find_nodes, make_predictor
@@ -25,7 +25,7 @@ _TEXTBOOK = {"criterion": "entropy", "group_categories": False, "min_samples_lea
 _PRUNED = {"criterion": "auto", "group_categories": True, "min_samples_leaf": 2}
 
 # These were chosen on the tables SEVEN and TUNING of `benchmarks.tree.collection`.
-_NOISE_PRICE, _SHORT_NOISE_PRICE, _SHORT_TABLE = 5, 14, 20_000
+_NOISE_PRICE, _SHORT_NOISE_PRICE, _SHORT_TABLE = 5.0, 14.0, 20_000
 _SMOOTHING, _SMOOTHING_PER_ERROR_RATE = 1, 50
 _SPARE_DEPTH = 4  # levels beyond those of a balanced tree of `max_leaf_nodes`
 
@@ -47,7 +47,7 @@ def fit_tree(
     parameters: Mapping[str, Any],
     executor: Executor,
 ) -> Fitted:
-    """Return the tree for the estimator's checked `parameters`, and a `seed` among them."""
+    """Fit a tree. `parameters` are the estimator's, checked, with a `seed` added."""
     kept, weights = weigh_rows(classes, sample_weight, class_weight)
     used, labels, repeats, row_unit = features, classes, sample_weight, weights.weight_unit
     if kept is not None:
@@ -55,7 +55,7 @@ def fit_tree(
         labels, repeats = classes[kept], None if repeats is None else repeats[kept]
     options = _settle(parameters, used, weights)
     if options["pruning"] == "auto":
-        weights = count_evidence(weights, labels, n_classes, repeats, TEXTBOOK_ROWS)
+        weights = scale_to_effective_size(weights, labels, n_classes, repeats, TEXTBOOK_ROWS)
     tree = _best_tree(used, labels, n_classes, weights, options, executor)
 
     smoothing = options["smoothing"]
@@ -96,7 +96,7 @@ def _best_tree(
 
 
 def _settle(parameters: Mapping[str, Any], features: Features, weights: Weights) -> dict[str, Any]:
-    """Return the parameters as they apply to these rows. "auto" is left where it is a method."""
+    """Resolve "auto" for these rows. It stays only for automatic pruning and its criterion."""
     options, n_rows = dict(parameters), round(weights.total_weight / weights.weight_unit)
     max_depth, max_leaves = options["max_depth"], options["max_leaf_nodes"]
     options["ids_last"] = options["pruning"] == "auto"
@@ -109,7 +109,9 @@ def _settle(parameters: Mapping[str, Any], features: Features, weights: Weights)
     # Boosting needs a split even where none is significant, and asks for it by a depth.
     options["keep_root"] = is_auto and max_depth is not None
     # On word counts, a gain ratio would split off one rare word at a time, in a chain.
-    is_text = _is_wide_and_sparse(features.numbers)
+    is_text = options["criterion"] in ("auto", "gain_ratio") and _is_wide_and_sparse(
+        features.numbers
+    )
     options["least_share_of_best_gain"] = 0.5 * is_text
     options["criteria"] = [options["criterion"]]
     if options["criterion"] == "auto":
@@ -132,7 +134,7 @@ def _is_wide_and_sparse(numbers: Any) -> bool:
 
 def _prune(tree: Tree, options: Mapping[str, Any]) -> Tree:
     if options["pruning"]:
-        price, bits = float(_NOISE_PRICE), 0.0
+        price, bits = _NOISE_PRICE, 0.0
         if options["pruning"] == "auto":
             price = _SHORT_NOISE_PRICE if tree.weight[0] < _SHORT_TABLE else _NOISE_PRICE
             # Where no class has half of the rows, those of a leaf less often agree by chance.

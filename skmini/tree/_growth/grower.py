@@ -27,7 +27,7 @@ CELLS_PER_THREAD = 40_000
 SHARED_NODE, _LARGEST_OWN_NODE = 1_500_000, 30_000_000
 
 _MANY_CATEGORIES = 50
-_GLANCE = 64  # rows
+_FIRST_ROWS = 64  # enough to tell that most columns are not row numbers
 _NODES_PER_STEP = 2048
 _LEAST_SHARE = 0.2  # giving away less would not make up for the histograms that it costs
 
@@ -80,8 +80,8 @@ def grow_tree(
     max_features, is_grouped = int(params["max_features"]), options["group_categories"]
     # Coarse bins find only the best column's gain, and cannot count a node's distinct values.
     may_coarsen = not params["is_ratio"] and options["pruning"] != "pessimistic"
-    forms = not _is_small(features), may_coarsen and max_features == n_columns
-    storage = store_columns(features, n_classes, max_features, *forms, executor)
+    may_bin, may_coarsen = not _is_small(features), may_coarsen and max_features == n_columns
+    storage = store_columns(features, n_classes, max_features, may_bin, may_coarsen, executor)
     columns = storage.columns
     if options["ids_last"] and features.codes.size:
         columns["is_id"][: features.codes.shape[1]] = _find_ids(features)
@@ -135,7 +135,7 @@ def _find_row_numbers(features: Features) -> list[int]:
     if not isinstance(numbers := features.numbers, np.ndarray):
         return []
     (suspects,) = (numbers[0] % 1 == 0).nonzero()
-    suspects = suspects[could_be(numbers[:_GLANCE, suspects])]
+    suspects = suspects[could_be(numbers[:_FIRST_ROWS, suspects])]
     return [features.schema.number_columns[at] for at in suspects if could_be(numbers[:, at])]
 
 
@@ -168,7 +168,7 @@ class _Grower:
             roots = (task := tasks.pop()).roots
             sizes = _n_rows(roots)
             is_large = node_cost(self._data, sizes, np.minimum(sizes, n_classes)) > limit
-            for node in hints.nodes:  # which only this loop can see to
+            for node in hints.nodes:  # hints are applied here, so go down to their nodes
                 is_large |= (roots["start"] <= node["start"]) & (node["stop"] <= roots["stop"])
             if is_large.any():
                 largest = (sizes * is_large).argmax()

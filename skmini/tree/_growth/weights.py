@@ -53,7 +53,7 @@ def weigh_rows(
     return kept, Weights(weights, sizes, float(unit), size_unit, *totals)
 
 
-def count_evidence(
+def scale_to_effective_size(
     weights: Weights,
     classes: np.ndarray,
     n_classes: int,
