@@ -136,7 +136,7 @@ class Relevance:
     def penalties(self, neighbors):
         return (
             self.ridge_penalty
-            * (1 + self.model.trend_)
+            * (1 + 2.5 * self.model.trend_)
             * np.array([len(self.profiles[v]) + 40 for v in neighbors])
         )
 
@@ -213,7 +213,7 @@ class Relevance:
             trend,
             weight / (1 + had_break * is_active * weight * size / 20),
             self.model.popularity_weight_ * had_break * trend / size,
-            self.horizon and (1 - had_break * is_active) * 2 / self.horizon,
+            self.horizon and (1 - had_break * is_active) * (1 - least) * 2.5 / self.horizon,
         )
 
     def scale(self, user, item):

@@ -27,6 +27,7 @@ from skmini.recommender._ranking.trend import TimeWeights, measure_trend, weigh_
 from skmini.recommender._similarity.overlap import OverlapSearch
 
 _FEW_CELLS = 20_000  # a much smaller matrix never counts as dense
+_TREND_PENALTY = 2.5  # the ridge penalty grows by this share for each unit of trend
 _STEADY_REPEATS = 0.6  # the share of the trend's exponent that repeats are spared
 _N_POPULAR = 100  # the items that `popularity_weight` adds to
 _OLDEST = 1000  # older items weigh as much as one of this age
@@ -53,7 +54,7 @@ class Ranker:
         self._search = OverlapSearch(sizes, settings.ranking_shrinkage, settings.min_overlap)
         self._scale = None if settings.is_implicit else weights.measure_scale(matrix.data)
         # Ridge discounts popular items, which a trend needs to choose among: so weaken it.
-        penalty = settings.ridge_penalty * (1 + settings.trend)
+        penalty = settings.ridge_penalty * (1 + _TREND_PENALTY * settings.trend)
         self._penalties = penalty * (sizes + weights.RIDGE_SHRINKAGE)
         self._is_ridge = settings.ranking_weights == "ridge"
 

@@ -14,6 +14,7 @@ _N_HALF_LIVES = 8  # older events are left out
 _MOST_REPEATS = 10  # a larger count is more likely a quantity than so many events
 _PRIOR = 20.0  # as if each item had this many more events, at a steady rate
 _SESSION, _LONG_ABSENCE = 0.001, 0.65  # in horizons
+_TIME_PENALTY = 2.5  # for each horizon, where order matters most
 _FADING = 20  # after a break, the sequence weight is at most this over the length of the history
 
 
@@ -83,8 +84,9 @@ def weigh_by_absence(
         absence = gap / horizon if gap < 1e9 * horizon else 1e9 * (gap > 0)
         had_break = absence / (absence + _SESSION)
         is_active = 1 / (1 + (absence / _LONG_ABSENCE) ** 3)
-        least, size = 1 / (1 + out.sequence[query] ** 2), stop - start
+        is_back, weight, size = had_break * is_active, out.sequence[query], stop - start
+        least = 1 / (1 + weight**2)
         out.trend[query] = least + (1 - least) * is_active
-        out.sequence[query] /= 1 + had_break * is_active * out.sequence[query] * size / _FADING
+        out.sequence[query] = weight / (1 + is_back * weight * size / _FADING)
         out.popularity[query] *= had_break * out.trend[query] / max(size, 1)
-        out.time_penalty[query] = (1 - had_break * is_active) * 2 / horizon if horizon else 0.0
+        out.time_penalty[query] = (1 - is_back) * (1 - least) * _TIME_PENALTY / (horizon or np.inf)
