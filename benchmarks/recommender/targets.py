@@ -35,10 +35,18 @@ def workloads() -> Iterator[Workload]:
             headline=name == REAL[0],
         )
         yield Workload(
-            f"recommender one user's top 10, {name}", partial(one_user, name), 5, headline=is_large
+            f"recommender one user's top 10, {name}",
+            partial(one_user, name),
+            5,
+            group="recommender one user",
+            headline=is_large,
         )
     yield Workload(
-        f"recommender top 10 for all users, with times, {LARGE}", timed_top_lists, 2, headline=True
+        f"recommender top 10 for all users, with times, {LARGE}",
+        timed_top_lists,
+        2,
+        group="recommender top 10",
+        headline=True,
     )
     yield Workload(
         f"recommender top 10 for all users, similarity weights, {LARGE}",
@@ -47,7 +55,7 @@ def workloads() -> Iterator[Workload]:
     )
     for time_col in (None, 2):
         name = f"recommender partial_fit + recommend, {'with' if time_col else 'no'} times, {LARGE}"
-        yield Workload(name, partial(few_new_ratings, time_col), 3)
+        yield Workload(name, partial(few_new_ratings, time_col), 3, group="recommender update")
 
 
 def top_lists(name: str, **parameters) -> Contest:

@@ -212,7 +212,7 @@ class Relevance:
         return (
             trend,
             weight / (1 + had_break * is_active * weight * size / 20),
-            self.model.popularity_weight_ * had_break * trend / size,
+            self.model.popularity_weight_ * had_break / size,
             self.horizon and (1 - had_break * is_active) * (1 - least) * 2.5 / self.horizon,
         )
 

@@ -18,7 +18,7 @@ from skmini.recommender._ranking.trend import kth_highest, measure_trend
 # Pairs of recency and sequence_weight. The first ignores order, and the second is the usual one.
 _ORDERS = ((0.0, 0.0), (0.5, 2.0), (0.25, 0.3))
 _TREND = 1.25
-_POPULARITY_WEIGHT, _CONCENTRATED = 20.0, 0.012  # the weight rises up to this concentration
+_POPULARITY_WEIGHT, _CONCENTRATED = 10.0, 0.012  # the weight rises up to this concentration
 
 _USERS_PER_ROUND = 128
 _FEWEST_ROUNDS, _MOST_ROUNDS = 5, 24

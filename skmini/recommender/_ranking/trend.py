@@ -88,5 +88,5 @@ def weigh_by_absence(
         least = 1 / (1 + weight**2)
         out.trend[query] = least + (1 - least) * is_active
         out.sequence[query] = weight / (1 + is_back * weight * size / _FADING)
-        out.popularity[query] *= had_break * out.trend[query] / max(size, 1)
+        out.popularity[query] *= had_break / max(size, 1)
         out.time_penalty[query] = (1 - is_back) * (1 - least) * _TIME_PENALTY / (horizon or np.inf)
