@@ -5,12 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import Bunch, Tags, check_random_state, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
 from skmini._core.base import Estimator, reads_model, updates_model
-from skmini._core.classifier import ClassifierMixin
+from skmini._core.data.encoding import Vocabulary
 from skmini._core.data.schema import Schema
 from skmini._core.locks import lazy_property
 from skmini._core.memory import as_readonly
@@ -19,6 +19,7 @@ from skmini._core.validation.feature_names import check_columns, column_names
 from skmini._core.validation.parameters import check_number
 from skmini._core.validation.targets import (
     encode_classes,
+    encode_labels,
     read_class_weight,
     read_sample_weight,
     read_target_columns,
@@ -272,6 +273,31 @@ class ID3Classifier(ClassifierMixin, Estimator):
         """
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
+
+    @reads_model
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy, for labels of any type.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            Rows with the columns seen in fit.
+        y : array-like of shape (n_samples,)
+            Their true classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts.
+
+        Returns
+        -------
+        float
+            The share of the rows that are predicted correctly.
+        """
+        nodes = self._find_nodes(X)
+        (labels,) = read_target_columns(y, len(nodes))
+        classes, _ = Vocabulary.learn(*read_target_columns(self.classes_, len(self.classes_)))
+        predicted = self._runtime.description.probabilities.most_likely(nodes)
+        weights = read_sample_weight(sample_weight, len(nodes))
+        return float(np.average(predicted == encode_labels(labels, classes), weights=weights))
 
     @reads_model
     def apply(self, X: Any) -> np.ndarray:

@@ -19,7 +19,9 @@ _BIT_IN_CHI_SQUARE = 2 * math.log(2)
 class Entropy(NamedTuple):
     """Shannon's entropy, in bits."""
 
-    is_superadditive: bool = True  # a class's rows cost no less for being mixed with others'
+    #: Whether a class's rows cost no less for being mixed with others'. True lets the search skip
+    #: more thresholds, and False is always safe.
+    is_superadditive: bool = True
 
     def raw_term(self, weight: Any) -> Any:
         """Return the term of a weight, or of each in an array."""
@@ -30,7 +32,10 @@ class Entropy(NamedTuple):
         return difference
 
     def gain_of_a_bit(self, mean_impurity: float, n_classes: int) -> float:
-        """Return the gain that is as unlikely to arise by chance as one bit of information."""
+        """Return the gain that is as unlikely to arise by chance as one bit of information.
+
+        Pruning converts its penalties on splits, which are in bits, by this.
+        """
         return 1.0
 
 
