@@ -17,6 +17,7 @@ _ADVICE = "Times must be all numbers, or all dates or ISO 8601 text such as 2024
 
 def read_times(column: Column) -> np.ndarray:
     """Return checked times, none of them rounded: as numbers, or as datetime64 in UTC."""
+    column = column.with_plain_dates()
     if column.levels is not None and column.dtype == object and len(column.levels):
         known = [not cells.is_placeholder(level) for level in column.levels.tolist()]
         first = column.levels[column.values[np.append(known, False)[column.values].argmax()]]

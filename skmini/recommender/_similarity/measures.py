@@ -33,7 +33,9 @@ class Cosine(NamedTuple):
     """The cosine, with norms over the whole rows."""
 
     n_moments: int = 0
-    is_dot_product: bool = True  # `add` only sums x · y, so dense columns can stand in for it
+    #: Whether `finish` needs only the counts, the norms and the sum of x · y, which dense columns
+    #: give faster than `add`. False is always safe.
+    is_dot_product: bool = True
 
     def add(self, sums: Overlaps, row: int, x: float, y: float, origin: float) -> None:
         sums.products[row] += x * y
