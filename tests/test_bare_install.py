@@ -1,4 +1,4 @@
-"""pandas, polars, pyarrow, matplotlib and Dask are optional."""
+"""pandas, polars, pyarrow, matplotlib, Dask and sqlglot are optional."""
 
 import pytest
 
@@ -9,7 +9,15 @@ from tests.processes import run_python
 def test_everything_else_works_without_them():
     printed = run_python("""
         import pickle, sys
-        sys.modules.update(dict.fromkeys(["pandas", "polars", "pyarrow", "matplotlib", "dask"]))
+        from importlib.machinery import PathFinder
+
+        class BareFinder(PathFinder):
+            @classmethod
+            def find_spec(cls, name, path=None, target=None):
+                is_hidden = name in ("pandas", "polars", "pyarrow", "matplotlib", "dask", "sqlglot")
+                return None if is_hidden else super().find_spec(name, path, target)
+
+        sys.meta_path[sys.meta_path.index(PathFinder)] = BareFinder
         from skmini import tree
         from tests.samples import CASES, assert_same_answers
 
