@@ -22,9 +22,10 @@ from benchmarks.recommender import accuracy, cases, peers
 from skmini import ID3Classifier, KNNClassifier, UserCFRecommender
 
 N_BLOCKS = 4
+# Both trees are grown in full, so that they do the same work.
 MODELS = {
     "k-NN": (KNNClassifier, KNeighborsClassifier, (20_000, 24, 100_000)),
-    "tree": (ID3Classifier, DecisionTreeClassifier, (20_000, 24, 2_000_000)),
+    "tree": (partial(ID3Classifier, pruning=None), DecisionTreeClassifier, (20_000, 24, 2_000_000)),
 }
 
 

@@ -26,7 +26,7 @@ class Unavailable(Exception):
 
 
 class Timed(NamedTuple):
-    """What a peer returns if it times itself. A `note` says how a sample's time was scaled up."""
+    """What a peer returns if it times itself. A `note` says so if a sample was "scaled up"."""
 
     seconds: float
     answer: Any
@@ -87,7 +87,7 @@ class Result:
 
     def is_sampled(self, peer: str) -> bool:
         """Tell whether a peer was timed on a sample, and its time scaled up."""
-        return any(note.startswith(f"{peer}: ") for note in self.notes)
+        return any(note.startswith(f"{peer}: ") and "scaled up" in note for note in self.notes)
 
     @property
     def is_met(self) -> bool:

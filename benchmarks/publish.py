@@ -44,8 +44,8 @@ def read_table(text: str, name: str) -> list[list[str]]:
 if __name__ == "__main__":
     saved = load_results(Path(sys.argv[1]))
     groups = report.split_by(saved, lambda result: result.group)
+    speeds = {name: each for name, each in groups.items() if any(r.headline for r in each)}
     # Start-up is in the main table, so its rows are not listed again as lost.
-    speeds = {name: members for name, members in groups.items() if "start-up" not in name}
     lost = {r.name for r in saved if r.ratio() < 1 and "start-up" not in r.group}
     tables = {
         "main": report.ratios_table(groups),
@@ -53,4 +53,6 @@ if __name__ == "__main__":
     }
     PAGE.write_text(replace_tables(PAGE.read_text(), tables))
     write_csv(saved, DOCS / "benchmarks.csv")
-    draw_chart(read_table(PAGE.read_text(), "quality"), speeds, DOCS / "images" / "overview.png")
+    quality = read_table(PAGE.read_text(), "quality")
+    shown = [[task.strip("*"), *cells[:4]] for task, *cells in quality if task.startswith("**")]
+    draw_chart(shown, speeds, DOCS / "images" / "overview.png")

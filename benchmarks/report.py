@@ -63,7 +63,11 @@ def ratios_table(parts: dict[str, list[Result]]) -> str:
     lines = [header, ["---"] * len(header)]
     for name, members in parts.items():
         size = len({result.name for result in members})
-        peers = {r.best_peer.split(",")[0] + "†" * r.is_sampled(r.best_peer) for r in members}
+        by_peer = split_by(members, lambda result: result.best_peer.split(",")[0])
+        peers = [
+            peer + "†" * any(result.is_sampled(result.best_peer) for result in won)
+            for peer, won in by_peer.items()
+        ]
         ratios = ([r.ratio() for r in members if r.threads == count] for count in counts)
         title = f"{name} ({size})" if size > 1 else name
         lines.append([title, ", ".join(sorted(peers)), *map(_describe_ratios, ratios)])

@@ -31,9 +31,13 @@ warnings.filterwarnings("ignore", "'Threading' parallel backend")
 
 def scikit_learn(X: Any, y: Any, **settings: Any) -> Predict:
     # Its threads start slowly, and only help a large search.
-    # Under Mahalanobis they give wrong answers.
-    n_jobs = n_threads() if X.shape[0] > 5000 and settings.get("metric") != "mahalanobis" else None
+    n_jobs = n_threads() if X.shape[0] > 5000 and _is_thread_safe(settings) else None
     return KNeighborsClassifier(n_jobs=n_jobs, **settings).fit(X, y).predict
+
+
+def _is_thread_safe(settings: dict[str, Any]) -> bool:
+    """Under Mahalanobis, scikit-learn gives wrong answers on several threads."""
+    return settings.get("metric") != "mahalanobis"
 
 
 def intelex(X: Any, y: Any, **settings: Any) -> Predict:
@@ -130,7 +134,7 @@ def timed(
             peer(X[:50], y if y is None else y[:50], **settings)(queries[:1])
         fit = _best_of_several(lambda: peer(X, y, **settings))
         result = _time_queries(fit.answer, queries, HOPELESS * best)
-        if n_threads() > 1 and result.seconds < HOPELESS * best:
+        if n_threads() > 1 and _is_thread_safe(settings) and result.seconds < HOPELESS * best:
             # A thread for each share of the queries may beat a library's own threading.
             with (
                 threadpool_limits(1),

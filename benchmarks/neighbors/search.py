@@ -25,6 +25,9 @@ TABLES: dict[str, Callable[[], Problem]] = {
     },
 }
 OTHER_SHAPES: dict[str, Callable[[], Problem]] = {
+    "Gaussian 100 × 4": partial(problems.gaussian, 100, 4),
+    "Gaussian 1,000 × 30": partial(problems.gaussian, 1000, 30),
+    "Gaussian 50,000 × 4, 10 queries": partial(problems.gaussian, 50_000, 4, 10),
     "Gaussian 3,000 × 1,001": partial(problems.gaussian, 3000, 1001),
     "Gaussian 20,000 × 384, 20 queries": partial(problems.gaussian, 20_000, 384, 20),
     "Gaussian 300,000 × 40, 50 queries": partial(problems.gaussian, 300_000, 40, 50),

@@ -19,6 +19,8 @@ _SURPRISE_PAIRS = 25_000
 
 
 def workloads() -> Iterator[Workload]:
+    for name in (REAL[0], LARGE, "dense"):
+        yield Workload(f"recommender top 10 beside EASE, {name}", partial(beside_ease, name))
     for name, lenskit_users in _LENSKIT_USERS.items():
         is_large = name == LARGE
         yield Workload(
@@ -62,6 +64,16 @@ def top_lists(name: str, **parameters) -> Contest:
     """Fit and list ten items for everyone."""
     case = load(name)
     return _beside_list_peers(case, UserCFRecommender(**parameters), case.X)
+
+
+def beside_ease(name: str) -> Contest:
+    """The same beside EASE, whose lists are about as good."""
+    case = load(name)
+    return Contest(
+        lambda: UserCFRecommender().fit(case.X, case.y).recommend(case.users),
+        {"EASE": lambda: peers.ease_lists(case.X, 300)},
+        accuracy.ranks_as_well(case),
+    )
 
 
 def timed_top_lists() -> Contest:
