@@ -62,8 +62,9 @@ def fit_tree(
     if isinstance(smoothing, str):
         noise = _SMOOTHING_PER_ERROR_RATE * pruning.error_rate(tree)
         smoothing = _SMOOTHING + noise if options["pruning"] == "auto" else 0
-    row_counts = None if row_unit == tree.weight_unit else RowCounts.of_tree(tree, row_unit)
-    if class_weight is not None:
+    if class_weight is None:
+        row_counts = None if row_unit == tree.weight_unit else RowCounts.of_tree(tree, row_unit)
+    else:
         predictor = make_predictor(tree, features.schema.is_categorical)
         nodes = find_nodes(predictor, Queries(features.numbers, features.codes), executor)
         row_counts = RowCounts.of_rows(nodes, classes, sample_weight)
